@@ -1,0 +1,1 @@
+"""Bundled OpenCL kernels, each with its problem description and NumPy reference."""

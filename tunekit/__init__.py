@@ -1,0 +1,53 @@
+"""tunekit finds the fastest correct way to launch an OpenCL kernel, remembers it, and applies it at run time."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tunekit.api import atune as atune
+    from tunekit.api import tune as tune
+    from tunekit.arguments import Image as Image
+    from tunekit.arguments import Local as Local
+    from tunekit.arguments import Sampler as Sampler
+    from tunekit.arguments import Scalar as Scalar
+    from tunekit.arguments import Scratch as Scratch
+    from tunekit.arguments import Tolerance as Tolerance
+    from tunekit.devices import list_devices as list_devices
+    from tunekit.errors import TunekitError as TunekitError
+    from tunekit.errors import TunekitWarning as TunekitWarning
+    from tunekit.problem import Problem as Problem
+    from tunekit.problem import Step as Step
+    from tunekit.records import Config as Config
+    from tunekit.records import Status as Status
+    from tunekit.records import Trial as Trial
+    from tunekit.result import Result as Result
+    from tunekit.strategy import Strategy as Strategy
+    from tunekit.tables import open_table as open_table
+    from tunekit.tables.base import Table as Table
+
+# Names load on first use: the command line and the worker processes start without what they do not need.
+_MODULES = {
+    "api": ["atune", "tune"],
+    "arguments": ["Image", "Local", "Sampler", "Scalar", "Scratch", "Tolerance"],
+    "devices": ["list_devices"],
+    "errors": ["TunekitError", "TunekitWarning"],
+    "problem": ["Problem", "Step"],
+    "records": ["Config", "Status", "Trial"],
+    "result": ["Result"],
+    "strategy": ["Strategy"],
+    "tables": ["open_table"],
+    "tables.base": ["Table"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tunekit' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"tunekit.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,23 @@
+"""The `tunekit` command. Each command's module imports its heavy parts inside the function that needs them."""
+
+import sys
+
+import typer
+
+from tunekit.errors import TunekitError
+
+app = typer.Typer(
+    help="Find the fastest correct way to launch an OpenCL kernel.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="tunekit")
+    except TunekitError as error:
+        print(f"tunekit: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,32 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+StrategyName = Annotated[
+    str,
+    Option(
+        "--mode",
+        "--strategy",
+        "--tuner-mode",
+        metavar="NAME",
+        help="exhaustive, normal, rapid, bayesian, random, acl-exhaustive, acl-normal, acl-rapid or a plug-in.",
+    ),
+]
+Budget = Annotated[int | None, Option(metavar="N", help="Measure at most N distinct configurations.")]
+TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="Propose nothing new after this long.")]
+Timeout = Annotated[float, Option(metavar="SECONDS", help="The longest that one build or launch may take.")]
+Seed = Annotated[int | None, Option(metavar="N", help="Makes the strategy's choices repeatable.")]
+TablePath = Annotated[
+    Path | None, Option("--table", metavar="FILE", help="Where results are kept. Default: the per-user table.")
+]
+Device = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Part of a name, 'gpu', 'cpu', or PLATFORM:DEVICE from 'tunekit devices'."),
+]
+Sizes = Annotated[
+    list[str] | None, Option("--size", metavar="SIZES", help="The problem's sizes: 1024x768, or m=64,n=32.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON for scripts.")]

@@ -1,0 +1,37 @@
+"""The errors that tunekit raises. A failing candidate is not one of them: it is a trial with a status."""
+
+from collections.abc import Iterable
+
+
+class TunekitError(Exception):
+    """Base of the errors that tunekit raises. The message is meant for the user."""
+
+
+class InputError(TunekitError, ValueError):
+    """A problem, option or file is not valid."""
+
+
+class DeviceError(TunekitError):
+    """No device matches, or it cannot hold the problem."""
+
+
+class TableError(TunekitError):
+    """A table cannot be read or written. Its file is left as it was."""
+
+
+class TuningError(TunekitError):
+    """No configuration worked."""
+
+
+class TunekitWarning(UserWarning):
+    """Something is probably not what the user meant, but tuning can go on."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """End a message about an unknown name with the nearest known one, or else with all of them."""
+    import difflib
+
+    names = {name.lower(): name for name in known}
+    if close := difflib.get_close_matches(word.lower(), names, n=1):
+        return f"did you mean {names[close[0]]!r}?"
+    return f"choose from {', '.join(sorted(names.values()))}" if names else "none is defined"

@@ -1,0 +1,1 @@
+"""Measurers: they build, check and time configurations, and never choose them."""

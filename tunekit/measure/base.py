@@ -1,0 +1,64 @@
+"""The interface of a measurer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tunekit.records import Config, Subject, Trial
+from tunekit.space import Space
+
+
+@dataclass(frozen=True)
+class Opened:
+    """What a measurer knows once it has reached its device."""
+
+    subject: Subject
+    space: Space
+    padded: bool = False
+    """Whether global sizes may be rounded up."""
+
+
+@dataclass
+class Findings:
+    """What a measurer has learned beyond its trials."""
+
+    notes: list[str] = field(default_factory=list)
+    """For the user."""
+    unverifiable: bool = False
+    """The baseline disagrees with itself, so no other configuration can be checked."""
+
+
+class Measurer(ABC):
+    """Builds, checks and times the configurations that it is given.
+
+    The loop calls `open`, measures the baseline alone, then alternates `room` and `measure`, calls `sample` once
+    nothing is pending, and ends with `close`.
+    """
+
+    findings: Findings
+
+    @abstractmethod
+    async def open(self) -> Opened:
+        """Reach the device and list the space."""
+
+    def room(self, remaining: int) -> int:
+        """How many more configurations it can take now, out of the `remaining` that the search may still ask for."""
+        return 1
+
+    @abstractmethod
+    async def measure(self, configs: Sequence[Config]) -> list[Trial]:
+        """Take on `configs`, which may be none, and return at least one trial of those pending, in any order."""
+
+    @abstractmethod
+    async def sample(self, configs: Sequence[Config]) -> list[float | Trial]:
+        """Time one launch of each, in this order, in milliseconds. They may repeat.
+
+        A configuration that this measurer has not checked is checked first. One that fails gives its failed trial.
+        """
+
+    def close(self) -> None:  # noqa: B027 - optional
+        """Drop pending work and release the device, promptly."""
+
+    def stamp(self, config: Config) -> str:
+        """See `Problem.stamp`."""
+        return ""

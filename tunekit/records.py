@@ -1,0 +1,141 @@
+"""The frozen records that pass between the loop, strategies, measurers and tables."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+Value = bool | int | float | str
+Size = tuple[int, ...]
+
+
+class Status(StrEnum):
+    """How a trial ended. Only `ok` can win."""
+
+    ok = "ok"
+    build_failed = "build_failed"
+    launch_failed = "launch_failed"
+    wrong = "wrong"
+    crashed = "crashed"
+    timeout = "timeout"
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    """One way to build and launch a kernel. A `local_size` of None leaves the choice to the driver."""
+
+    params: Mapping[str, Value] = field(default_factory=dict)
+    local_size: Size | None = None
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self.params.items()), self.local_size))
+
+    def __str__(self) -> str:
+        local = "×".join(map(str, self.local_size)) if self.local_size else "driver"
+        return " ".join([f"local={local}", *(f"{name}={value}" for name, value in self.params.items())])
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """What measuring one configuration gave."""
+
+    config: Config
+    status: Status
+    samples_ms: tuple[float, ...] = ()
+    message: str = ""
+    """Why it failed, such as the compiler's log."""
+    cost_s: float = 0.0
+    """Wall time spent on building, checking and timing it."""
+    elapsed_s: float = 0.0
+    """When it arrived, counted from the start of its search."""
+    strategy: str = ""
+    """The strategy that asked for it. That strategy resumes from it."""
+    stamp: str = ""
+    """`Problem.stamp` of the configuration. A trial whose stamp no longer matches is not reused."""
+    reused: bool = False
+    """True when it came from a table. Never stored."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status is Status.ok
+
+    @property
+    def time_ms(self) -> float:
+        """The median sample; infinite for a failure, so that failures sort last."""
+        if not (self.ok and self.samples_ms):
+            return math.inf
+        ordered = sorted(self.samples_ms)
+        return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceInfo:
+    """What a device says about itself. A recorded space may know only the name."""
+
+    name: str
+    kind: str = "gpu"
+    """`gpu`, `cpu` or `other`."""
+    vendor: str = ""
+    platform: str = ""
+    driver: str = ""
+    compute_units: int = 1
+    max_work_group_size: int = 1024
+    max_work_item_sizes: Size = (1024, 1024, 1024)
+    local_mem_bytes: int = 1 << 16
+    non_uniform: bool = False
+    """Whether a build can allow groups that do not divide the global size."""
+    fp16: bool = False
+    address: str = field(default="", compare=False)
+    """`platform:device` indices on the machine that listed it; a valid `device=` there."""
+
+    @property
+    def identity(self) -> str:
+        """Equal for devices whose timings stand for one another: the same model under the same driver."""
+        return f"{self.name} ({self.compute_units} units), {self.platform} {self.driver}".strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """One problem on one kind of device: what a table files trials and a winner under."""
+
+    id: str
+    """Digest of `launch`, the arguments' types, shapes and scalar values, and the check. Trials are reused by it."""
+    launch: str
+    """Digest of `code`, the device and driver, and the ranges. The run-time tuner finds winners by it."""
+    code: str
+    """Digest of the source, its includes, the build options, and the names of the kernels and parameters."""
+    label: str
+    """The key in Arm's table file: `<config_id>_<target>_MP<compute units>`."""
+    kernel: str
+    device: DeviceInfo
+    global_size: Size = ()
+    """Under the baseline's parameters."""
+    sizes: Mapping[str, Value] = field(default_factory=dict)
+    """The problem's named sizes, such as m, n and k."""
+    operation: str = ""
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+
+@dataclass(frozen=True, slots=True)
+class Winner:
+    """The outcome of a finished search. An unfinished one has trials and no winner."""
+
+    best: Trial
+    baseline: Trial | None = None
+    """Timed beside `best`. None in a row that came without timings, as Arm's do."""
+    finalists: tuple[Trial, ...] = ()
+    """The configurations that raced, with their samples from the race."""
+    padded: bool = False
+    """Whether the problem declared a bounds check, so that the global size may be rounded up."""
+    wbsm: int | None = None
+    """Arm's work-group batch size modifier, kept for Arm's files. pyopencl cannot apply it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A subject in a table, with its winner if a search has finished."""
+
+    subject: Subject
+    winner: Winner | None = None

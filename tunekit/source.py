@@ -1,0 +1,88 @@
+"""OpenCL C text made self-contained, so that its digest covers its includes and it can travel to any process."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from tunekit.errors import InputError
+from tunekit.files import read_text
+
+MAX_SOURCE_BYTES = 16 << 20
+
+_COMMENT = r"//[^\n]*|/\*.*?\*/"
+_INCLUDE = re.compile(
+    rf'{_COMMENT}|"(?:\\.|[^"\\\n])*"|^[ \t]*#[ \t]*include[ \t]*(?:["<](?P<name>[^">\n]+)[">]|(?P<macro>\w+))',
+    re.DOTALL | re.MULTILINE,
+)
+_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
+
+
+def digest(*parts: object) -> str:
+    """A short digest of plain Python values, stable across processes and releases."""
+    return hashlib.blake2b(repr(parts).encode(), digest_size=12).hexdigest()
+
+
+def identifiers(text: str) -> set[str]:
+    """Every word outside comments."""
+    return set(re.findall(r"[A-Za-z_]\w*", re.sub(_COMMENT, " ", text, flags=re.DOTALL)))
+
+
+def split_options(options: Sequence[str]) -> tuple[list[Path], list[str]]:
+    """Build options as the folders named by `-I`, and the rest."""
+    folders, rest, words = [], [], iter(options)
+    for word in words:
+        if word.startswith("-I"):
+            folders.append(Path((word[2:].strip() or next(words, "")).strip('"')))
+        else:
+            rest.append(word)
+    return folders, rest
+
+
+def expand(source: str | Path, folders: Sequence[Path] = ()) -> str:
+    """The source with each `#include` replaced by its file. One that is not found is left to the compiler."""
+    if isinstance(source, Path):
+        text, home = read_text(source, MAX_SOURCE_BYTES), source.parent
+    else:
+        text, home = source.removeprefix("\ufeff").replace("\r\n", "\n"), Path.cwd()
+    if "include" not in text:
+        return text
+    spec = find_spec("pyopencl")
+    shipped = [Path(spec.origin).parent / "cl"] if spec and spec.origin else []
+    return _Inliner([*folders, home, *shipped]).inline(text, home, "<source>", ())
+
+
+class _Inliner:
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self.folders = folders
+        self.size = 0
+
+    def inline(self, text: str, home: Path, shown: str, parents: tuple[Path, ...]) -> str:
+        self.size += len(text) + 100
+        if self.size > MAX_SOURCE_BYTES:
+            raise InputError(f"the source and its includes exceed the limit of {MAX_SOURCE_BYTES >> 20} MiB")
+
+        def replace(match: re.Match[str]) -> str:
+            if match["macro"]:
+                raise InputError(
+                    f"'#include {match['macro']}' names its file through a macro, so an edit to that file could not "
+                    "be noticed; choose among plain #include lines with #if"
+                )
+            name = match["name"]
+            found = (folder / name for folder in (home, *self.folders) if name)
+            path = next((path.resolve() for path in found if path.is_file()), None)
+            if path is None:
+                return match[0]
+            if path in parents:  # Its include guard would empty it.
+                return ""
+            raw, name = read_text(path, MAX_SOURCE_BYTES), name.replace("\\", "/")
+            body, once = _ONCE.subn("", self.inline(raw, path.parent, name, (*parents, path)))
+            body = f'#line 1 "{name}"\n{body}\n'
+            if once:
+                guard = f"TUNEKIT_ONCE_{digest(raw)}"
+                body = f"#ifndef {guard}\n#define {guard}\n{body}#endif\n"
+            line = text.count("\n", 0, match.end()) + 1
+            return f'{body}#line {line} "{shown}"\n'
+
+        return _INCLUDE.sub(replace, text)

@@ -1,0 +1,1 @@
+"""Tables store trials and winners."""

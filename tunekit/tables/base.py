@@ -1,0 +1,45 @@
+"""The interface of a table."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Self, TypedDict, Unpack
+
+from tunekit.records import Entry, Subject, Trial, Winner
+
+
+class Where(TypedDict, total=False):
+    """Fields of `Subject` that a table can select by."""
+
+    id: str
+    launch: str
+    code: str
+    label: str
+    kernel: str
+
+
+class Table(ABC):
+    """Stores trials and winners. Any thread may call it, and other processes may share its file.
+
+    A kind that is found by name is constructed with the path of its file.
+    """
+
+    @abstractmethod
+    def store(self, subject: Subject, trials: Sequence[Trial] = (), winner: Winner | None = None) -> None:
+        """Keep these before returning. A trial replaces one of the same configuration; a winner, the last one."""
+
+    @abstractmethod
+    def trials(self, subject: Subject) -> list[Trial]:
+        """The subject's trials, one per configuration, in the order in which they were first stored."""
+
+    @abstractmethod
+    def entries(self, **where: Unpack[Where]) -> list[Entry]:
+        """The subjects whose fields equal all those given, oldest first."""
+
+    def close(self) -> None:  # noqa: B027 - optional
+        """Release the file."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
