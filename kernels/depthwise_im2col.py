@@ -1,0 +1,49 @@
+"""Depthwise im2col, which turns a depthwise convolution into a batch of matrix-vector products."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tunekit.kernels.operation import Floats, Shape
+from tunekit.kernels.window import Window, Windowed
+
+from tunekit.problem import Problem
+
+
+@dataclass(frozen=True)
+class DepthwiseIm2col(Windowed):
+    """One matrix per channel, with a row per position of the window and a column per tap."""
+
+    @property
+    def inputs(self) -> tuple[Shape, ...]:
+        return (self.window.images,)
+
+    @property
+    def output(self) -> Shape:
+        return self.window.channels, math.prod(self.window.positions), self.window.taps
+
+    def compute(self, *inputs: Floats) -> Floats:
+        views = self.window.views(self.window.pad(inputs[0]))
+        return np.stack([np.moveaxis(view, -1, 0) for view in views], axis=-1).reshape(self.output)
+
+    def describe(self, out: Any, *tensors: Any) -> Problem:
+        global_size = (f"ceil_div({math.prod(self.output[1:])}, RUN)", "ceil_div(channels, 4 * QUADS)")
+        params = {"QUADS": [2, 1, 4, 8], "RUN": [1, 4]}
+        return self._problem("depthwise_im2col", "depthwise_im2col.cl", [out, *tensors], global_size, params)
+
+
+def problem(
+    height: int = 56,
+    width: int = 56,
+    channels: int = 64,
+    batch: int = 1,
+    kernel_height: int = 3,
+    kernel_width: int = 3,
+    stride: int = 1,
+    padding: int = 1,
+    dtype: str = "float32",
+) -> Problem:
+    """Depthwise im2col of channels-last images."""
+    window = Window(height, width, channels, batch, kernel_height, kernel_width, stride, padding)
+    return DepthwiseIm2col(window, dtype=dtype).sample()

@@ -1,0 +1,160 @@
+"""Matrix multiplication: one problem whose `KIND` parameter chooses among five kernels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tunekit.kernels import gemm_space as space
+from tunekit.kernels.epilogue import Epilogue
+from tunekit.kernels.gemm_defaults import defaults
+from tunekit.kernels.operation import Floats, Operation, Shape, ceil_div, check_shape, ints
+
+from tunekit.arguments import Scalar, Scratch
+from tunekit.errors import InputError, suggest
+from tunekit.problem import Problem, Step
+from tunekit.records import Value
+
+
+@dataclass(frozen=True)
+class Gemm(Operation):
+    """`out = a @ b`, for `a` of m×k and `b` of k×n. With a batch, all three have it as their first axis."""
+
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+    rhs_constant: bool = False
+    """Whether `b` is also given packed, so that packing it is no part of a launch."""
+    kinds: tuple[str, ...] = ()
+    """The kinds to choose among, the baseline's first. By default, all that suit the shape."""
+
+    def __post_init__(self) -> None:
+        check_shape((self.batch,))
+        super().__post_init__()
+        for shape in (self._packed_lhs, self._packed_rhs):
+            check_shape(shape)
+        for kind in self.kinds:
+            if kind not in self.possible_kinds:
+                hint = suggest(kind, self.possible_kinds)
+                raise InputError(f"{kind!r} is no kind of GEMM for a matrix of {self.m} rows; {hint}")
+
+    @property
+    def possible_kinds(self) -> tuple[str, ...]:
+        """The kinds that can run this shape, beginning with the likeliest to win on a desktop GPU."""
+        own = ("skinny", "tiled") if self.m <= 8 else ("tiled", "skinny") if self.m <= space.SKINNY_ROWS else ("tiled",)
+        return (*own, *space.ARM_KINDS)
+
+    @property
+    def sizes(self) -> dict[str, Value]:
+        return {name: getattr(self, name) for name in ("m", "n", "k", "batch", "dtype", "rhs_constant")}
+
+    @property
+    def inputs(self) -> tuple[Shape, ...]:
+        return self._batched(self.m, self.k), self._batched(self.k, self.n)
+
+    @property
+    def output(self) -> Shape:
+        return self._batched(self.m, self.n)
+
+    def compute(self, *inputs: Floats) -> Floats:
+        product: Floats = inputs[0] @ inputs[1]
+        return product
+
+    def describe(self, out: Any, *tensors: Any, packed: Any = None) -> Problem:
+        """A constant `b` that is not a NumPy array needs `packed`, the result of `pack_rhs`, on its device."""
+        if not self.rhs_constant:
+            packed = self._scratch(self._packed_rhs)
+        elif packed is None:
+            packed = pack_rhs(tensors[1])
+        sums = self.batch * self.m * ceil_div(self.n, 4) * 4
+        parts = max(split for split in space.SPLITS if split == 1 or split * sums <= space.MAX_PARTIAL_SUMS)
+        partial = Scratch(4 * parts * sums if parts > 1 else 16)
+        scalars = [*ints(self.m, self.n, self.k), Scalar("SPLIT")]
+        kinds = self.kinds or self.possible_kinds
+        return Problem(
+            self._source("gemm.cl"),
+            self._steps(len(tensors) + 1),
+            [out, *tensors, packed, self._scratch(self._packed_lhs), partial, *scalars],
+            bounds_checked=True,
+            params={**space.PARAMS, "KIND": [kind for kind in space.KINDS if kind in kinds or not self.kinds]},
+            defaults=defaults(kinds[0], self.m, self.n, self.k, self.batch, self.rhs_constant),
+            constraints=space.CONSTRAINTS,
+            sizes=self.sizes,
+            metrics={"GFLOP/s": "2e-6 * batch * m * n * k / time_ms"},
+            operation="gemm",
+            config_id=self._config_id("gemm", *["constant"] * self.rhs_constant),
+        )
+
+    def _steps(self, first: int) -> list[Step]:
+        c, a, b, *operands = range(first)
+        packed_b, packed_a, partial, m, n, k, parts = range(first, first + 7)
+        grouped, group = [a, b, c, partial, m, n, k, *operands], (space.GROUP, 1, 1)
+        # The packing ranges are rounded up so that the driver can find a good local size for any shape.
+        return [
+            Step(
+                "gemm_pack_lhs",
+                [a, packed_a, m, k],
+                ("round_up(k, 32)", "ceil_div(m, M0 * V0)", "batch"),
+                "driver",
+                when="KIND == 'reshaped'",
+            ),
+            Step(
+                "gemm_pack_rhs",
+                [b, packed_b, n, k],
+                (f"round_up(n, {space.WIDEST_PANEL}) // 4", "round_up(k, 8)", "batch"),
+                "driver",
+                when=f"{space.PACKS_RHS} and not rhs_constant",
+            ),
+            Step(
+                "gemm_blocks",
+                [a, b, packed_a, packed_b, c, m, n, k, *operands],
+                ("ceil_div(n, N0)", "ceil_div(m, M0)", "batch"),
+                when=space.IS_ARM,
+            ),
+            *(
+                Step(f"gemm_{kind}", grouped, (f"{space.TILES} * {space.GROUP}", "SPLIT", "batch"), group, when=when)
+                for kind, when in (("tiled", "KIND == 'tiled'"), ("skinny", "KIND == 'skinny'"))
+            ),
+            Step(
+                "gemm_reduce",
+                [partial, c, m, n, parts, *operands],
+                (f"round_up(m * ceil_div(n, 4), {space.GROUP})", 1, "batch"),
+                group,
+                when="SPLIT > 1",
+            ),
+        ]
+
+    def _batched(self, *shape: int) -> Shape:
+        return shape if self.batch == 1 else (self.batch, *shape)
+
+    @property
+    def _packed_lhs(self) -> Shape:
+        return self.batch, ceil_div(self.m, space.TALLEST_PANEL), self.k, space.TALLEST_PANEL
+
+    @property
+    def _packed_rhs(self) -> Shape:
+        return self.batch, ceil_div(self.n, space.WIDEST_PANEL), self.k, space.WIDEST_PANEL
+
+    def _scratch(self, shape: Shape) -> Scratch:
+        return Scratch(int(np.prod(shape)) * np.dtype(self.dtype).itemsize)
+
+
+def pack_rhs(b: Floats) -> Floats:
+    """A constant right-hand side, cut into the panels that the reshaped kinds read."""
+    padded = np.pad(b, [(0, 0)] * (b.ndim - 1) + [(0, -b.shape[-1] % space.WIDEST_PANEL)])
+    return np.ascontiguousarray(padded.reshape(*b.shape[:-1], -1, space.WIDEST_PANEL).swapaxes(-2, -3))
+
+
+def problem(
+    m: int = 512,
+    n: int = 512,
+    k: int = 512,
+    batch: int = 1,
+    dtype: str = "float32",
+    rhs_constant: bool = False,
+    kind: str = "",
+    epilogue: str = "",
+) -> Problem:
+    """Matrix multiplication. `kind` keeps the search to one kind; `epilogue` fuses components, such as `bias+relu`."""
+    kinds = (kind,) if kind else ()
+    return Gemm(m, n, k, batch, bool(rhs_constant), kinds, dtype=dtype, epilogue=Epilogue.parse(epilogue)).sample()

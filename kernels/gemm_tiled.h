@@ -1,0 +1,106 @@
+// A group computes TILE_M×TILE_N outputs from double-buffered tiles in local memory; a work-item, M0×N0 of them.
+
+#define ROWS (TILE_M / M0)
+#define COLS (TILE_N / N0)
+#define TEAM (ROWS * COLS)
+#include "gemm_split.h"
+
+// Offsets into local memory count quads. A's tile is transposed, and every fourth k is shifted so that the
+// transposing stores fall into different banks.
+#define DEPTH (K0 * SLICES)
+#define SHIFT MAX(32 / DEPTH, 1)
+#define A_AT(depth) ((depth) * (TILE_M / 4) + (depth) / 4 * SHIFT)
+#define B_AT(depth) ((depth) * (TILE_N / 4))
+#define BUFFER (A_AT(DEPTH) + B_AT(DEPTH))
+
+// The group copies a tile in passes, one quad per work-item and pass.
+#define A_ROWS_PER_PASS (GROUP / (DEPTH / 4))
+#define B_ROWS_PER_PASS (GROUP / (TILE_N / 4))
+#define A_PASSES CEIL_DIV(TILE_M, A_ROWS_PER_PASS)
+#define B_PASSES CEIL_DIV(DEPTH, B_ROWS_PER_PASS)
+
+// Reads the next tile into registers. `left` is what remains of k. Only ragged or unaligned tiles pay for checks.
+#define FETCH(left)                                                                                        \
+    if (k % 4 == 0 && (left) >= DEPTH) {                                                                   \
+        UNROLL for (int p = 0; p < A_PASSES; p++) next_a[p] = LOAD_ALIGNED(a + from_a[p]);                 \
+    } else {                                                                                               \
+        UNROLL for (int p = 0; p < A_PASSES; p++) next_a[p] = load4(a + from_a[p], (left) - a_depth, false); \
+    }                                                                                                      \
+    if (n % 4 == 0 && (left) >= DEPTH) {                                                                   \
+        UNROLL for (int p = 0; p < B_PASSES; p++) next_b[p] = LOAD_ALIGNED(b + p * B_ROWS_PER_PASS * n);   \
+    } else {                                                                                               \
+        UNROLL for (int p = 0; p < B_PASSES; p++) {                                                        \
+            const int depth = p * B_ROWS_PER_PASS;                                                         \
+            next_b[p] = load4(b + depth * n, b_depth + depth < (left) ? n - b_col : 0, false);             \
+        }                                                                                                  \
+    }                                                                                                      \
+    a += DEPTH;                                                                                            \
+    b += DEPTH * n;
+
+// Moves that tile from registers to the current buffer.
+#define STASH()                                                                                            \
+    if (A_ROWS_PER_PASS <= TILE_M || item < TILE_M * (DEPTH / 4)) {                                        \
+        local float *to = (local float *)(room + buffer + A_AT(a_depth)) + a_row;                          \
+        UNROLL for (int p = 0; p < A_PASSES; p++)                                                          \
+            UNROLL for (int e = 0; e < 4; e++) to[e * TILE_M + p * A_ROWS_PER_PASS] = element(next_a[p], e); \
+    }                                                                                                      \
+    if (B_ROWS_PER_PASS <= DEPTH || item < B_AT(DEPTH)) {                                                  \
+        UNROLL for (int p = 0; p < B_PASSES; p++) room[buffer + A_AT(DEPTH) + p * GROUP + item] = next_b[p]; \
+    }
+
+// Reads this work-item's operands for one k into one of two sets of registers.
+#define READ(set, depth)                                                                                   \
+    UNROLL for (int i = 0; i < M0 / 4; i++) lhs[set][i] = room[buffer + my_a + A_AT(depth) + i * ROWS];    \
+    UNROLL for (int j = 0; j < N0 / 4; j++) rhs[set][j] = room[buffer + my_b + B_AT(depth) + j * COLS];
+
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void gemm_tiled(INPUT a, INPUT b, RESULT_PARAMS) {
+    local float4 room[MAX(2 * BUFFER, SLICE_ROOM)];
+    const uint item = get_local_id(0), across = CEIL_DIV(n, TILE_N);
+    const int top = (uint)get_group_id(0) / across * TILE_M, left = (uint)get_group_id(0) % across * TILE_N;
+    const int2 part = part_of(k, DEPTH);
+
+    // Neighbours share a column of the tile, and next-but-one neighbours a row, so local reads are broadcast.
+    const uint slice = item / TEAM, member = item % TEAM, wide = MIN(COLS, 8);
+    const uint y = member % 2 + member / (2 * wide) % (ROWS / 2) * 2;
+    const uint x = member / 2 % wide + member / (wide * ROWS) * wide;
+    const uint my_a = A_AT(K0) * slice + y, my_b = A_AT(DEPTH) + B_AT(K0) * slice + x;
+
+    // Rows and columns past the edge repeat the last ones, and their sums are dropped.
+    const int a_row = item / (DEPTH / 4) % TILE_M, a_depth = item % (DEPTH / 4) * 4;
+    const int b_depth = item / (TILE_N / 4) % DEPTH, b_col = min(left + (int)(item % (TILE_N / 4) * 4), (n - 1) & ~3);
+    int from_a[A_PASSES];
+    UNROLL for (int p = 0; p < A_PASSES; p++) from_a[p] = min(top + a_row + p * A_ROWS_PER_PASS, m - 1) * k;
+    a += (int)get_group_id(2) * m * k + part.x + a_depth;
+    b += ((int)get_group_id(2) * k + part.x + b_depth) * n + b_col;
+
+    float4 sums[N0 / 4][M0], next_a[A_PASSES], next_b[B_PASSES], lhs[2][M0 / 4], rhs[2][N0 / 4];
+    UNROLL for (int j = 0; j < N0 / 4; j++)
+        UNROLL for (int i = 0; i < M0; i++) sums[j][i] = 0.0f;
+
+    uint buffer = 0;
+    int remaining = part.y - part.x;
+    FETCH(remaining)
+    STASH()
+    barrier(CLK_LOCAL_MEM_FENCE);
+    READ(0, 0)
+    do {
+        remaining -= DEPTH;
+        FETCH(remaining)
+        UNROLL for (int depth = 0; depth < K0; depth++) {
+            // The last operands are in registers already, so their products hide the switch of buffers.
+            if (depth == K0 - 1) {
+                buffer = BUFFER - buffer;
+                STASH()
+                barrier(CLK_LOCAL_MEM_FENCE);
+            }
+            READ((depth + 1) % 2, (depth + 1) % K0)
+            UNROLL for (int i = 0; i < M0; i++)
+                UNROLL for (int j = 0; j < N0 / 4; j++)
+                    sums[j][i] += element(lhs[depth % 2][i / 4], i % 4) * rhs[depth % 2][j];
+        }
+    } while (remaining > 0);
+
+    UNROLL for (int i = 0; i < M0 / 4; i++)
+        UNROLL for (int j = 0; j < N0 / 4; j++)
+            emit_run(sums[j] + i * 4, top + (y + i * ROWS) * 4, left + (x + j * COLS) * 4, room, RESULT_ARGS);
+}
