@@ -5,10 +5,11 @@ from tunekit.heuristics.targets import Target, target_of
 from tunekit.records import Config, DeviceInfo, Entry, Status, Subject, Trial, Value, Winner
 from tunekit.space import Axis, Rows, Space
 from tunekit.strategy import Ordered, Prior, Search, Strategy
-from tunekit.tables.base import Table, Where
+from tunekit.tables.base import Batch, Table, Where
 
 __all__ = [
     "Axis",
+    "Batch",
     "Config",
     "DeviceInfo",
     "Entry",

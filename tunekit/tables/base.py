@@ -1,8 +1,8 @@
 """The interface of a table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Self, TypedDict, Unpack
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self, TypedDict, Unpack
 
 from tunekit.records import Entry, Subject, Trial, Winner
 
@@ -15,6 +15,14 @@ class Where(TypedDict, total=False):
     code: str
     label: str
     kernel: str
+
+
+class Batch(NamedTuple):
+    """The arguments of one `store`."""
+
+    subject: Subject
+    trials: Sequence[Trial] = ()
+    winner: Winner | None = None
 
 
 class Table(ABC):
@@ -34,6 +42,11 @@ class Table(ABC):
     @abstractmethod
     def entries(self, **where: Unpack[Where]) -> list[Entry]:
         """The subjects whose fields equal all those given, oldest first."""
+
+    def store_all(self, batches: Iterable[Batch]) -> None:
+        """`store` each. A kind overrides this where one large write is quicker than many small ones."""
+        for batch in batches:
+            self.store(*batch)
 
     def close(self) -> None:  # noqa: B027 - optional
         """Release the file."""

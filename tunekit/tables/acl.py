@@ -1,0 +1,80 @@
+"""Arm Compute Library's tuning file as a table. It holds one local size per `Subject.label`, and no trials."""
+
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Unpack
+
+from tunekit.errors import InputError, TableError
+from tunekit.formats.acl import AclFile, Row, format_acl, obstacle, read_acl
+from tunekit.records import Config, DeviceInfo, Entry, Status, Subject, Trial, Winner
+from tunekit.tables.base import Batch, Table, Where
+from tunekit.tables.disk import WriteLock, explained, replace_file
+
+_UNKNOWN_DEVICE = DeviceInfo("")
+
+
+class AclTable(Table):
+    """Reads the file again whenever it has changed, and replaces it whole under a lock."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).absolute()
+        self._lock = threading.Lock()
+        self._seen: tuple[int, ...] = ()
+        self._file = AclFile()
+        self._current()
+
+    def store(self, subject: Subject, trials: Sequence[Trial] = (), winner: Winner | None = None) -> None:
+        self.store_all([Batch(subject, trials, winner)])
+
+    def store_all(self, batches: Iterable[Batch]) -> None:
+        rows = {}
+        for subject, trials, winner in batches:
+            # A trial is not kept, but it shows at the start of a search that its winner could not be.
+            for trial in [winner.best] if winner else trials[:1]:
+                if reason := obstacle(subject.label, trial.config):
+                    raise TableError(f"{self.path} cannot hold {subject.label!r}: {reason}; use a .db or .jsonl table")
+            if winner:
+                local = winner.best.config.local_size
+                rows[subject.label] = Row(local and (*local, 1, 1)[:3], winner.wbsm)
+        if rows:
+            with self._lock, self._writers.held():
+                self._seen = ()  # A coarse clock and a reused inode can hide another writer's change.
+                current = self._current()
+                replace_file(self.path, format_acl(AclFile(current.rows | rows, current.header)))
+                self._seen = ()
+
+    def trials(self, subject: Subject) -> list[Trial]:
+        return []
+
+    def entries(self, **where: Unpack[Where]) -> list[Entry]:
+        with self._lock:
+            rows = self._current().rows
+        keys = {str(value) for name, value in where.items() if name in ("id", "label")}
+        if len(keys) > 1 or any(value for name, value in where.items() if name not in ("id", "label")):
+            return []
+        return [_entry(key, rows[key]) for key in keys or rows if key in rows]
+
+    @cached_property
+    def _writers(self) -> WriteLock:
+        return WriteLock(self.path)
+
+    def _current(self) -> AclFile:
+        with explained("read", self.path):
+            if not self.path.exists():
+                return AclFile()
+            status = self.path.stat()
+        seen = status.st_ino, status.st_size, status.st_mtime_ns
+        if seen != self._seen:
+            try:
+                self._file, self._seen = read_acl(self.path), seen
+            except InputError as error:
+                raise TableError(str(error)) from None
+        return self._file
+
+
+def _entry(key: str, row: Row) -> Entry:
+    subject = Subject(id=key, launch="", code="", label=key, kernel="", device=_UNKNOWN_DEVICE)
+    return Entry(subject, Winner(Trial(Config({}, row.local_size), Status.ok), wbsm=row.wbsm))

@@ -1,0 +1,95 @@
+"""Records as JSON, in the one form that every kind of table stores. Fields at their defaults are left out."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tunekit.errors import TableError
+from tunekit.records import Config, DeviceInfo, Status, Subject, Trial, Winner
+
+VERSION = 1
+"""Of the stored form. Raise it when an older release would misread what this one writes."""
+DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+"""What parsing and decoding raise for a row that no table wrote."""
+
+Data = dict[str, Any]
+
+dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=lambda number: number.item()).encode
+"""JSON on one line of ASCII. NumPy's numbers are written as Python's."""
+
+_TRIAL_EXTRAS = ("samples_ms", "message", "cost_s", "elapsed_s", "strategy", "stamp")
+_SUBJECT_KEYS = ("id", "launch", "code", "label", "kernel", "operation")
+_DEVICE_FIELDS = [name for name, field in DeviceInfo.__dataclass_fields__.items() if field.compare]
+
+
+def check_version(path: Path, version: object) -> None:
+    if version != VERSION:
+        raise TableError(
+            f"{path} has table format {version}, and this tunekit reads format {VERSION}; "
+            "upgrade tunekit to use this newer table, or name another one"
+        )
+
+
+def config_key(config: Config) -> str:
+    """Equal exactly when the configurations are: in any order of parameters, and with 1, 1.0 and True alike."""
+    params = [(n, v if isinstance(v, str) or v % 1 else int(v)) for n, v in sorted(config.params.items())]
+    return dumps([config.local_size, params])
+
+
+def encode_trial(trial: Trial) -> Data:
+    data = {"params": dict(trial.config.params), "local_size": trial.config.local_size, "status": trial.status}
+    return data | {name: value for name in _TRIAL_EXTRAS if (value := getattr(trial, name))}
+
+
+def decode_trial(data: Mapping[str, Any]) -> Trial:
+    local = data["local_size"]
+    return Trial(
+        Config(dict(data["params"]), None if local is None else tuple(local)),
+        Status(data["status"]),
+        tuple(map(float, data.get("samples_ms", ()))),
+        data.get("message", ""),
+        data.get("cost_s", 0.0),
+        data.get("elapsed_s", 0.0),
+        data.get("strategy", ""),
+        data.get("stamp", ""),
+    )
+
+
+def encode_winner(winner: Winner) -> Data:
+    return {
+        "best": encode_trial(winner.best),
+        "baseline": winner.baseline and encode_trial(winner.baseline),
+        "finalists": [encode_trial(trial) for trial in winner.finalists],
+        "padded": winner.padded,
+        "wbsm": winner.wbsm,
+    }
+
+
+def decode_winner(data: Mapping[str, Any]) -> Winner:
+    return Winner(
+        decode_trial(data["best"]),
+        data["baseline"] and decode_trial(data["baseline"]),
+        tuple(map(decode_trial, data["finalists"])),
+        data["padded"],
+        data["wbsm"],
+    )
+
+
+def encode_subject(subject: Subject) -> Data:
+    return {name: getattr(subject, name) for name in _SUBJECT_KEYS} | {
+        "device": {name: getattr(subject.device, name) for name in _DEVICE_FIELDS},
+        "global_size": subject.global_size,
+        "sizes": dict(subject.sizes),
+    }
+
+
+def decode_subject(data: Mapping[str, Any]) -> Subject:
+    device = {name: value for name, value in data["device"].items() if name in _DEVICE_FIELDS}
+    device["max_work_item_sizes"] = tuple(device["max_work_item_sizes"])
+    return Subject(
+        **{name: data[name] for name in _SUBJECT_KEYS},
+        device=DeviceInfo(**device),
+        global_size=tuple(data["global_size"]),
+        sizes=dict(data["sizes"]),
+    )

@@ -1,0 +1,168 @@
+"""A table in a JSON Lines file, which only ever grows: a header, then a line per subject, trial and winner."""
+
+import json
+import os
+import re
+import threading
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO, Unpack
+
+from tunekit.errors import TableError, TunekitWarning
+from tunekit.records import Config, Entry, Subject, Trial, Winner
+from tunekit.tables import codec
+from tunekit.tables.base import Batch, Table, Where
+from tunekit.tables.disk import WriteLock, explained
+from tunekit.tables.memory import MemoryTable
+
+_FORMAT = "tunekit-table"
+_HEADER = codec.dumps({"format": _FORMAT, "version": codec.VERSION}).encode()
+_CUT = b" <cut short>"
+"""Closes a line that a killed writer left unfinished, so that readers can tell it from damage."""
+_TRIAL = re.compile(rb'\{"id":"([ !#-\[\]-~]*)","trial":')
+"""How our own trial lines start. They are filed by this, and parsed only when their subject is asked for."""
+_HEADER_BYTES = 4096
+
+
+def recognises(path: Path) -> bool:
+    """Whether the file starts as a JSON Lines table of any version does."""
+    with path.open("rb") as file:
+        return _parse(file.readline(_HEADER_BYTES)).get("format") == _FORMAT
+
+
+def _parse(line: bytes) -> dict[str, Any]:
+    try:
+        return dict(json.loads(line))
+    except codec.DAMAGE:
+        return {}
+
+
+class JsonLinesTable(Table):
+    """Appends under a lock, and before each answer reads only what has been appended since the last."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).absolute()
+        self._lock = threading.Lock()
+        self._forget()
+        with explained("read", self.path):
+            if self.path.exists():
+                with self.path.open("rb") as file:
+                    self._check_header(file.readline(_HEADER_BYTES))
+
+    def store(self, subject: Subject, trials: Sequence[Trial] = (), winner: Winner | None = None) -> None:
+        self.store_all([Batch(subject, trials, winner)])
+
+    def store_all(self, batches: Iterable[Batch]) -> None:
+        with self._lock:
+            if not self._lines:
+                self._refresh()  # The long first read keeps no other writer waiting.
+            with self._writers.held(), self.path.open("a+b") as file:
+                start = self._line_ending(self._read(file))
+                file.write(start + "".join(f"{codec.dumps(row)}\n" for row in self._rows(batches)).encode())
+
+    def trials(self, subject: Subject) -> list[Trial]:
+        with self._lock:
+            self._refresh()
+            lines = list(self._trial_lines.get(subject.id, ()))
+        found: dict[Config, Trial] = {}
+        for number, line in lines:
+            try:
+                trial = codec.decode_trial(json.loads(line)["trial"])
+                found[trial.config] = trial
+            except codec.DAMAGE:
+                self._skip(number, line)
+        return list(found.values())
+
+    def entries(self, **where: Unpack[Where]) -> list[Entry]:
+        with self._lock:
+            self._refresh()
+            return self._index.entries(**where)
+
+    @cached_property
+    def _writers(self) -> WriteLock:
+        return WriteLock(self.path)
+
+    def _forget(self) -> None:
+        self._index = MemoryTable()
+        self._subjects: dict[str, Subject] = {}
+        self._trial_lines: dict[str, list[tuple[int, bytes]]] = {}
+        self._offset = self._lines = self._inode = 0
+        self._last = b""
+        """The line that ends at `_offset`. If the file no longer has it there, someone has rewritten the file."""
+
+    def _refresh(self) -> None:
+        with explained("read", self.path):
+            try:
+                with self.path.open("rb") as file:
+                    self._read(file)
+            except FileNotFoundError:
+                self._forget()
+
+    def _read(self, file: BinaryIO) -> bytes:
+        """Take in the new lines, and return the last if it has no line end."""
+        inode = os.fstat(file.fileno()).st_ino
+        file.seek(self._offset - len(self._last))
+        if inode != self._inode or file.read(len(self._last)) != self._last:
+            self._forget()
+            self._inode = inode
+            file.seek(0)
+        for line in file:
+            ended = line.endswith(b"\n")
+            if not self._lines:
+                self._check_header(line)
+            elif ended or _parse(line):
+                self._take(self._lines + 1, line)
+            if not ended:
+                return line
+            self._offset, self._lines, self._last = self._offset + len(line), self._lines + 1, line
+        return b""
+
+    def _check_header(self, line: bytes) -> None:
+        if _HEADER.startswith(line):  # Empty, or cut short.
+            return
+        header = _parse(line)
+        if header.get("format") != _FORMAT:
+            raise TableError(f"{self.path}, line 1: this is not a tunekit table in JSON Lines; name another file")
+        codec.check_version(self.path, header.get("version"))
+
+    def _take(self, number: int, line: bytes) -> None:
+        if match := _TRIAL.match(line):
+            self._trial_lines.setdefault(match[1].decode(), []).append((number, line))
+            return
+        row = _parse(line)
+        try:
+            if "subject" in row:
+                subject = codec.decode_subject(row["subject"])
+                self._index.store(subject)
+                self._subjects[subject.id] = subject
+            elif "trial" in row:
+                self._trial_lines.setdefault(row["id"], []).append((number, line))
+            else:
+                self._index.store(self._subjects[row["id"]], winner=codec.decode_winner(row["winner"]))
+        except codec.DAMAGE:
+            self._skip(number, line)
+
+    def _skip(self, number: int, line: bytes) -> None:
+        if line.strip() and not line.rstrip().endswith(_CUT):
+            warnings.warn(f"{self.path}, line {number} is damaged and was skipped", TunekitWarning, stacklevel=2)
+
+    def _line_ending(self, unfinished: bytes) -> bytes:
+        """What must follow the file's last bytes before a new row can start."""
+        if not self._lines:
+            return (_HEADER[len(unfinished) :] if _HEADER.startswith(unfinished) else b"") + b"\n"
+        if not unfinished:
+            return b""
+        return b"\n" if _parse(unfinished) else _CUT + b"\n"
+
+    def _rows(self, batches: Iterable[Batch]) -> Iterator[codec.Data]:
+        written: dict[str, Subject] = {}
+        for subject, trials, winner in batches:
+            if written.get(subject.id, self._subjects.get(subject.id)) != subject:
+                written[subject.id] = subject
+                yield {"subject": codec.encode_subject(subject)}
+            for trial in trials:
+                yield {"id": subject.id, "trial": codec.encode_trial(trial)}
+            if winner:
+                yield {"id": subject.id, "winner": codec.encode_winner(winner)}
