@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tunekit.devices import list_devices as list_devices
     from tunekit.errors import TunekitError as TunekitError
     from tunekit.errors import TunekitWarning as TunekitWarning
+    from tunekit.formats.problems import load_problem as load_problem
     from tunekit.problem import Problem as Problem
     from tunekit.problem import Step as Step
     from tunekit.records import Config as Config
@@ -31,6 +32,7 @@ _MODULES = {
     "arguments": ["Image", "Local", "Sampler", "Scalar", "Scratch", "Tolerance"],
     "devices": ["list_devices"],
     "errors": ["TunekitError", "TunekitWarning"],
+    "formats.problems": ["load_problem"],
     "problem": ["Problem", "Step"],
     "records": ["Config", "Status", "Trial"],
     "result": ["Result"],
