@@ -40,18 +40,17 @@
 // Moves that tile from registers to the current buffer.
 #define STASH()                                                                                            \
     if (A_ROWS_PER_PASS <= TILE_M || item < TILE_M * (DEPTH / 4)) {                                        \
-        local float *to = (local float *)(room + buffer + A_AT(a_depth)) + a_row;                          \
         UNROLL for (int p = 0; p < A_PASSES; p++)                                                          \
-            UNROLL for (int e = 0; e < 4; e++) to[e * TILE_M + p * A_ROWS_PER_PASS] = element(next_a[p], e); \
+            UNROLL for (int e = 0; e < 4; e++) to_a[e * TILE_M + p * A_ROWS_PER_PASS] = element(next_a[p], e); \
     }                                                                                                      \
     if (B_ROWS_PER_PASS <= DEPTH || item < B_AT(DEPTH)) {                                                  \
-        UNROLL for (int p = 0; p < B_PASSES; p++) room[buffer + A_AT(DEPTH) + p * GROUP + item] = next_b[p]; \
+        UNROLL for (int p = 0; p < B_PASSES; p++) to_b[p * GROUP] = next_b[p];                             \
     }
 
 // Reads this work-item's operands for one k into one of two sets of registers.
 #define READ(set, depth)                                                                                   \
-    UNROLL for (int i = 0; i < M0 / 4; i++) lhs[set][i] = room[buffer + my_a + A_AT(depth) + i * ROWS];    \
-    UNROLL for (int j = 0; j < N0 / 4; j++) rhs[set][j] = room[buffer + my_b + B_AT(depth) + j * COLS];
+    UNROLL for (int i = 0; i < M0 / 4; i++) lhs[set][i] = my_a[A_AT(depth) + i * ROWS];                    \
+    UNROLL for (int j = 0; j < N0 / 4; j++) rhs[set][j] = my_b[B_AT(depth) + j * COLS];
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void gemm_tiled(INPUT a, INPUT b, RESULT_PARAMS) {
     local float4 room[MAX(2 * BUFFER, SLICE_ROOM)];
@@ -63,11 +62,13 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void gemm_tiled(INPUT 
     const uint slice = item / TEAM, member = item % TEAM, wide = MIN(COLS, 8);
     const uint y = member % 2 + member / (2 * wide) % (ROWS / 2) * 2;
     const uint x = member / 2 % wide + member / (wide * ROWS) * wide;
-    const uint my_a = A_AT(K0) * slice + y, my_b = A_AT(DEPTH) + B_AT(K0) * slice + x;
+    const local float4 *my_a = room + A_AT(K0) * slice + y, *my_b = room + A_AT(DEPTH) + B_AT(K0) * slice + x;
 
     // Rows and columns past the edge repeat the last ones, and their sums are dropped.
     const int a_row = item / (DEPTH / 4) % TILE_M, a_depth = item % (DEPTH / 4) * 4;
     const int b_depth = item / (TILE_N / 4) % DEPTH, b_col = min(left + (int)(item % (TILE_N / 4) * 4), (n - 1) & ~3);
+    local float *to_a = (local float *)(room + A_AT(a_depth)) + a_row;
+    local float4 *to_b = room + A_AT(DEPTH) + item;
     int from_a[A_PASSES];
     UNROLL for (int p = 0; p < A_PASSES; p++) from_a[p] = min(top + a_row + p * A_ROWS_PER_PASS, m - 1) * k;
     a += (int)get_group_id(2) * m * k + part.x + a_depth;
@@ -77,8 +78,7 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void gemm_tiled(INPUT 
     UNROLL for (int j = 0; j < N0 / 4; j++)
         UNROLL for (int i = 0; i < M0; i++) sums[j][i] = 0.0f;
 
-    uint buffer = 0;
-    int remaining = part.y - part.x;
+    int remaining = part.y - part.x, flip = BUFFER;
     FETCH(remaining)
     STASH()
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -89,7 +89,7 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void gemm_tiled(INPUT 
         UNROLL for (int depth = 0; depth < K0; depth++) {
             // The last operands are in registers already, so their products hide the switch of buffers.
             if (depth == K0 - 1) {
-                buffer = BUFFER - buffer;
+                my_a += flip, my_b += flip, to_a += 4 * flip, to_b += flip, flip = -flip;
                 STASH()
                 barrier(CLK_LOCAL_MEM_FENCE);
             }
