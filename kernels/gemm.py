@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from tunekit.kernels import gemm_space as space
 from tunekit.kernels.epilogue import Epilogue
-from tunekit.kernels.gemm_defaults import defaults
+from tunekit.kernels.gemm_defaults import defaults, desktop_kinds
 from tunekit.kernels.operation import Floats, Operation, Shape, ceil_div, check_shape, ints
 
 from tunekit.arguments import Scalar, Scratch
@@ -41,8 +41,7 @@ class Gemm(Operation):
     @property
     def possible_kinds(self) -> tuple[str, ...]:
         """The kinds that can run this shape, beginning with the likeliest to win on a desktop GPU."""
-        own = ("skinny", "tiled") if self.m <= 8 else ("tiled", "skinny") if self.m <= space.SKINNY_ROWS else ("tiled",)
-        return (*own, *space.ARM_KINDS)
+        return *desktop_kinds(self.m, self.n, self.batch), *space.ARM_KINDS
 
     @property
     def sizes(self) -> dict[str, Value]:
@@ -155,6 +154,6 @@ def problem(
     kind: str = "",
     epilogue: str = "",
 ) -> Problem:
-    """Matrix multiplication. `kind` keeps the search to one kind; `epilogue` fuses components, such as `bias+relu`."""
-    kinds = (kind,) if kind else ()
+    """Matrix multiplication. `kind` narrows the search (`tiled+skinny`); `epilogue` fuses components (`bias+relu`)."""
+    kinds = tuple(kind.split("+")) if kind else ()
     return Gemm(m, n, k, batch, bool(rhs_constant), kinds, dtype=dtype, epilogue=Epilogue.parse(epilogue)).sample()

@@ -1,22 +1,57 @@
-"""The configuration of an untuned GEMM, which is also the baseline of a search."""
+"""The configuration of an untuned GEMM, which is also the baseline of a search.
 
-from tunekit.kernels.gemm_space import PARAMS, WIDEST_PANEL
+The tiled and skinny ones were chosen from timings of 48 shapes on an H100. None needs more than 256 work-items or
+32 KiB of local memory.
+"""
 
+from tunekit.kernels.gemm_space import PARAMS, SKINNY_ROWS, WIDEST_PANEL
+from tunekit.kernels.operation import ceil_div
 from tunekit.records import Value
 
-_ENOUGH_GROUPS = 200
+
+def desktop_kinds(m: int, n: int, batch: int) -> tuple[str, ...]:
+    """The kinds written for desktop GPUs that can run this shape, the likelier winner first."""
+    if m > SKINNY_ROWS:
+        return ("tiled",)
+    return ("skinny", "tiled") if m <= 16 or batch * m * n <= 1 << 16 else ("tiled", "skinny")
 
 
 def defaults(kind: str, m: int, n: int, k: int, batch: int, rhs_constant: bool) -> dict[str, Value]:
-    """Legal parameters for this kind and shape. They need at most 256 work-items and 32 KiB of local memory."""
-    rows = 1 << (m - 1).bit_length()
+    """Legal parameters for this kind and shape."""
     if kind == "tiled":
-        chosen = {"M0": 4, "N0": 4, "K0": 16, "TILE_M": 32, "TILE_N": 64}
+        chosen = _tiled(m, n, k, batch)
     elif kind == "skinny":
-        chosen = {"M0": min(rows, 8), "N0": 4, "K0": 8, "TILE_N": 32, "SLICES": 32}
+        chosen = _skinny(m, n, k, batch)
     else:
         width = 16 if n >= 16 else 4
-        chosen = {"M0": min(rows, 4), "N0": width, "K0": 4}
-        if kind != "native" and rhs_constant:
-            chosen["H0"] = WIDEST_PANEL // width
+        panel = WIDEST_PANEL if rhs_constant and kind != "native" else width
+        chosen = {"M0": min(_power_of_two(m), 4), "N0": width, "K0": 4, "H0": panel // width}
     return {**dict.fromkeys(PARAMS, 1), **chosen, "KIND": kind}
+
+
+def _tiled(m: int, n: int, k: int, batch: int) -> dict[str, int]:
+    """The largest tile of which there are enough to fill a device."""
+    outputs = batch * m * n
+    if outputs >= 2_000_000 and m > 64:
+        return {"M0": 8, "N0": 8, "K0": 16, "TILE_M": 128, "TILE_N": 64}
+    if (outputs >= 250_000 or k <= 128) and n > 32:
+        return {"M0": 8, "N0": 4, "K0": 16, "TILE_M": 32, "TILE_N": 64, "SLICES": 2}
+    if k <= 128:
+        return {"M0": 4, "N0": 4, "K0": 16, "TILE_M": 32, "TILE_N": 32}
+    split = _split(batch * ceil_div(m, 16) * ceil_div(n, 32), k)
+    return {"M0": 8, "N0": 4, "K0": 8, "TILE_M": 16, "TILE_N": 32, "SLICES": 8, "SPLIT": split}
+
+
+def _skinny(m: int, n: int, k: int, batch: int) -> dict[str, int]:
+    rows = min(_power_of_two(m), 8 if m * n > 1 << 14 else 4)
+    split = _split(batch * ceil_div(m, rows) * ceil_div(n, 32), k)
+    return {"M0": rows, "N0": 4, "K0": 16 if k > 1024 else 8, "TILE_N": 32, "SLICES": 32, "SPLIT": split}
+
+
+def _split(groups: int, k: int) -> int:
+    """Splitting costs a second launch, which only a few groups with a long sum each repay."""
+    return min(_power_of_two(min(128 // groups, k // 2048) or 1), 32)
+
+
+def _power_of_two(n: int) -> int:
+    return 1 << (n - 1).bit_length()
