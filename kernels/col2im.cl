@@ -13,7 +13,8 @@ kernel void col2im(OUTPUT images, INPUT columns, SHAPE_PARAMS) {
             const bool covers = window_y >= 0 && window_y < down && tap_y < KERNEL_HEIGHT &&
                                 window_x >= 0 && window_x < across && tap_x < KERNEL_WIDTH;
             // It loads either way, so that no branch parts the loads.
-            const int at = covers ? ((image * down + window_y) * across + window_x) * TAPS + tap_y * KERNEL_WIDTH + tap_x : 0;
+            const int tap = tap_y * KERNEL_WIDTH + tap_x;
+            const int at = covers ? ((image * down + window_y) * across + window_x) * TAPS + tap : 0;
             const float4 quad = load4(columns + at * channels + channel, channels - channel, WHOLE);
             sum += covers ? quad : (float4)(0.0f);
         }

@@ -12,7 +12,8 @@ kernel void depthwise_im2col(OUTPUT columns, INPUT images, SHAPE_PARAMS) {
         const uint at = min(start + i, plane - 1), tap = at % TAPS, line = at / TAPS / across;
         const int image = line / down, y = line % down * STRIDE + tap / KERNEL_WIDTH - PADDING;
         const int x = at / TAPS % across * STRIDE + tap % KERNEL_WIDTH - PADDING;
-        UNROLL for (int q = 0; q < QUADS; q++) quads[q][i] = PIXEL(image, y, x, min(first + 4 * q, (channels - 1) & ~3), 0.0f);
+        UNROLL for (int q = 0; q < QUADS; q++)
+            quads[q][i] = PIXEL(image, y, x, min(first + 4 * q, (channels - 1) & ~3), 0.0f);
     }
     UNROLL for (int c = 0; c < 4 * QUADS; c++) {
         if (first + c >= channels) break;

@@ -29,7 +29,7 @@ class DepthwiseIm2col(Windowed):
 
     def describe(self, out: Any, *tensors: Any) -> Problem:
         global_size = (f"ceil_div({math.prod(self.output[1:])}, RUN)", "ceil_div(channels, 4 * QUADS)")
-        params = {"QUADS": [2, 1, 4, 8], "RUN": [1, 4]}
+        params = {"QUADS": [4, 2, 1], "RUN": [1, 4]}
         return self._problem("depthwise_im2col", "depthwise_im2col.cl", [out, *tensors], global_size, params)
 
 

@@ -2,16 +2,15 @@
 // The shape is an argument, so one build serves every shape.
 #include "epilogue.h"
 
-#define KIND_native 1
-#define KIND_reshaped_only_rhs 2
-#define KIND_reshaped 3
-#define KIND_tiled 4
-#define KIND_skinny 5
-#define IS(kind) (PASTE(KIND_, KIND) == KIND_##kind)
+#define native 1
+#define reshaped_only_rhs 2
+#define reshaped 3
+#define tiled 4
+#define skinny 5
 
-#if IS(tiled)
+#if KIND == tiled
 #include "gemm_tiled.h"
-#elif IS(skinny)
+#elif KIND == skinny
 #include "gemm_skinny.h"
 #else
 #include "gemm_blocks.h"

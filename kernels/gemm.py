@@ -74,7 +74,6 @@ class Gemm(Operation):
             self._source("gemm.cl"),
             self._steps(len(tensors) + 1),
             [out, *tensors, packed, self._scratch(self._packed_lhs), partial, *scalars],
-            bounds_checked=True,
             params={**space.PARAMS, "KIND": [kind for kind in space.KINDS if kind in kinds or not self.kinds]},
             defaults=defaults(kinds[0], self.m, self.n, self.k, self.batch, self.rhs_constant),
             constraints=space.CONSTRAINTS,
@@ -88,7 +87,9 @@ class Gemm(Operation):
         c, a, b, *operands = range(first)
         packed_b, packed_a, partial, m, n, k, parts = range(first, first + 7)
         grouped, group = [a, b, c, partial, m, n, k, *operands], (space.GROUP, 1, 1)
-        # The packing ranges are rounded up so that the driver can find a good local size for any shape.
+        # Ranges are rounded up here, so that a few good local sizes divide them; declaring the bounds checks would
+        # bury the other kinds under thousands. Multiples of 7 stay, for the local size that Mali prefers on them.
+        across, down = "ceil_div(n, N0)", "ceil_div(m, M0)"
         return [
             Step(
                 "gemm_pack_lhs",
@@ -107,7 +108,11 @@ class Gemm(Operation):
             Step(
                 "gemm_blocks",
                 [a, b, packed_a, packed_b, c, m, n, k, *operands],
-                ("ceil_div(n, N0)", "ceil_div(m, M0)", "batch"),
+                (
+                    f"round_up({across}, min({across}, 16))",
+                    f"round_up({down}, min({down}, 8 if {down} % 7 else 7))",
+                    "batch",
+                ),
                 when=space.IS_ARM,
             ),
             *(

@@ -5,9 +5,32 @@
 
 #define PANEL_M (M0 * V0)
 #define PANEL_N (N0 * H0)
-#define floatN PASTE(float, N0)
 
-#if !IS(native)
+// Spelt out, because token pasting would hide from tunekit which parameters need a new build.
+#if N0 == 4
+#define floatN float4
+#define vloadN vload4
+#define vstoreN vstore4
+#define vload_halfN vload_half4
+#elif N0 == 8
+#define floatN float8
+#define vloadN vload8
+#define vstoreN vstore8
+#define vload_halfN vload_half8
+#else
+#define floatN float16
+#define vloadN vload16
+#define vstoreN vstore16
+#define vload_halfN vload_half16
+#endif
+
+#if HALF
+#define LOAD_ROW(p) vload_halfN(0, p)
+#else
+#define LOAD_ROW(p) vloadN(0, p)
+#endif
+
+#if KIND != native
 kernel void gemm_pack_rhs(INPUT b, OUTPUT packed, int n, int k) {
     const int col = get_global_id(0) * 4, depth = get_global_id(1), batch = get_global_id(2);
     const int panels = CEIL_DIV(n, PANEL_N);
@@ -17,7 +40,7 @@ kernel void gemm_pack_rhs(INPUT b, OUTPUT packed, int n, int k) {
 }
 #endif
 
-#if IS(reshaped)
+#if KIND == reshaped
 kernel void gemm_pack_lhs(INPUT a, OUTPUT packed, int m, int k) {
     const int depth = get_global_id(0), panel = get_global_id(1), batch = get_global_id(2);
     const int panels = CEIL_DIV(m, PANEL_M);
@@ -30,11 +53,12 @@ kernel void gemm_pack_lhs(INPUT a, OUTPUT packed, int m, int k) {
 }
 #endif
 
-kernel void gemm_blocks(INPUT a, INPUT b, INPUT packed_a, INPUT packed_b, OUTPUT c, int m, int n, int k OPERAND_PARAMS) {
+kernel void gemm_blocks(INPUT a, INPUT b, INPUT packed_a, INPUT packed_b, OUTPUT c,
+                        int m, int n, int k OPERAND_PARAMS) {
     const int col = get_global_id(0) * N0, row = get_global_id(1) * M0, batch = get_global_id(2);
     if (col >= n || row >= m) return;
 
-#if IS(reshaped)
+#if KIND == reshaped
     packed_a += (batch * CEIL_DIV(m, PANEL_M) + row / PANEL_M) * k * PANEL_M + row % PANEL_M;
 #define A1(i, depth) LOAD1(packed_a + (depth) * PANEL_M + (i))
 #define A4(i, depth) (float4)(A1(i, depth), A1(i, depth + 1), A1(i, depth + 2), A1(i, depth + 3))
@@ -42,10 +66,10 @@ kernel void gemm_blocks(INPUT a, INPUT b, INPUT packed_a, INPUT packed_b, OUTPUT
     // Rows past the end repeat the last one, and are not stored.
     a += batch * m * k;
 #define A1(i, depth) LOAD1(a + min(row + (i), m - 1) * k + (depth))
-#define A4(i, depth) LOAD_UNALIGNED(4, a + min(row + (i), m - 1) * k + (depth))
+#define A4(i, depth) LOAD_UNALIGNED(a + min(row + (i), m - 1) * k + (depth))
 #endif
 
-#if IS(native)
+#if KIND == native
     b += batch * k * n + col;
     const int pitch = n, inside = n - col;
 #else
@@ -62,7 +86,7 @@ kernel void gemm_blocks(INPUT a, INPUT b, INPUT packed_a, INPUT packed_b, OUTPUT
             float4 left[M0];
             UNROLL for (int i = 0; i < M0; i++) left[i] = A4(i, depth + step);
             UNROLL for (int e = 0; e < 4; e++) {
-                const floatN right = LOAD_UNALIGNED(N0, b + (depth + step + e) * pitch);
+                const floatN right = LOAD_ROW(b + (depth + step + e) * pitch);
                 UNROLL for (int i = 0; i < M0; i++) sums[i] += element(left[i], e) * right;
             }
         }
@@ -70,12 +94,12 @@ kernel void gemm_blocks(INPUT a, INPUT b, INPUT packed_a, INPUT packed_b, OUTPUT
     // The end of k, and all of it for a block that overhangs the last column.
     for (; depth < k; depth++) {
         UNROLL for (int j = 0; j < N0; j++) lanes[j] = LOAD1(b + depth * pitch + min(j, inside - 1));
-        const floatN right = PASTE(vload, N0)(0, lanes);
+        const floatN right = vloadN(0, lanes);
         UNROLL for (int i = 0; i < M0; i++) sums[i] += A1(i, depth) * right;
     }
 
     UNROLL for (int i = 0; i < M0; i++) {
-        PASTE(vstore, N0)(sums[i], 0, lanes);
+        vstoreN(sums[i], 0, lanes);
         UNROLL for (int j = 0; j < N0; j += 4) {
             if (row + i < m && col + j < n) {
                 const int index = (batch * m + row + i) * n + col + j;

@@ -43,14 +43,17 @@ def _tiled(m: int, n: int, k: int, batch: int) -> dict[str, int]:
 
 
 def _skinny(m: int, n: int, k: int, batch: int) -> dict[str, int]:
-    rows = min(_power_of_two(m), 8 if m * n > 1 << 14 else 4)
-    split = _split(batch * ceil_div(m, rows) * ceil_div(n, 32), k)
-    return {"M0": rows, "N0": 4, "K0": 16 if k > 1024 else 8, "TILE_N": 32, "SLICES": 32, "SPLIT": split}
+    rows = min(_power_of_two(m), 4)
+    columns = batch * ceil_div(m, rows) * n
+    width = 64 if columns >= 8192 else 32 if columns >= 2048 else 16
+    split = _split(ceil_div(columns, width), k)
+    slices = min(1024 // width, 32 if k < 2048 else 64)
+    return {"M0": rows, "N0": 4, "K0": 16 if k >= 1024 else 8, "TILE_N": width, "SLICES": slices, "SPLIT": split}
 
 
 def _split(groups: int, k: int) -> int:
     """Splitting costs a second launch, which only a few groups with a long sum each repay."""
-    return min(_power_of_two(min(128 // groups, k // 2048) or 1), 32)
+    return min(_power_of_two(min(128 // groups, k // 4096) or 1), 32)
 
 
 def _power_of_two(n: int) -> int:

@@ -8,7 +8,8 @@
 INLINE void accumulate(float4 *sums, const global real *a, const int *rows, const global real *b, int n, int columns,
                        int left, bool whole) {
     float4 rhs[K0];
-    UNROLL for (int depth = 0; depth < K0; depth++) rhs[depth] = load4(b + depth * n, depth < left ? columns : 0, whole);
+    UNROLL for (int depth = 0; depth < K0; depth++)
+        rhs[depth] = load4(b + depth * n, depth < left ? columns : 0, whole);
     UNROLL for (int depth = 0; depth < K0; depth += 4) {
         UNROLL for (int i = 0; i < M0; i++) {
             const float4 lhs = load4(a + rows[i] + depth, left - depth, whole);

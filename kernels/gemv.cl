@@ -23,7 +23,8 @@ kernel void gemv_rows(OUTPUT y, INPUT a, INPUT x, int m, int k, int batches) {
     if (row < m && batch < batches) STORE1(y + batch * m + row, share(a + (batch * m + row) * k, x + batch * k, k, 0));
 }
 #else
-kernel __attribute__((reqd_work_group_size(LANES * ROWS, 1, 1))) void gemv_shared(OUTPUT y, INPUT a, INPUT x, int m, int k) {
+kernel __attribute__((reqd_work_group_size(LANES * ROWS, 1, 1)))
+void gemv_shared(OUTPUT y, INPUT a, INPUT x, int m, int k) {
     local float sums[LANES * ROWS];
     const int item = get_local_id(0), lane = item % LANES, row = get_group_id(0) * ROWS + item / LANES;
     const int batch = get_group_id(1);

@@ -4,8 +4,6 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
-#define PASTE_(a, b) a##b
-#define PASTE(a, b) PASTE_(a, b)
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -13,14 +11,14 @@
 #if HALF
 #define real half
 #define LOAD1(p) vload_half(0, p)
-#define LOAD_UNALIGNED(width, p) PASTE(vload_half, width)(0, p)
+#define LOAD_UNALIGNED(p) vload_half4(0, p)
 #define LOAD_ALIGNED(p) vloada_half4(0, p)
 #define STORE1(p, value) vstore_half(value, 0, p)
 #define STORE_ALIGNED(p, value) vstorea_half4(value, 0, p)
 #else
 #define real float
 #define LOAD1(p) (*(p))
-#define LOAD_UNALIGNED(width, p) PASTE(vload, width)(0, p)
+#define LOAD_UNALIGNED(p) vload4(0, p)
 #define LOAD_ALIGNED(p) (*(const global float4 *)(p))
 #define STORE1(p, value) (*(p) = (value))
 #define STORE_ALIGNED(p, value) (*(global float4 *)(p) = (value))

@@ -10,7 +10,8 @@
 #define COMBINE(result, quad, tap) result += quad
 #else
 #define FILL 0.0f
-#define COMBINE(result, quad, tap) result += quad * load4(weights + (tap) * channels + channel, channels - channel, WHOLE)
+#define COMBINE(result, quad, tap) \
+    result += quad * load4(weights + (tap) * channels + channel, channels - channel, WHOLE)
 #endif
 
 // How much of a window that starts at `start` lies inside the image.

@@ -126,5 +126,6 @@ class Sliding(Windowed):
             "OUT_Y == 1 or (OUT_Y <= convolved_height and stride < kernel_height)",
             "OUT_X * OUT_Y == 1 or OUT_X * OUT_Y * kernel_width * kernel_height <= 98",
         ]
-        params = {"OUT_X": [2, 1, 4], "OUT_Y": [2, 1, 4]}
+        blocks = [2, 1, 4] if self.window.stride == 1 else [1, 2, 4]  # The first legal value is the baseline's.
+        params = {"OUT_X": blocks, "OUT_Y": blocks}
         return self._problem(operation, "sliding.cl", arrays, global_size, params, variant, constraints)
