@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tunekit.drivers import register_cpu_runtime
+
 if TYPE_CHECKING:
     from tunekit.api import atune as atune
     from tunekit.api import tune as tune
@@ -42,6 +44,8 @@ _MODULES = {
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)
+
+register_cpu_runtime()
 
 
 def __getattr__(name: str) -> Any:

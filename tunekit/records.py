@@ -51,7 +51,7 @@ class Trial:
     strategy: str = ""
     """The strategy that asked for it. That strategy resumes from it."""
     stamp: str = ""
-    """`Problem.stamp` of the configuration. A trial whose stamp no longer matches is not reused."""
+    """What it depends on beyond its subject. A trial whose stamp no longer matches is not reused."""
     reused: bool = False
     """True when it came from a table. Never stored."""
 

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from tunekit.cli import devices, tune
 from tunekit.errors import TunekitError
 
 app = typer.Typer(
@@ -13,6 +14,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(devices.devices)
+app.command()(tune.tune)
 
 
 def main() -> None:

@@ -26,6 +26,8 @@ class Findings:
     """For the user."""
     unverifiable: bool = False
     """The baseline disagrees with itself, so no other configuration can be checked."""
+    idle: bool = False
+    """The baseline changed no buffer, so a configuration that passes its check has shown little."""
 
 
 class Measurer(ABC):
@@ -59,6 +61,6 @@ class Measurer(ABC):
     def close(self) -> None:  # noqa: B027 - optional
         """Drop pending work and release the device, promptly."""
 
-    def stamp(self, config: Config) -> str:
-        """See `Problem.stamp`."""
+    def stamp(self, trial: Trial) -> str:
+        """A digest of what the trial depends on beyond its subject. A stored trial is reused while it is the same."""
         return ""

@@ -1,1 +1,10 @@
-"""Contract tests for plug-ins."""
+"""Contract tests for plug-ins. They need pytest."""
+
+import pytest
+
+pytest.register_assert_rewrite("tunekit.testing.strategies", "tunekit.testing.tables")
+
+from tunekit.testing.strategies import StrategyContract  # noqa: E402
+from tunekit.testing.tables import TableContract  # noqa: E402
+
+__all__ = ["StrategyContract", "TableContract"]

@@ -1,0 +1,71 @@
+"""`normal` and `rapid`: prune the space, then look where the best is likely to be."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from tunekit.strategies.refine import Refine
+from tunekit.strategies.shapes import handicaps
+
+from tunekit.plugin import Ordered, Rows, Search, Space, Strategy, Trial
+
+_HOPELESS = 0.35
+
+
+class _Listed(Ordered):
+    def __init__(self, rows: Rows) -> None:
+        self._listed = rows
+
+    def order(self) -> Rows:
+        return self._listed
+
+
+class _Pruned(Strategy):
+    sizes: ClassVar[int]
+    """The budget when only the local size varies."""
+    configurations: ClassVar[int]
+    """The budget when parameters do."""
+
+    def default_budget(self, space: Space) -> int:
+        return self.sizes if _only_local(space) else self.configurations
+
+    def start(self, search: Search) -> None:
+        super().start(search)
+        self._inner = self._choose(search)
+        self._inner.start(search)
+
+    def ask(self, count: int) -> Sequence[int] | Rows:
+        return self._inner.ask(count)
+
+    def tell(self, row: int, trial: Trial) -> None:
+        self._inner.tell(row, trial)
+
+    def finish(self) -> None:
+        self._inner.finish()
+
+    def _choose(self, search: Search) -> Strategy:
+        space = search.space
+        if _only_local(space) and len(space) > min(search.budget, Rapid.sizes):
+            return Refine(thorough=self.sizes > Rapid.sizes)
+        rows = np.arange(len(space))
+        if space.searches_local and len(space) > search.budget:
+            handicap = handicaps(search)
+            kept = max(int((handicap <= _HOPELESS).sum()), search.budget)
+            rows = np.sort(np.argsort(handicap, kind="stable")[:kept])
+        if len(rows) <= search.budget:
+            return _Listed(rows)
+        from tunekit.strategies.bayesian import Bayesian
+
+        return Bayesian(rows=rows if len(rows) < len(space) else None)
+
+
+class Normal(_Pruned):
+    sizes, configurations = 64, 200
+
+
+class Rapid(_Pruned):
+    sizes, configurations = 16, 50
+
+
+def _only_local(space: Space) -> bool:
+    return space.searches_local and all(len(values) == 1 for values in space.values.values())

@@ -1,0 +1,83 @@
+"""`tune` and `atune`."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar, Unpack
+
+from anyio.from_thread import start_blocking_portal
+
+from tunekit.errors import InputError
+from tunekit.loop import Options, check_options, check_seconds, search
+from tunekit.measure.hosts import ContextHost, Host, WorkerHost
+from tunekit.measure.live import TIMEOUT_S, LiveMeasurer
+from tunekit.problem import Problem
+from tunekit.records import DeviceInfo
+from tunekit.result import Result
+from tunekit.strategy import Strategy
+
+T = TypeVar("T")
+
+
+def tune(
+    problem: Problem,
+    strategy: Strategy | str = "normal",
+    *,
+    device: Any = None,
+    timeout_s: float = TIMEOUT_S,
+    **options: Unpack[Options],
+) -> Result:
+    """Find the fastest correct configuration of `problem`.
+
+    Args:
+        problem: What to tune. Its arguments are never changed.
+        strategy: A name, such as `rapid`, `normal`, `exhaustive` or `bayesian`, or an instance.
+        device: Part of a name, `gpu`, `cpu`, `PLATFORM:DEVICE`, or a device. Kernels then run in a worker process.
+            Given a pyopencl queue, they run in its context instead: arguments may be pyopencl arrays and buffers,
+            but a crash or a hang is not survived.
+        timeout_s: The longest that one build or launch may take.
+        options: `table`, `budget`, `time_limit_s`, `seed`, `warm_start`, `progress` and `race_launches`.
+
+    Raises:
+        TunekitError: If the input is not valid, or if no configuration works.
+    """
+    return run_sync(partial(atune, problem, strategy, device=device, timeout_s=timeout_s, **options))
+
+
+async def atune(
+    problem: Problem,
+    strategy: Strategy | str = "normal",
+    *,
+    device: Any = None,
+    timeout_s: float = TIMEOUT_S,
+    **options: Unpack[Options],
+) -> Result:
+    """`tune` for asyncio and trio. When cancelled it returns promptly, and the table holds what was measured."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"the first argument must be a tunekit.Problem, not {type(problem).__name__}")
+    check_options(options)
+    check_seconds("the timeout", timeout_s)
+    result = await search(LiveMeasurer(problem, _host(device), timeout_s), strategy, **options)
+    return replace(result, figures=problem.figures)
+
+
+def run_sync(function: Callable[..., Awaitable[T]], *args: object) -> T:
+    """Run on an event loop of its own, in another thread, so that it works where a loop is already running."""
+    with start_blocking_portal() as portal:
+        return portal.call(function, *args)
+
+
+def _host(device: Any) -> Host:
+    if cl := sys.modules.get("pyopencl"):
+        if isinstance(device, cl.CommandQueue):
+            return ContextHost(device)
+        if isinstance(device, cl.Device):
+            from tunekit.devices import describe
+
+            device = describe(device)
+    if isinstance(device, DeviceInfo):  # By name: a process that met OpenCL before tunekit may list fewer platforms.
+        return WorkerHost(f"{device.platform}:{device.address.partition(':')[2] or device.name}")
+    if not isinstance(device, str | int | None):
+        raise InputError(f"device must be a name, a device or a pyopencl queue, not {type(device).__name__}")
+    return WorkerHost("" if device is None else str(device))

@@ -1,0 +1,76 @@
+"""The keys under which a problem is stored. They are part of the table formats: a change makes every table miss."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import astuple
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from tunekit.arguments import Image, Sampler, Scratch, Tolerance, kind_of
+from tunekit.formulas import Formula
+from tunekit.heuristics.targets import target_of
+from tunekit.problem import Problem
+from tunekit.records import DeviceInfo, Size, Subject
+from tunekit.source import digest
+
+
+def subject_of(problem: Problem, device: DeviceInfo, global_size: Size) -> Subject:
+    """The parameters' values and the constraints are left out, so that adding candidates reuses what exists."""
+    text = "" if callable(problem.source) else problem.text({})
+    options = " ".join(problem.options).split()
+    code = digest(text, options, [stage.kernel for stage in problem.stages], sorted(problem.values))
+    ranges = [
+        (s.args, _keys(s.global_size), _keys(s.local_size or ()), s.searched, s.offset, s.when.key)
+        for s in problem.stages
+    ]
+    # Without parameters, the key holds only what a wrapped kernel can know at run time.
+    sizes = sorted(problem.sizes.items()) if problem.values else []
+    launch = digest(code, device.identity, ranges, [kind_of(arg) for arg in problem.args], sizes, problem.config_id)
+    arguments = [problem.variables[i].key if i in problem.variables else _form(a) for i, a in enumerate(problem.args)]
+    check = astuple(problem.check) if isinstance(problem.check, Tolerance) else _function(problem.check)
+    config_id = problem.config_id or "_".join(map(str, (problem.name, *global_size, launch[:8])))
+    return Subject(
+        id=digest(launch, arguments, sorted(problem.expected), check),
+        launch=launch,
+        code=code,
+        label=f"{config_id}_{target_of(device).model}_MP{device.compute_units}",
+        kernel=problem.name,
+        device=device,
+        global_size=global_size,
+        sizes=problem.sizes,
+        operation=problem.operation,
+    )
+
+
+def _keys(formulas: Sequence[Formula]) -> list[object]:
+    return [formula.key for formula in formulas]
+
+
+def _form(argument: Any) -> object:
+    """An argument's type and shape; for a scalar, its value too."""
+    if isinstance(argument, Image):
+        return _form(argument.data), argument.channels, argument.normalized
+    if isinstance(argument, Scratch | Sampler):
+        return astuple(argument)
+    kind = kind_of(argument)
+    if kind == "scalar":
+        return np.asarray(argument).dtype.str, str(argument)
+    if hasattr(argument, "dtype"):
+        return argument.dtype.descr, argument.shape
+    return kind, getattr(argument, "size", None)
+
+
+def _function(function: Any) -> object:
+    """What a check function does, as far as its code and the plain values that it holds tell."""
+    code = getattr(function, "__code__", function)
+    if not isinstance(code, CodeType):
+        return re.sub(r" at 0x\w+", "", repr(function))
+    held = [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
+    held += [*(getattr(function, "__defaults__", None) or ()), *code.co_consts]
+    held += [getattr(function, "__globals__", {}).get(name) for name in code.co_names]
+    plain = [
+        _function(v) if isinstance(v, CodeType) else v for v in held if isinstance(v, int | float | str | CodeType)
+    ]
+    return code.co_code, code.co_names, plain

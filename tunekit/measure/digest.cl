@@ -1,0 +1,44 @@
+// Adds a 64-bit digest of data[first:last] to sums[slot]. It is a sum over positions, so order does not matter.
+// `mask` selects the bytes of the first vector that count.
+kernel void digest(global const uint4 *data, ulong first, ulong last, uint4 mask, global uint *sums, uint slot)
+{
+#ifdef CONTIGUOUS  // A CPU wants one long run per work-item; a GPU wants neighbours side by side.
+    const ulong share = (last - first + get_global_size(0) - 1) / get_global_size(0), step = 1;
+    const ulong begin = first + share * get_global_id(0), end = min(last, begin + share);
+#else
+    const ulong begin = first + get_global_id(0), end = last, step = get_global_size(0);
+#endif
+    uint4 sum = 0;
+    for (ulong i = begin; i < end; i += step) {
+        uint4 x = (i == first ? data[i] & mask : data[i]) ^ (uint)i * 0x9E3779B1u;
+        x = (x ^ x >> 16) * 0x85EBCA6Bu;
+        x = (x ^ x >> 13) * 0xC2B2AE35u;
+        sum += x ^ x >> 16;
+    }
+    const uint2 folded = sum.lo + sum.hi * 0x27D4EB2Fu;
+#ifdef CONTIGUOUS
+    atomic_add(sums + 2 * slot, folded.x);
+    atomic_add(sums + 2 * slot + 1, folded.y);
+#else
+    local uint group[2];
+    if (get_local_id(0) == 0) group[0] = group[1] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    atomic_add(group, folded.x);
+    atomic_add(group + 1, folded.y);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (get_local_id(0) == 0) {
+        atomic_add(sums + 2 * slot, group[0]);
+        atomic_add(sums + 2 * slot + 1, group[1]);
+    }
+#endif
+}
+
+// `mixed` holds poison. Where a kernel that started from it left it in `output`, this puts the original back.
+kernel void unpoison(global uchar *mixed, global const uchar *output, global const uchar *original, uint width)
+{
+    const ulong at = get_global_id(0) * (ulong)width;
+    uchar changed = 0;
+    for (uint i = 0; i < width; i++) changed |= mixed[at + i] ^ output[at + i];
+    if (!changed)
+        for (uint i = 0; i < width; i++) mixed[at + i] = original[at + i];
+}

@@ -1,0 +1,89 @@
+"""The kernels of one build, with a problem's arguments set."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyopencl as cl
+
+from tunekit.arguments import kind_of
+from tunekit.errors import InputError
+from tunekit.generator import KernelLimits
+from tunekit.measure.chain import Chain
+from tunekit.measure.outcomes import Failure
+from tunekit.measure.programs import Loaded
+from tunekit.measure.signature import check_arguments, typed
+from tunekit.plan import Plan
+from tunekit.records import Status
+
+
+def limits_of(loaded: Loaded, name: str, device: cl.Device) -> KernelLimits:
+    return _limits(cl.Kernel(loaded.program, name + loaded.suffix), device)
+
+
+def _limits(kernel: cl.Kernel, device: cl.Device) -> KernelLimits:
+    """Of a kernel whose arguments are not yet set, so that only its own local memory counts."""
+    info: Any = cl.kernel_work_group_info
+    asked = (
+        info.WORK_GROUP_SIZE,
+        info.COMPILE_WORK_GROUP_SIZE,
+        info.LOCAL_MEM_SIZE,
+        info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE,
+    )
+    most, required, local_bytes, multiple = (kernel.get_work_group_info(what, device) for what in asked)
+    return KernelLimits(most, tuple(required) if any(required) else None, local_bytes, multiple)
+
+
+class Launcher:
+    """Enqueues any plan that has the build and the kernels of the one it was made from.
+
+    `args` are the problem's own, which are checked; `values` are what the kernels get in their place.
+    """
+
+    def __init__(self, chain: Chain, loaded: Loaded, plan: Plan, args: Sequence[Any], values: Sequence[Any]) -> None:
+        self._chain, self._capacity = chain, chain.device.local_mem_size
+        self._kernels = []
+        variable = dict(plan.variables)
+        for name, positions, *_ in plan.launches:
+            kernel, signature = cl.Kernel(loaded.program, name + loaded.suffix), loaded.signatures.get(name)
+            limits, varying = _limits(kernel, chain.device), []
+            if signature is not None:
+                check_arguments(name, signature, [args[position] for position in positions])
+            elif kernel.num_args != len(positions):
+                raise InputError(f"{name} takes {kernel.num_args} arguments, but got {len(positions)}")
+            for index, position in enumerate(positions):
+                kind, value = kind_of(args[position]), values[position]
+                parameter = signature[index] if signature else None
+                if position in variable:
+                    varying.append((index, position, kind == "local", parameter))
+                    continue
+                try:
+                    kernel.set_arg(index, typed(name, index, parameter, value) if kind == "scalar" else value)
+                except cl.Error as error:
+                    raise InputError(f"argument {index} of {name} is refused by the driver: {error}") from None
+            self._kernels.append((kernel, limits, varying))
+
+    def enqueue(self, plan: Plan) -> list[cl.Event]:
+        """Raises `Failure` if the launch is refused."""
+        if not plan.launches:
+            raise Failure(Status.launch_failed, "it skips every step")
+        events, variables = [], dict(plan.variables)
+        try:
+            for (kernel, limits, varying), (name, _, whole, local, offset) in zip(
+                self._kernels, plan.launches, strict=True
+            ):
+                local_bytes = limits.local_mem_bytes
+                for index, position, is_memory, parameter in varying:
+                    value = variables[position]
+                    local_bytes += int(value) if is_memory else 0
+                    kernel.set_arg(
+                        index, cl.LocalMemory(int(value)) if is_memory else typed(name, index, parameter, value)
+                    )
+                if local_bytes > self._capacity:  # PoCL would abort.
+                    raise InputError(
+                        f"it needs {local_bytes:,} bytes of local memory; the device has {self._capacity:,}"
+                    )
+                local = local or (limits.required_size and limits.required_size[: len(whole)])
+                events.append(self._chain.then(cl.enqueue_nd_range_kernel, kernel, whole, local, offset))
+        except (cl.Error, InputError) as error:
+            raise Failure(Status.launch_failed, str(error)) from None
+        return events

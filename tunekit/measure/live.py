@@ -1,0 +1,289 @@
+"""The measurer for real devices: a pipeline from builders to batches on one bench."""
+
+import math
+import time
+import warnings
+import zlib
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from anyio import to_thread
+
+from tunekit.errors import InputError, TunekitWarning, TuningError
+from tunekit.generator import Generator
+from tunekit.identity import subject_of
+from tunekit.measure.base import Findings, Measurer, Opened
+from tunekit.measure.builders import ROLE, Builders, binaries, compile_surely, usable_cores
+from tunekit.measure.hosts import Host
+from tunekit.measure.outcomes import Compiled, Failure, Lost
+from tunekit.measure.process import Worker
+from tunekit.measure.session import Session
+from tunekit.plan import Build, Plan, Planner
+from tunekit.problem import Problem
+from tunekit.records import Config, Status, Trial
+from tunekit.source import digest
+
+TIMEOUT_S = 20.0
+BATCH_S = 0.2
+"""About how long a batch runs: the most that a kill can lose."""
+MAX_BATCH = 128
+MAX_PACK = 4
+_BUILDER_START_S = 1.0
+T = TypeVar("T")
+
+
+@dataclass
+class _Job:
+    config: Config
+    plan: Plan
+    compiled: Compiled | None = None
+    cost_s: float = 0.0
+    suspect: bool = False
+    """It was in a batch that was lost, so it runs alone."""
+
+    @property
+    def work(self) -> object:
+        """Equal for jobs that would run the same binary in the same way."""
+        return self.compiled.fingerprint if self.compiled else self.plan.build.id, *self.plan[1:]
+
+    def trial(self, outcome: Sequence[float] | Failure) -> Trial:
+        if isinstance(outcome, Failure):
+            return Trial(self.config, outcome.status, message=outcome.message, cost_s=self.cost_s)
+        return Trial(self.config, Status.ok, tuple(outcome), cost_s=self.cost_s)
+
+
+class LiveMeasurer(Measurer):
+    """All of its waiting happens on a thread. On cancellation that thread is abandoned, and `close` ends it."""
+
+    def __init__(self, problem: Problem, host: Host, timeout_s: float = TIMEOUT_S) -> None:
+        self.findings = Findings()
+        self._problem, self._host, self._timeout_s = problem, host, timeout_s
+        self._builders: Builders | None = None
+        self._unbuilt: dict[str, list[_Job]] = {}
+        self._ready: deque[_Job] = deque()
+        self._done: list[Trial] = []
+        self._failed_builds: dict[str, Failure] = {}
+        self._by_work: dict[object, Trial] = {}
+        self._checked: dict[Config, _Job] = {}
+        self._batch, self._pending, self._build_s = 8, 0, 0.0
+
+    async def open(self) -> Opened:
+        opened = await _off_loop(self._open)
+        for name in self._planner.unused(opened.space.config(opened.space.baseline).params):
+            message = f"parameter {name} appears neither in the source nor in any size; is it misspelt?"
+            warnings.warn(message, TunekitWarning, stacklevel=1)
+        return opened
+
+    def room(self, remaining: int) -> int:
+        if self._variants == 1:
+            return self._batch - self._pending
+        if self._builders is None and self._host.isolated:
+            self._start_builders(min(remaining, self._variants))
+        if self._builders is None:
+            return 1 - self._pending
+        count, pack = self._builders.count, self._builders.pack
+        if self._device.kind == "cpu":  # Turns of building and timing; longer ones leave the cores idle less often.
+            return 0 if self._pending else count * max(4, 2 * pack)
+        return min(count * (2 * pack if pack > 1 else 1) + 2 - len(self._unbuilt), 4 * MAX_BATCH - self._pending)
+
+    async def measure(self, configs: Sequence[Config]) -> list[Trial]:
+        self._pending += len(configs)
+        trials = await _off_loop(lambda: self._measure(configs))
+        self._pending -= len(trials)
+        return trials
+
+    async def sample(self, configs: Sequence[Config]) -> list[float | Trial]:
+        return await _off_loop(lambda: self._sample(configs))
+
+    def close(self) -> None:
+        if self._builders:
+            self._builders.close()
+        self._host.close()
+
+    def stamp(self, trial: Trial) -> str:
+        """A timeout holds only for this time limit, and a wrong result only for these expected outputs."""
+        stamp = self._problem.stamp(trial.config)
+        if trial.status is Status.timeout:
+            return digest(stamp, float(self._timeout_s))
+        return digest(stamp, self._expected) if trial.status is Status.wrong else stamp
+
+    @cached_property
+    def _expected(self) -> list[int]:
+        return [zlib.crc32(np.ascontiguousarray(array).data) for _, array in sorted(self._problem.expected.items())]
+
+    def _open(self) -> Opened:
+        problem = self._problem
+        self._session = Session(problem, self._host, self._timeout_s)
+        self._device = self._session.open()
+        generator = Generator(problem, self._device)
+        self._planner, params = Planner(generator), generator.params
+        self._variants = len(params)
+        plan, limits = self._planner.plan(params.config(params.baseline)), None
+        self._baseline_build, began = plan.build.id, time.perf_counter()
+        try:
+            kernel = problem.main.kernel if problem.main.kernel in plan.build.kernels else plan.build.kernels[0]
+            limits = self._session.limits(plan, kernel)
+        except IndexError:
+            raise InputError("the baseline skips every step; set defaults under which one runs") from None
+        except Failure as failure:
+            if self._variants == 1:
+                raise TuningError(f"{problem.name} cannot be built ({failure.status}):\n{failure.message}") from None
+            self._failed_builds[plan.build.id] = failure
+        self._build_s = time.perf_counter() - began
+        assert params.global_size is not None
+        subject = subject_of(problem, self._device, tuple(params.global_size[params.baseline].tolist()))
+        return Opened(subject, generator.space(limits), problem.bounds_checked)
+
+    def _start_builders(self, builds: int) -> None:
+        """Only when the builds that may come would take longer than starting the processes."""
+        address, cores = self._device.address, usable_cores()
+        cores -= self._device.kind != "cpu" and cores > 2  # One core feeds the device.
+        repaid = int(builds * self._build_s / _BUILDER_START_S)
+        count = min(cores, builds, max(repaid, Worker.idle(address, ROLE)))
+        if count > 1:
+            pack = min(max(builds // (8 * count), 1), MAX_PACK)
+            self._builders = Builders(address, count, pack, self._timeout_s)
+
+    def _measure(self, configs: Sequence[Config]) -> list[Trial]:
+        self._submit(configs)
+        while not self._done:
+            self._gather_builds()
+            if self._ready:
+                self._run_batch()
+        done, self._done = self._done, []
+        return done
+
+    def _submit(self, configs: Sequence[Config]) -> None:
+        new = []
+        for config in configs:
+            job = _Job(config, self._planner.plan(config))
+            build = job.plan.build
+            job.compiled = binaries.get(self._device.identity, build)
+            if build.id in self._failed_builds:
+                self._done.append(job.trial(self._failed_builds[build.id]))
+            elif job.compiled or build.id == self._baseline_build:
+                self._ready.append(job)
+            else:
+                new += [] if build.id in self._unbuilt else [build]
+                self._unbuilt.setdefault(build.id, []).append(job)
+        if self._builders:
+            self._builders.submit(new)
+
+    def _gather_builds(self) -> None:
+        if self._builders is None:
+            for jobs in list(self._unbuilt.values()):
+                self._built(jobs[0].plan.build, compile_surely(self._session.compile, jobs[0].plan.build))
+            return
+        take_turns = self._device.kind == "cpu"  # A build would take cores from the kernel being timed.
+        while self._unbuilt:
+            for build, outcome in self._builders.finished(wait=take_turns or not self._ready):
+                self._built(build, outcome)
+            if not take_turns:
+                return
+        if take_turns:
+            self._builders.wait_until_started()
+
+    def _built(self, build: Build, outcome: Compiled | Failure) -> None:
+        jobs = self._unbuilt.pop(build.id)
+        if isinstance(outcome, Failure):
+            self._failed_builds[build.id] = outcome
+            self._done += [job.trial(outcome) for job in jobs]
+            return
+        binaries.put(self._device.identity, build, outcome)
+        self._build_s = max(outcome.seconds, (self._build_s + outcome.seconds) / 2)
+        jobs[0].cost_s = outcome.seconds
+        self._ready += [replace(job, compiled=outcome) for job in jobs]
+
+    def _run_batch(self) -> None:
+        alone = self._ready[0].suspect or not self._session.has_reference
+        jobs: dict[object, _Job] = {}
+        while self._ready and len(jobs) < (1 if alone else self._batch) and self._ready[0].work not in jobs:
+            job = self._ready.popleft()
+            if twin := self._by_work.get(job.work):
+                self._finish(job, replace(twin, config=job.config, cost_s=job.cost_s))
+            else:
+                jobs[job.work] = job
+        if not jobs:
+            return
+        batch, began = list(jobs.values()), time.perf_counter()
+        outcomes: Sequence[Sequence[float] | Failure]
+        try:
+            outcomes = self._launch(batch)
+        except Lost as lost:
+            # Alone, a hang is its own. A crash may come from memory that an earlier launch spoilt.
+            if len(batch) > 1 or not (
+                batch[0].suspect or lost.status is Status.timeout or not self._session.has_reference
+            ):
+                self._ready.extendleft(replace(job, suspect=True) for job in reversed(batch))
+                return
+            outcomes = [lost]
+        each_s = (time.perf_counter() - began) / len(batch)
+        for job, outcome in zip(batch, outcomes, strict=True):
+            job.cost_s += each_s
+            self._finish(job, job.trial(outcome))
+        if not alone:
+            self._batch = max(1, min(int(BATCH_S / each_s), 2 * self._batch, MAX_BATCH))
+
+    def _launch(self, batch: Sequence[_Job]) -> Sequence[Sequence[float] | Failure]:
+        plans, compiled = _plans(batch)
+        if self._session.has_reference:
+            outcomes = self._session.run("measure", plans, compiled)
+            return [outcome if isinstance(outcome, Failure) else [outcome] for outcome in outcomes]
+        try:
+            calibration = self._session.calibrate(plans[0], compiled)
+        except Lost:
+            raise
+        except Failure as failure:
+            return [failure]
+        if not calibration.repeatable:
+            self.findings.unverifiable = True
+            self.findings.notes.append(
+                "the baseline's output changes from launch to launch, so nothing can be checked against it and it "
+                "was kept; give expected outputs, a wider tolerance or a check function"
+            )
+        self.findings.idle = not calibration.writes
+        if (time_ms := calibration.samples_ms[0]) > 0:
+            self._batch = max(1, min(int(BATCH_S * 1e3 / (4 * time_ms)), 16))
+        return [calibration.samples_ms]
+
+    def _finish(self, job: _Job, trial: Trial) -> None:
+        self._done.append(trial)
+        self._by_work[job.work] = trial
+        if trial.ok:
+            self._checked[job.config] = replace(job, compiled=None)  # Binaries are kept only within their limit.
+
+    def _sample(self, configs: Sequence[Config]) -> list[float | Trial]:
+        failed: dict[Config, Trial] = {}
+        unchecked = [config for config in dict.fromkeys(configs) if config not in self._checked]
+        while unchecked or self._unbuilt or self._ready:
+            failed.update({trial.config: trial for trial in self._measure(unchecked) if not trial.ok})
+            unchecked = []
+        jobs = {config: self._checked[config] for config in configs if config not in failed}
+        for job in jobs.values():
+            job.compiled = binaries.get(self._device.identity, job.plan.build)
+        readings: list[float | Trial] = []
+        size = 1 if self._batch == 1 else 4 * self._batch
+        while len(readings) < len(configs):
+            chunk = configs[len(readings) : len(readings) + size]
+            batch = [jobs[config] for config in chunk if config not in failed]
+            try:
+                times = iter(self._session.run("sample", *_plans(batch)))
+            except Failure as failure:
+                if size == 1:
+                    failed[chunk[0]] = self._checked.pop(chunk[0]).trial(failure)
+                size = 1
+                continue
+            readings += [failed.get(config) or next(times, math.nan) for config in chunk]
+        return readings
+
+
+def _plans(jobs: Sequence[_Job]) -> tuple[list[Plan], dict[str, Compiled]]:
+    return [job.plan for job in jobs], {job.plan.build.id: job.compiled for job in jobs if job.compiled}
+
+
+async def _off_loop(function: Callable[[], T]) -> T:
+    return await to_thread.run_sync(function, abandon_on_cancel=True)

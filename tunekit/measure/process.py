@@ -1,0 +1,158 @@
+"""Starts, calls and kills worker processes, and keeps idle ones for the next search."""
+
+import atexit
+import os
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from typing import Any
+
+from tunekit.errors import DeviceError
+from tunekit.measure import wire
+from tunekit.measure.outcomes import Lost
+from tunekit.records import DeviceInfo, Status
+
+IDLE_S = 30.0
+"""How long an unused worker, and the device memory of its context, is kept."""
+START_S = 120.0
+_DRIVER_VARIABLES = ("PYOPENCL_", "OCL_", "POCL_", "CL_", "CUDA_", "GPU_", "HIP_", "ROCR_")
+
+_lock = threading.Lock()
+_idle: dict["Worker", threading.Timer] = {}
+_alive: set["Worker"] = set()
+
+
+def _key(device: str, role: str) -> object:
+    return (
+        os.getpid(),
+        device,
+        role,
+        sorted(item for item in os.environ.items() if item[0].startswith(_DRIVER_VARIABLES)),
+    )
+
+
+class Worker:
+    """A fresh interpreter that runs only tunekit's own module, so the user's script needs no `__main__` guard."""
+
+    def __init__(self, device: str, role: str) -> None:
+        self.key = _key(device, role)
+        self._info: DeviceInfo | None = None
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
+        environment = {
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
+            "PYOPENCL_NO_CACHE": "1",  # Its lock file would make builders queue, and outlive a killed one.
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-W", "ignore", "-m", "tunekit.measure.worker", device],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            env=environment,
+            start_new_session=True,
+        )
+        if sys.platform == "linux":
+            import fcntl
+
+            with suppress(OSError):  # A user's allowance of large pipes can be used up.
+                fcntl.fcntl(self._process.stdin, fcntl.F_SETPIPE_SZ, 1 << 20)  # type: ignore[arg-type]
+        self._replies: queue.SimpleQueue[tuple[bool, Any]] = queue.SimpleQueue()
+        _alive.add(self)
+        threading.Thread(target=self._listen, name="tunekit-worker", daemon=True).start()
+
+    @classmethod
+    def acquire(cls, device: str, role: str) -> "Worker":
+        """An idle worker if there is one, or else a new one, which starts in the background."""
+        key = _key(device, role)
+        with _lock:
+            worker = next((w for w in _idle if w.key == key and w in _alive), None)
+            if worker:
+                _idle.pop(worker).cancel()
+        return worker or cls(device, role)
+
+    @staticmethod
+    def idle(device: str, role: str) -> int:
+        key = _key(device, role)
+        with _lock:
+            return sum(worker.key == key for worker in _idle)
+
+    def release(self) -> None:
+        """Hand back a worker that has no call in progress."""
+        timer = threading.Timer(IDLE_S, self._retire)
+        timer.daemon = True
+        with _lock:
+            _idle[self] = timer
+        timer.start()
+
+    @property
+    def started(self) -> bool:
+        return self._info is not None
+
+    def ready(self) -> DeviceInfo:
+        """Wait until it has reached its device."""
+        if self._info is None:
+            try:
+                self._info = self.call("describe", timeout_s=START_S)
+            except Lost as lost:
+                raise DeviceError(f"the worker process did not start: {lost.message}") from None
+        return self._info
+
+    def call(self, method: str, *args: object, timeout_s: float) -> Any:
+        """Call a method of its `Bench`. After `Lost`, the worker is dead."""
+        assert self._process.stdin
+        with suppress(OSError, ValueError):  # If it has died, the listener says how.
+            wire.send(self._process.stdin, (method, args))
+        try:
+            done, value = self._replies.get(timeout=timeout_s)
+        except queue.Empty:
+            done, value = False, Lost(Status.timeout, f"not finished after {timeout_s:g} s")
+        if done:
+            return value
+        if isinstance(value, Lost):
+            self.kill()
+            self._process.wait()  # Until then, its kernel may still hold the device.
+            self._replies.put((False, value))
+        raise value
+
+    def kill(self) -> None:
+        if self._process.poll() is None:
+            with suppress(OSError):
+                if sys.platform == "win32":
+                    self._process.kill()
+                else:
+                    os.killpg(self._process.pid, signal.SIGKILL)  # with any compiler that the driver started
+
+    def _retire(self) -> None:
+        with _lock:
+            if _idle.pop(self, None):
+                self.kill()
+
+    def _listen(self) -> None:
+        assert self._process.stdout and self._process.stdin
+        with suppress(EOFError):
+            while True:
+                self._replies.put(wire.receive(self._process.stdout))
+        _alive.discard(self)
+        code = self._process.wait()
+        self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - 1000, 0))
+        last_words = self._errors.read().decode(errors="replace").strip()
+        cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        self._replies.put((False, Lost(Status.crashed, f"the process died ({cause})\n{last_words}".strip())))
+        for stream in (self._errors, self._process.stdout, self._process.stdin):
+            with suppress(OSError):
+                stream.close()
+
+
+@atexit.register
+def _kill_all() -> None:
+    for worker in list(_alive):
+        worker.kill()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_alive.clear)  # A forked child must leave its parent's workers alone.

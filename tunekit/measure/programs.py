@@ -1,0 +1,140 @@
+"""Builds and loads programs, and reads their kernels' signatures."""
+
+import hashlib
+import re
+import time
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from tunekit.errors import suggest
+from tunekit.measure.outcomes import Compiled, Failure, Parameter
+from tunekit.measure.packing import pack
+from tunekit.plan import Build
+from tunekit.records import Status
+
+_KEPT = 128
+_DTYPES = {"char": "i1", "short": "i2", "int": "i4", "long": "i8", "half": "f2", "float": "f4", "double": "f8"}
+_TYPE = re.compile(r"(u|unsigned )?(char|short|int|long|half|float|double)(\d*)")
+
+
+class Loaded(NamedTuple):
+    program: cl.Program
+    signatures: Mapping[str, tuple[Parameter, ...]]
+    """Empty for a program that the caller built."""
+    suffix: str = ""
+
+
+class Programs:
+    """The programs of one context, the most recent of which are kept."""
+
+    def __init__(self, context: cl.Context, device: cl.Device) -> None:
+        self._context, self._device = context, device
+        self._kept: OrderedDict[str, Loaded] = OrderedDict()
+
+    def load(self, build: Build, compiled: Compiled | None = None) -> Loaded:
+        """The program of `build`: kept, or else from its binary, or else from source. Raises `Failure`."""
+        if build.id in self._kept:
+            self._kept.move_to_end(build.id)
+            return self._kept[build.id]
+        if compiled is None or not compiled.binary:
+            program = self._build(cl.Program(self._context, build.source), build)
+            return self.keep(build.id, Loaded(program, self._signatures(program, build)))
+        shared = self._kept.get(key := compiled.fingerprint.removesuffix(compiled.suffix))
+        if shared is None:
+            program = self._build(cl.Program(self._context, [self._device], [compiled.binary]), build)
+            shared = self.keep(key, Loaded(program, {}))
+        return self.keep(build.id, Loaded(shared.program, compiled.signatures, compiled.suffix))
+
+    def keep(self, key: str, loaded: Loaded) -> Loaded:
+        self._kept[key] = loaded
+        if len(self._kept) > _KEPT:
+            self._kept.popitem(last=False)
+        return loaded
+
+    def compile(self, builds: Sequence[Build], keep: bool) -> list[Compiled]:
+        """Binaries for other processes. Several builds are packed into one program, and fail together."""
+        began = time.perf_counter()
+        source, suffixes = pack(builds) if len(builds) > 1 else (builds[0].source, [""])
+        program = self._build(cl.Program(self._context, source), builds[0])
+        signatures = [self._signatures(program, build, end) for build, end in zip(builds, suffixes, strict=True)]
+        if keep:
+            self.keep(builds[0].id, Loaded(program, signatures[0]))
+        # Asking PoCL for a binary compiles every kernel once more, which is wasted on the process that keeps it.
+        wanted = not keep or "Portable" not in self._device.platform.name
+        binary = program.binaries[program.devices.index(self._device)] if wanted else b""
+        fingerprint = hashlib.sha1(binary).hexdigest() if binary else builds[0].id
+        seconds = (time.perf_counter() - began) / len(builds)
+        pairs = zip(signatures, suffixes, strict=True)
+        return [Compiled(bytes(binary), fingerprint + end, signature, seconds, end) for signature, end in pairs]
+
+    def _build(self, program: cl.Program, build: Build) -> cl.Program:
+        options = [*build.options, "-cl-kernel-arg-info"]
+        try:
+            return program.build(options, [self._device], cache_dir=False)  # type: ignore[arg-type]
+        except cl.Error as error:
+            log = str(error)
+        if saved := re.search(r"\(source saved as (.+\.cl)\)$", log):  # pyopencl leaves one such file per failure.
+            with suppress(OSError):
+                Path(saved[1]).unlink()
+        found = re.search(r"Build on <[^\n]*:\n(.*?)\(options: ", log, re.DOTALL)
+        raise Failure(Status.build_failed, ((found[1].strip() if found else "") or log)[:4000])
+
+    def _signatures(self, program: cl.Program, build: Build, suffix: str = "") -> dict[str, tuple[Parameter, ...]]:
+        names = program.kernel_names.split(";")
+        signatures = {}
+        for name in build.kernels:
+            if name + suffix not in names:
+                raise Failure(
+                    Status.build_failed, f"the source has no kernel {name!r}; {suggest(name, filter(None, names))}"
+                )
+            kernel = cl.Kernel(program, name + suffix)
+            signatures[name] = tuple(self._parameter(kernel, index, build, suffix) for index in range(kernel.num_args))
+        return signatures
+
+    def _parameter(self, kernel: cl.Kernel, index: int, build: Build, suffix: str) -> Parameter:
+        info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
+        name, type_name = (str(kernel.get_arg_info(index, what)).strip("\0 ") for what in (info.NAME, info.TYPE_NAME))
+        name, base = name.removesuffix(suffix), type_name.rstrip("* ").removesuffix(suffix)
+        if kernel.get_arg_info(index, info.ADDRESS_QUALIFIER) == spaces.LOCAL:
+            kind = "local"
+        elif type_name.endswith("*"):
+            kind = "buffer"
+        else:
+            kind = "image" if re.search(r"image\dd", base) else "sampler" if base == "sampler_t" else "scalar"
+        known = _TYPE.fullmatch(base) or _TYPE.fullmatch(_typedef(base, build))
+        if known is None:
+            dtype = self._ask_compiler(base, build) if kind == "scalar" else None
+            return Parameter(name, type_name, kind, dtype)
+        dtype = _DTYPES[known[2]].replace("i", "u" if known[1] else "i")
+        return Parameter(name, type_name, kind, dtype, int(known[3] or 1))
+
+    def _ask_compiler(self, type_name: str, build: Build) -> str | None:
+        """The dtype behind a typedef that the preprocessor chooses, or None if it is no number."""
+        if "struct" in type_name or re.search(rf"\}}\s*{re.escape(type_name)}\s*;", build.text):
+            return None
+        answers = f"*out = (char4)(sizeof({type_name}), ({type_name})0.5f != 0, ({type_name})-1 < 0, 0);"
+        source = f"{build.source}\nkernel void tunekit_type(global char4 *out) {{ {answers} }}"
+        try:
+            program = self._build(cl.Program(self._context, source), build)
+        except Failure:
+            return None
+        queue, answer = cl.CommandQueue(self._context, self._device), np.empty(4, np.int8)
+        buffer = cl.Buffer(self._context, cl.mem_flags.WRITE_ONLY, 4)
+        cl.Kernel(program, "tunekit_type")(queue, (1,), None, buffer)
+        cl.enqueue_copy(queue, answer, buffer)
+        size, fractional, signed, _ = answer.tolist()
+        return f"{'f' if fractional else 'i' if signed else 'u'}{size}" if size <= 8 else None
+
+
+def _typedef(name: str, build: Build) -> str:
+    """What the source's only typedef of `name` stands for, which spares asking the compiler."""
+    found = re.findall(rf"\btypedef\s+([\w ]+?)\s+{re.escape(name)}\s*;", build.text)
+    if len(found) != 1 or re.search(rf"#\s*define\s+{found[0]}\b", build.text):
+        return ""
+    return str(dict(build.macros).get(found[0], found[0]))

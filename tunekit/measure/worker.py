@@ -1,0 +1,59 @@
+"""A worker process: serves calls on one `Bench` until the tuner goes away."""
+
+import os
+import queue
+import sys
+import threading
+import traceback
+from typing import IO, Any
+
+from tunekit.errors import TunekitError
+from tunekit.measure import wire
+from tunekit.measure.outcomes import Failure
+
+
+def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
+    """On a thread of its own, so that the worker ends with the tuner even while a kernel hangs."""
+    try:
+        while True:
+            inbox.put(wire.receive(requests))
+    except EOFError:
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+
+
+def _call(target: Any, method: str, args: tuple[Any, ...]) -> tuple[bool, object]:
+    try:
+        return True, getattr(target, method)(*args)
+    except (TunekitError, Failure) as error:
+        return False, error.with_traceback(None)
+    except Exception:
+        return False, RuntimeError(f"in tunekit's worker process:\n{traceback.format_exc()}")
+
+
+def main(device: str) -> None:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    null = os.open(os.devnull, os.O_RDWR)
+    os.dup2(null, 0)
+    os.dup2(null, 1)  # A kernel's printf must reach neither the replies nor the user's output.
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+
+    from tunekit.measure.bench import Bench
+
+    opened, bench = _call(Bench, "on", (device,))
+    while True:
+        method, args = inbox.get()
+        reply = _call(bench, method, args) if opened else (False, bench)
+        del args
+        wire.send(replies, reply)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
