@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
@@ -38,20 +39,40 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
-    ast.In: lambda a, items: reduce(operator.or_, (a == item for item in items), False),
-    ast.NotIn: lambda a, items: reduce(operator.and_, (a != item for item in items), True),
+    ast.In: lambda a, items: _is_among(a, items),
+    ast.NotIn: lambda a, items: _is_among(a, items) ^ True,
 }
 _SCALAR_BYTES = {"char": 1, "short": 2, "half": 2, "int": 4, "float": 4, "long": 8, "double": 8}
 
 
 def _sizeof(type_name: str) -> int:
-    base = type_name.rstrip("0123456789")
-    lanes = int(type_name[len(base) :] or 1)
-    return _SCALAR_BYTES[base.removeprefix("unsigned ").removeprefix("u")] * (4 if lanes == 3 else lanes)
+    match = re.fullmatch(rf"(?:unsigned |u)?({'|'.join(_SCALAR_BYTES)})(2|3|4|8|16)?", str(type_name))
+    if not match:
+        raise ValueError(f"sizeof takes the name of an OpenCL type, such as 'float4', not {type_name!r:.40}")
+    return _SCALAR_BYTES[match[1]] * (4 if match[2] == "3" else int(match[2] or 1))
 
 
 def _either(scalar: Callable[..., Any], column: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: (column if any(isinstance(arg, np.ndarray) for arg in args) else scalar)(*args)
+
+
+def _extreme(scalar: Callable[..., Any], column: Callable[..., Any]) -> Callable[..., Any]:
+    pick = _either(lambda *args: scalar(args), lambda *args: reduce(column, args))
+    return lambda *args: pick(*(_items(args[0]) if len(args) == 1 else args))
+
+
+def _items(value: Any) -> Any:
+    if not isinstance(value, list | range):
+        raise TypeError("a list is needed where it has a single value")
+    return value
+
+
+def _is_among(value: Any, items: Any) -> Any:
+    """`in`, also for a list of columns among lists of numbers: `(a, b) in [(1, 2), (4, 8)]`."""
+    if not isinstance(value, list):
+        return reduce(operator.or_, (value == item for item in _items(items)), False)
+    rows = (row for row in _items(items) if len(_items(row)) == len(value))
+    return reduce(operator.or_, (reduce(operator.and_, map(operator.eq, value, row), True) for row in rows), False)
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -60,11 +81,11 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ceil_div": lambda a, b: -_arithmetic(ast.FloorDiv, -a, b),
     "floor": _either(math.floor, np.floor),
     "int": _either(int, np.trunc),
-    "len": len,
-    "list": list,
+    "len": lambda items: len(_items(items)),
+    "list": lambda items: list(_items(items)),
     "log2": _either(math.log2, np.log2),
-    "max": _either(max, lambda *args: reduce(np.maximum, args)),
-    "min": _either(min, lambda *args: reduce(np.minimum, args)),
+    "max": _extreme(max, np.maximum),
+    "min": _extreme(min, np.minimum),
     "range": range,
     "round_up": lambda a, b: _arithmetic(ast.Mult, -_arithmetic(ast.FloorDiv, -a, b), b),
     "sizeof": _either(_sizeof, np.vectorize(_sizeof)),
@@ -107,7 +128,12 @@ def _arithmetic(kind: type, left: Any, right: Any) -> Any:
     divides = kind in (ast.Div, ast.FloorDiv, ast.Mod)
     if divides and np.ndarray in (type(left), type(right)) and not np.all(right):
         right = np.where(right == 0, np.nan, right)
-    return _ARITHMETIC[kind](left, right)
+    if kind is ast.Pow and np.ndarray in (type(left), type(right)) and np.any(right < 0):
+        right = right * 1.0  # NumPy refuses negative powers of integers.
+    result = _ARITHMETIC[kind](left, right)
+    if isinstance(result, complex):
+        raise ValueError("a negative number has no fractional power")
+    return result
 
 
 class _Evaluation:
@@ -121,9 +147,17 @@ class _Evaluation:
         self.steps += 1
         value = self._value(node)
         if isinstance(value, list | range):
-            self.items += len(value[: MAX_ITEMS * 4 + 1])
-            if len(value[: MAX_ITEMS + 1]) > MAX_ITEMS or self.items > MAX_ITEMS * 4:
+            count = len(value[: MAX_ITEMS + 1])
+            # Lists that hold one list many times are small, but take long to compare or print.
+            for inner in (item for item in value if isinstance(item, list | range)) if type(value) is list else ():
+                count += len(inner)
+                if count <= MAX_ITEMS and any(isinstance(item, list | range) for item in inner):
+                    raise ValueError("its lists are nested more than two deep")
+            self.items += count
+            if count > MAX_ITEMS or self.items > MAX_ITEMS * 4:
                 raise OverflowError(f"its lists exceed the limit of {MAX_ITEMS:,} items")
+        elif isinstance(value, int) and value.bit_length() > 64:
+            raise OverflowError("a number exceeds the limit of 64 bits")
         if self.steps > MAX_STEPS:
             raise OverflowError(f"it exceeds the limit of {MAX_STEPS:,} steps")
         return value
@@ -159,9 +193,8 @@ class _Evaluation:
             case ast.List(elts) | ast.Tuple(elts):
                 return [self(element) for element in elts]
             case ast.Subscript(sequence, index):
-                items = self(sequence)
-                if isinstance(items, list | range):
-                    return items[self(index)]
+                items, at = _items(self(sequence)), self(index)
+                return np.asarray(items)[_number(at)] if isinstance(at, np.ndarray) else items[at]
             case ast.Call(ast.Name(id=name), args, []):
                 if name not in _FUNCTIONS:
                     raise ValueError(f"there is no function {name!r}; {suggest(name, _FUNCTIONS)}")
@@ -184,7 +217,7 @@ class _Evaluation:
         first, outer, result = generators[0], self.names, []
         if not isinstance(first.target, ast.Name):
             raise ValueError("a list comprehension takes one name after each 'for'")
-        items, self.names = self(first.iter), (inner := dict(outer))
+        items, self.names = _items(self(first.iter)), (inner := dict(outer))
         for inner[first.target.id] in items:
             if all(self(condition) for condition in first.ifs):
                 result += self._comprehend(element, generators[1:])
@@ -200,7 +233,8 @@ class Expression:
         if len(text) > MAX_CHARACTERS:
             raise InputError(f"an expression of {len(text):,} characters exceeds the limit of {MAX_CHARACTERS:,}")
         try:
-            self._tree = ast.parse(" ".join(self.text.splitlines()), mode="eval").body
+            self._line = " ".join(line.partition("#")[0] for line in self.text.splitlines()).strip()
+            self._tree = ast.parse(self._line, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             hint = "; write 'and', 'or' and 'not' as in Python" if "&&" in text or "||" in text else ""
             raise self._error(f"{getattr(error, 'msg', 'it is nested too deeply')}{hint}") from None
@@ -223,7 +257,7 @@ class Expression:
     def conjuncts(self) -> list["Expression"]:
         """The parts of `a and b and c`, each of which can filter a space as soon as its own names are set."""
         if isinstance(self._tree, ast.BoolOp) and isinstance(self._tree.op, ast.And):
-            return [Expression(ast.unparse(part)) for part in self._tree.values]
+            return [Expression(ast.get_source_segment(self._line, part) or "") for part in self._tree.values]
         return [self]
 
     def _error(self, reason: str) -> InputError:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tunekit.errors import InputError, TunekitWarning
 from tunekit.files import read_text
-from tunekit.records import Config, Size
+from tunekit.records import Config, Size, Status, Trial, Winner
 
 MAX_BYTES = 256 << 20
 
@@ -29,6 +29,15 @@ class AclFile:
     rows: dict[str, Row] = field(default_factory=dict)
     header: str = ""
     """`lws`, `lws wbsm`, or empty as before v21.02."""
+
+
+def row_of(winner: Winner) -> Row:
+    local = winner.best.config.local_size
+    return Row(local and (*local, 1, 1)[:3], winner.wbsm)
+
+
+def as_winner(row: Row) -> Winner:
+    return Winner(Trial(Config({}, row.local_size), Status.ok), wbsm=row.wbsm)
 
 
 def obstacle(key: str, config: Config) -> str | None:

@@ -16,6 +16,8 @@ def _one_of(types: tuple[type, ...], wanted: str) -> PlainValidator:
     def check(value: object) -> object:
         if type(value) not in types:
             raise ValueError(f"should be {wanted}, not {value!r:.60}")
+        if isinstance(value, int) and value.bit_length() > 64:
+            raise ValueError("a number exceeds the limit of 64 bits")
         return value
 
     return PlainValidator(check)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Unpack
 
 from tunekit.errors import InputError, TableError
-from tunekit.formats.acl import AclFile, Row, format_acl, obstacle, read_acl
-from tunekit.records import Config, DeviceInfo, Entry, Status, Subject, Trial, Winner
+from tunekit.formats.acl import AclFile, Row, as_winner, format_acl, obstacle, read_acl, row_of
+from tunekit.records import DeviceInfo, Entry, Subject, Trial, Winner
 from tunekit.tables.base import Batch, Table, Where
 from tunekit.tables.disk import WriteLock, explained, replace_file
 
@@ -37,8 +37,7 @@ class AclTable(Table):
                 if reason := obstacle(subject.label, trial.config):
                     raise TableError(f"{self.path} cannot hold {subject.label!r}: {reason}; use a .db or .jsonl table")
             if winner:
-                local = winner.best.config.local_size
-                rows[subject.label] = Row(local and (*local, 1, 1)[:3], winner.wbsm)
+                rows[subject.label] = row_of(winner)
         if rows:
             with self._lock, self._writers.held():
                 self._seen = ()  # A coarse clock and a reused inode can hide another writer's change.
@@ -77,4 +76,4 @@ class AclTable(Table):
 
 def _entry(key: str, row: Row) -> Entry:
     subject = Subject(id=key, launch="", code="", label=key, kernel="", device=_UNKNOWN_DEVICE)
-    return Entry(subject, Winner(Trial(Config({}, row.local_size), Status.ok), wbsm=row.wbsm))
+    return Entry(subject, as_winner(row))

@@ -1,0 +1,56 @@
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tunekit.records import Config, Status, Trial, Winner
+from tunekit.tables import open_table
+from tunekit.tables.base import Batch, Table
+from tunekit.testing.tables import TableContract, sample_subject
+
+
+class TestMemory(TableContract):
+    @pytest.fixture
+    def reopen(self) -> Callable[[], Table]:
+        table = open_table(None)
+        return lambda: table
+
+
+class TestJsonLines(TableContract):
+    @pytest.fixture
+    def reopen(self, tmp_path: Path) -> Callable[[], Table]:
+        return lambda: open_table(tmp_path / "new folder é" / "t.jsonl")
+
+
+class TestSqlite(TableContract):
+    @pytest.fixture
+    def reopen(self, tmp_path: Path) -> Callable[[], Table]:
+        return lambda: open_table(tmp_path / "new folder é" / "t?#%20.db")
+
+
+values = st.sampled_from([1, 1.0, True, "1", 0, -0.0]) | st.integers(-(2**62), 2**62) | st.text(max_size=4)
+values |= st.floats(allow_nan=False, allow_infinity=False)
+configs = st.builds(Config, st.dictionaries(st.sampled_from("AB"), values), st.sampled_from([None, (1,), (1, 1)]))
+samples = st.lists(st.floats(0, 1e9), max_size=2).map(tuple)
+trials = st.builds(Trial, configs, st.sampled_from(Status), samples, st.text(max_size=5))
+subjects = st.builds(sample_subject, st.sampled_from(["a", "b", 'é"']), label=st.sampled_from("xy"))
+batches = st.builds(Batch, subjects, st.lists(trials, max_size=4), st.none() | st.builds(Winner, trials))
+
+
+@pytest.mark.parametrize("name", ["t.db", "t.jsonl"])
+@settings(derandomize=True, database=None, deadline=None, max_examples=25)
+@given(history=st.lists(batches, max_size=6))
+def test_a_stored_kind_agrees_with_memory(name: str, history: list[Batch]) -> None:
+    model = open_table(None)
+    with tempfile.TemporaryDirectory() as folder, open_table(Path(folder, name)) as first:
+        with open_table(Path(folder, name)) as second:
+            for turn, batch in enumerate(history):
+                model.store(*batch)
+                (first, second)[turn % 2].store(*batch)
+        assert first.entries() == model.entries()
+        assert first.entries(label="x") == model.entries(label="x")
+        for entry in model.entries():
+            assert repr(first.trials(entry.subject)) == repr(model.trials(entry.subject))

@@ -1,0 +1,134 @@
+"""`tunekit table`: show, merge, import and export."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from tunekit.cli.options import Json, TablePath
+from tunekit.errors import InputError
+
+if TYPE_CHECKING:
+    from tunekit.tables.base import Batch, Table
+
+app = Typer(help="Show, merge, import and export tables of results.", no_args_is_help=True, rich_markup_mode=None)
+
+_MAX_NOTES = 10
+_Problem = Annotated[str | None, Option(metavar="NAME", help="Only this kernel, Arm key, or id (or its start).")]
+_Device = Annotated[str | None, Option(metavar="NAME", help="Only devices whose names hold this.")]
+_Replace = Annotated[bool, Option("--replace", help="Where both have a trial or a winner, take the incoming one.")]
+_Into = Annotated[
+    Path | None, Option("--into", "--table", metavar="FILE", help="The table to add to. Default: the per-user table.")
+]
+
+
+@app.command()
+def show(
+    file: Annotated[Path | None, Argument(help="The table. Default: the per-user table.", show_default=False)] = None,
+    table: Annotated[Path | None, Option(hidden=True)] = None,
+    problem: _Problem = None,
+    device: _Device = None,
+    as_json: Json = False,
+) -> None:
+    """List a table's problems and winners. With --problem, list the trials too."""
+    from tunekit.tables import views
+
+    with _existing(file or table) as opened:
+        entries = views.select(opened.entries(), problem, device)
+        if as_json:
+            rows = [views.entry_data(entry) for entry in entries]
+            for row, entry in zip(rows, entries if problem else (), strict=False):
+                row["trials"] = [views.trial_data(trial) for trial in opened.trials(entry.subject)]
+            print(json.dumps(rows))
+            return
+        print(views.entries_text(entries) if entries else "The table is empty.")
+        if problem and len(entries) > 1:
+            print("\nGive --problem one of these ids to see its trials.")
+        elif problem and (trials := opened.trials(entries[0].subject)):
+            print(f"\n{views.trials_text(trials)}")
+
+
+@app.command()
+def merge(
+    files: Annotated[list[Path], Argument(help="Tables of any kind. They are not changed.", show_default=False)],
+    into: _Into = None,
+    replace: _Replace = False,
+) -> None:
+    """Add other tables' trials and winners to a table. Of two winners for one problem, the better stays."""
+    from tunekit.tables.transfer import contents
+
+    with ExitStack() as stack:
+        _add(files, lambda path: contents(stack.enter_context(_existing(path))), into, replace)
+
+
+@app.command("import")
+def import_(
+    files: Annotated[list[Path], Argument(help="Kernel Tuner caches, T4 files or Arm's files.", show_default=False)],
+    into: _Into = None,
+    kernel: Annotated[str, Option(metavar="NAME", help="File recorded trials under this kernel's name.")] = "",
+    replace: _Replace = False,
+) -> None:
+    """Add the results of other tuners to a table."""
+    from tunekit.tables.base import Batch
+    from tunekit.tables.transfer import contents
+
+    def read(path: Path) -> list[Batch]:
+        if path.suffix.lower() in (".json", ".gz", ".t4"):
+            from tunekit.formats.recorded import read_recordings
+
+            return [Batch(subject, trials) for subject, trials in read_recordings(path, kernel=kernel)]
+        with _existing(path) as source:
+            return list(contents(source))
+
+    _add(files, read, into, replace)
+
+
+@app.command()
+def export(
+    output: Annotated[Path, Argument(help="Arm's file (.csv), a C header (.h) or T4 (.json).", show_default=False)],
+    table: TablePath = None,
+    form: Annotated[str | None, Option("--format", metavar="acl|c|t4", help="Default: by the suffix.")] = None,
+    problem: _Problem = None,
+    device: _Device = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write winners for Arm Compute Library or for C and C++, or one problem's trials as T4."""
+    from tunekit.tables import export, views
+
+    with _existing(table) as opened:
+        entries = views.select(opened.entries(), problem, device)
+        written, notes = export.export(opened, entries, output, form, force=force)
+    _warn(notes)
+    print(f"Wrote {written} to {output}.")
+
+
+def _existing(path: Path | None) -> "Table":
+    from tunekit.tables import default_table_path, open_table
+
+    if path is not None and not path.expanduser().exists():
+        raise InputError(f"there is no table {path}")
+    return open_table(path or default_table_path())
+
+
+def _add(files: Sequence[Path], read: Callable[[Path], Iterable["Batch"]], into: Path | None, replace: bool) -> None:
+    from tunekit.tables import default_table_path, open_table, transfer
+
+    into = into or default_table_path()
+    sources = [read(path) for path in files]  # A bad one stops the command before anything is written.
+    with open_table(into) as target:
+        for path, batches in zip(files, sources, strict=True):
+            merged = transfer.merge(batches, target, replace=replace)
+            _warn(merged.notes)
+            kept = f" It kept {merged.kept:,} winner(s) of its own; --replace overrides them." if merged.kept else ""
+            print(f"{path}: added {merged.trials:,} trial(s) and {merged.winners:,} winner(s) to {into}.{kept}")
+
+
+def _warn(notes: Sequence[str]) -> None:
+    for note in notes[:_MAX_NOTES]:
+        print(f"tunekit: {note}", file=sys.stderr)
+    if len(notes) > _MAX_NOTES:
+        print(f"tunekit: and {len(notes) - _MAX_NOTES:,} more", file=sys.stderr)

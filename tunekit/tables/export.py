@@ -1,0 +1,80 @@
+"""Writes a table's contents in the formats that other programs read."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tunekit.errors import InputError, suggest
+from tunekit.formats.acl import AclFile, format_acl, row_of
+from tunekit.formats.header import format_header
+from tunekit.records import Entry
+from tunekit.tables import jsonl, sqlite
+from tunekit.tables.base import Table
+from tunekit.tables.disk import explained, replace_file
+from tunekit.tables.transfer import arm_winners
+
+Outcome = tuple[str, list[str]]
+"""What was written, and notes on what was left out."""
+
+_SUFFIXES = {".csv": "acl", ".txt": "acl", ".h": "c", ".hpp": "c", ".json": "t4", ".gz": "t4"}
+
+
+def export(table: Table, entries: Sequence[Entry], path: Path, form: str | None, *, force: bool = False) -> Outcome:
+    """Write these entries as `acl`, `c` or `t4`; by default, as the suffix says. Only `force` replaces a file."""
+    form = (form or _SUFFIXES.get(path.suffix.lower(), "")).lower()
+    if not form:
+        raise InputError(
+            f"{path}: name it .csv (Arm's file), .h (C header) or .json (T4), or give --format; "
+            "'tunekit table merge' copies to another table"
+        )
+    if form not in _WRITERS:
+        raise InputError(f"there is no format {form!r}; {suggest(form, _WRITERS)}")
+    with explained("write", path):
+        if path.exists():
+            if not path.is_file():
+                raise InputError(f"{path} is not a plain file; name one")
+            if sqlite.recognises(path) or jsonl.recognises(path) or path.resolve() == _home(table):
+                raise InputError(f"{path} is a table, and an export would destroy it; name another file")
+            if not force:
+                raise InputError(f"{path} exists; add --force to replace it")
+    return _WRITERS[form](table, entries, path)
+
+
+def _home(table: Table) -> Path | None:
+    return Path(table.path).resolve() if hasattr(table, "path") else None
+
+
+def _acl(table: Table, entries: Sequence[Entry], path: Path) -> Outcome:
+    winners, notes = arm_winners(_finished(entries))
+    if not winners:
+        raise InputError(f"no winner can go into Arm's file; {notes[0]}")
+    replace_file(path, format_acl(AclFile({subject.label: row_of(won) for subject, _, won in winners if won})))
+    return f"{len(winners):,} winner(s)", notes
+
+
+def _header(table: Table, entries: Sequence[Entry], path: Path) -> Outcome:
+    finished = _finished(entries)
+    replace_file(path, format_header(finished))
+    subjects = [entry.subject for entry in finished if entry.subject.kernel]
+    hidden = len(subjects) - len({(s.kernel, s.device.name, s.global_size, *s.sizes.items()) for s in subjects})
+    note = f"{hidden:,} winner(s) have the kernel, device and sizes of a newer one, which tunekit_lookup finds instead"
+    return f"{len(finished):,} winner(s)", [note] if hidden else []
+
+
+def _t4(table: Table, entries: Sequence[Entry], path: Path) -> Outcome:
+    from tunekit.formats.t4 import write_t4  # It loads NumPy and pydantic.
+
+    if len(entries) != 1:
+        raise InputError(f"a T4 file holds one problem, not {len(entries):,}; choose one with --problem ID")
+    if not (trials := table.trials(entries[0].subject)):
+        raise InputError("the table holds no trials of this problem, and a T4 file is made of them")
+    write_t4(entries[0].subject, trials, path)
+    return f"{len(trials):,} trial(s)", []
+
+
+def _finished(entries: Sequence[Entry]) -> list[Entry]:
+    if not (finished := [entry for entry in entries if entry.winner]):
+        raise InputError("there is no winner to export; a problem has one once its search has finished")
+    return finished
+
+
+_WRITERS = {"acl": _acl, "c": _header, "t4": _t4}

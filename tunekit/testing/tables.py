@@ -1,0 +1,121 @@
+"""The contract of a table that stores trials and winners, as tests."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import pytest
+
+from tunekit.records import Config, DeviceInfo, Entry, Status, Subject, Trial, Value, Winner
+from tunekit.tables.base import Batch, Table, Where
+
+
+def sample_subject(name: str = "a", **fields: Any) -> Subject:
+    """A subject whose keys all follow from `name`."""
+    device = DeviceInfo("Mali-G76", vendor="ARM", driver="r32", compute_units=10, max_work_item_sizes=(384, 384, 64))
+    keys = {key: f"{key}_{name}" for key in Where.__annotations__}
+    given: dict[str, Any] = {**keys, "device": device, "global_size": (64, 32), "sizes": {"n": 64}, **fields}
+    return Subject(**given)
+
+
+def sample_trial(extent: int, time_ms: float = 1.0, **params: Value) -> Trial:
+    """A working trial with the local size `(extent, 1)`."""
+    return Trial(Config(params, (extent, 1)), Status.ok, (time_ms,))
+
+
+class TableContract:
+    """Subclass it under a name that starts with `Test`, and supply the fixture `reopen`."""
+
+    @pytest.fixture
+    def reopen(self) -> Callable[[], Table]:
+        """A function that opens a table, on the same store each time. The store starts empty."""
+        raise NotImplementedError("supply a fixture named reopen")
+
+    @pytest.fixture
+    def table(self, reopen: Callable[[], Table]) -> Iterator[Table]:
+        with reopen() as opened:
+            yield opened
+
+    def test_starts_empty(self, table: Table) -> None:
+        assert (table.entries(), table.entries(id="x"), table.trials(sample_subject())) == ([], [], [])
+
+    def test_every_field_outlasts_closing(self, reopen: Callable[[], Table]) -> None:
+        subject = sample_subject(label='naïve "5th Gen";\n', operation="gemm")
+        failed = Trial(Config(), Status.build_failed, (), "line 1:\n\t'é\u2028' \\", 0.25, 1.5, "random", "stamp")
+        timed = Trial(Config({"T": "float4"}, (4, 2, 1)), Status.ok, (0.1, 1e-7, 1 / 3))
+        winner = Winner(timed, sample_trial(1), (timed, sample_trial(2)), padded=True, wbsm=-2)
+        with reopen() as table:
+            table.store(subject, [failed, timed], winner)
+        with reopen() as table:
+            assert table.trials(subject) == [failed, timed]
+            assert table.entries() == [Entry(subject, winner)]
+
+    def test_values_keep_their_types_and_order(self, table: Table) -> None:
+        values: dict[str, Value] = {"z": True, "y": 1, "x": 1.0, "w": "1", "v": 2**62 + 1, "u": 0.1 + 0.2, "t": ""}
+        subject = sample_subject(sizes=values)
+        table.store(subject, [sample_trial(1, 1.0, **values)])
+        assert repr(dict(table.trials(subject)[0].config.params)) == repr(values)
+        assert repr(dict(table.entries()[0].subject.sizes)) == repr(values)
+
+    def test_a_trial_replaces_that_of_its_configuration_in_place(self, table: Table) -> None:
+        subject, again = sample_subject(), sample_trial(8, 5.0, B=2, A=1)
+        table.store(subject, [sample_trial(8, A=1, B=2), sample_trial(4, A=1, B=2)])
+        table.store(subject, [sample_trial(2, A=1, B=2), again])
+        assert table.trials(subject) == [again, sample_trial(4, A=1, B=2), sample_trial(2, A=1, B=2)]
+
+    def test_reused_is_not_stored(self, table: Table) -> None:
+        subject, reused = sample_subject(), replace(sample_trial(1), reused=True)
+        table.store(subject, [reused], Winner(reused))
+        assert table.trials(subject) == [sample_trial(1)]
+        assert table.entries()[0].winner == Winner(sample_trial(1))
+
+    def test_only_a_winner_finishes_a_search_and_only_another_replaces_it(self, table: Table) -> None:
+        subject = sample_subject()
+        table.store(subject, [sample_trial(1)])
+        assert table.entries() == [Entry(subject, None)]
+        table.store(subject, winner=Winner(sample_trial(1)))
+        table.store(subject, [sample_trial(2)])
+        assert table.entries() == [Entry(subject, Winner(sample_trial(1)))]
+        table.store(subject, winner=Winner(sample_trial(2, 9.0)))
+        assert table.entries() == [Entry(subject, Winner(sample_trial(2, 9.0)))]
+
+    def test_subjects_are_kept_apart_and_listed_oldest_first(self, table: Table) -> None:
+        subjects = [sample_subject(name, kernel="shared") for name in "cab"]
+        table.store_all(Batch(subject, [sample_trial(1, time)]) for time, subject in enumerate(subjects, 1))
+        table.store(subjects[0], winner=Winner(sample_trial(1)))
+        assert [entry.subject for entry in table.entries(kernel="shared")] == subjects
+        assert [table.trials(subject) for subject in subjects] == [[sample_trial(1, time)] for time in (1, 2, 3)]
+
+    @pytest.mark.parametrize("key", list(Where.__annotations__))
+    def test_selects_by_exact_fields(self, table: Table, key: str) -> None:
+        for name in ("a", "A", "ab"):
+            table.store(sample_subject(name), [sample_trial(1)])
+        where: Any = {key: f"{key}_a"}
+        assert table.entries(**where) == [Entry(sample_subject("a"))]
+        assert table.entries(**{**where, "code" if key == "id" else "id": "other"}) == []
+
+    def test_a_subject_takes_its_latest_label(self, table: Table) -> None:
+        table.store(sample_subject(), winner=Winner(sample_trial(1)))
+        table.store(renamed := sample_subject(label="mine"), [sample_trial(2)])
+        assert table.entries(label="label_a") == []
+        assert table.entries(label="mine") == [Entry(renamed, Winner(sample_trial(1)))]
+
+    def test_an_open_table_sees_what_another_stores(self, table: Table, reopen: Callable[[], Table]) -> None:
+        subject = sample_subject()
+        for count in (1, 2):
+            assert len(table.trials(subject)) == count - 1
+            with reopen() as other:
+                other.store(subject, [sample_trial(count)], Winner(sample_trial(count)))
+                assert table.entries() == [Entry(subject, Winner(sample_trial(count)))]
+
+    def test_threads_lose_nothing(self, table: Table) -> None:
+        subject, trials = sample_subject(), [sample_trial(extent) for extent in range(1, 101)]
+
+        def work(trial: Trial) -> bool:
+            table.store(subject, [trial])
+            return trial in table.trials(subject)
+
+        with ThreadPoolExecutor(16) as pool:
+            assert all(pool.map(work, trials))
+        assert set(table.trials(subject)) == set(trials)
