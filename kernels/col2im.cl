@@ -15,7 +15,7 @@ kernel void col2im(OUTPUT images, INPUT columns, SHAPE_PARAMS) {
             // It loads either way, so that no branch parts the loads.
             const int tap = tap_y * KERNEL_WIDTH + tap_x;
             const int at = covers ? ((image * down + window_y) * across + window_x) * TAPS + tap : 0;
-            const float4 quad = load4(columns + at * channels + channel, channels - channel, WHOLE);
+            const float4 quad = channels4(columns + at * channels + channel, channels - channel);
             sum += covers ? quad : (float4)(0.0f);
         }
     }

@@ -66,7 +66,7 @@ class Epilogue:
                 code = code.format(f"{operand}({names[-1]})")
             statements.append(f"x = {code};")
         return [
-            "#define OPERAND_PARAMS " + "".join(f", INPUT {name}" for name in names),
+            "#define OPERAND_PARAMS " + "".join(f", const global real *{name}" for name in names),
             "#define OPERAND_ARGS " + "".join(f", {name}" for name in names),
             "#define EPILOGUE " + " ".join(statements),
         ]

@@ -18,7 +18,7 @@ INLINE void accumulate(float4 *sums, const global real *a, const int *rows, cons
     }
 }
 
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void gemm_skinny(INPUT a, INPUT b, RESULT_PARAMS) {
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void gemm_skinny(KERNEL_PARAMS) {
     local float4 room[SLICE_ROOM];
     const uint item = get_local_id(0), down = CEIL_DIV(m, M0);
     const int top = (uint)get_group_id(0) % down * M0, col = (uint)get_group_id(0) / down * TILE_N + item % TEAM * 4;

@@ -7,7 +7,8 @@
 #define GROUP (TEAM * SLICES)
 #define RUN MIN(M0, 4)
 #define SLICE_ROOM (SLICES > 1 ? GROUP * RUN : 1)
-#define RESULT_PARAMS OUTPUT c, global float4 *restrict partial, int m, int n, int k OPERAND_PARAMS
+#define RESULT_PARAMS global real *c, global float4 *partial, int m, int n, int k OPERAND_PARAMS
+#define KERNEL_PARAMS INPUT a, INPUT b, OUTPUT c, global float4 *restrict partial, int m, int n, int k OPERAND_PARAMS
 #define RESULT_ARGS c, partial, m, n, k OPERAND_ARGS
 
 // This group's part of k, in whole steps. The last parts may be short or empty.

@@ -52,7 +52,7 @@
     UNROLL for (int i = 0; i < M0 / 4; i++) lhs[set][i] = my_a[A_AT(depth) + i * ROWS];                    \
     UNROLL for (int j = 0; j < N0 / 4; j++) rhs[set][j] = my_b[B_AT(depth) + j * COLS];
 
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void gemm_tiled(INPUT a, INPUT b, RESULT_PARAMS) {
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void gemm_tiled(KERNEL_PARAMS) {
     local float4 room[MAX(2 * BUFFER, SLICE_ROOM)];
     const uint item = get_local_id(0), across = CEIL_DIV(n, TILE_N);
     const int top = (uint)get_group_id(0) / across * TILE_M, left = (uint)get_group_id(0) % across * TILE_N;

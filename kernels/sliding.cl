@@ -4,14 +4,13 @@
 
 #ifdef MAX_POOLING
 #define FILL (-INFINITY)
-#define COMBINE(result, quad, tap) result = select(result, quad, quad > result | isnan(quad))
+#define COMBINE(result, quad, tap) result = select(result, quad, (quad > result) | isnan(quad))
 #elif defined AVERAGE_POOLING
 #define FILL 0.0f
 #define COMBINE(result, quad, tap) result += quad
 #else
 #define FILL 0.0f
-#define COMBINE(result, quad, tap) \
-    result += quad * load4(weights + (tap) * channels + channel, channels - channel, WHOLE)
+#define COMBINE(result, quad, tap) result += quad * channels4(weights + (tap) * channels + channel, channels - channel)
 #endif
 
 // How much of a window that starts at `start` lies inside the image.
