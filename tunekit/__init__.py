@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from tunekit.arguments import Scalar as Scalar
     from tunekit.arguments import Scratch as Scratch
     from tunekit.arguments import Tolerance as Tolerance
+    from tunekit.campaign.api import atune_all as atune_all
+    from tunekit.campaign.api import tune_all as tune_all
+    from tunekit.campaign.outcomes import Campaign as Campaign
     from tunekit.devices import list_devices as list_devices
     from tunekit.errors import TunekitError as TunekitError
     from tunekit.errors import TunekitWarning as TunekitWarning
@@ -32,6 +35,8 @@ if TYPE_CHECKING:
 _MODULES = {
     "api": ["atune", "tune"],
     "arguments": ["Image", "Local", "Sampler", "Scalar", "Scratch", "Tolerance"],
+    "campaign.api": ["atune_all", "tune_all"],
+    "campaign.outcomes": ["Campaign"],
     "devices": ["list_devices"],
     "errors": ["TunekitError", "TunekitWarning"],
     "formats.problems": ["load_problem"],

@@ -37,7 +37,7 @@ def tune(
             Given a pyopencl queue, they run in its context instead: arguments may be pyopencl arrays and buffers,
             but a crash or a hang is not survived.
         timeout_s: The longest that one build or launch may take.
-        options: `table`, `budget`, `time_limit_s`, `seed`, `warm_start`, `progress` and `race_launches`.
+        options: `table`, `budget`, `time_limit_s`, `seed`, `warm_start`, `patience`, `progress` and `race_launches`.
 
     Raises:
         TunekitError: If the input is not valid, or if no configuration works.
@@ -58,7 +58,7 @@ async def atune(
         raise InputError(f"the first argument must be a tunekit.Problem, not {type(problem).__name__}")
     check_options(options)
     check_seconds("the timeout", timeout_s)
-    result = await search(LiveMeasurer(problem, _host(device), timeout_s), strategy, **options)
+    result = await search(LiveMeasurer(problem, host_of(device), timeout_s), strategy, **options)
     return replace(result, figures=problem.figures)
 
 
@@ -68,7 +68,7 @@ def run_sync(function: Callable[..., Awaitable[T]], *args: object) -> T:
         return portal.call(function, *args)
 
 
-def _host(device: Any) -> Host:
+def host_of(device: Any) -> Host:
     if cl := sys.modules.get("pyopencl"):
         if isinstance(device, cl.CommandQueue):
             return ContextHost(device)

@@ -1,6 +1,7 @@
 """The errors that tunekit raises. A failing candidate is not one of them: it is a trial with a status."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class TunekitError(Exception):
@@ -25,6 +26,17 @@ class TuningError(TunekitError):
 
 class TunekitWarning(UserWarning):
     """Something is probably not what the user meant, but tuning can go on."""
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the import of what an extra provides."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise TunekitError(
+            f"{purpose} needs the package {error.name}; install tunekit's {extra} extra: pip install '.[{extra}]'"
+        ) from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -37,6 +37,8 @@ class Options(TypedDict, total=False):
     seed: int | None
     warm_start: bool
     """Whether the table's trials on other sizes and devices may guide the strategy. They do by default."""
+    patience: int | None
+    """Where other sizes on this device guide the strategy, stop after this many configurations without a gain."""
     progress: Callable[[Progress], None] | None
     race_launches: int | None
     """The most launches to spend on telling the leaders apart. By default that follows the noise."""
@@ -54,7 +56,7 @@ def check_options(options: Options) -> None:
         raise InputError(
             f"there is no option {name!r}; {suggest(name, [*Options.__annotations__, 'timeout_s', 'device'])}"
         )
-    for name, least in (("budget", 1), ("race_launches", 1), ("seed", 0)):
+    for name, least in (("budget", 1), ("patience", 1), ("race_launches", 1), ("seed", 0)):
         value = options.get(name)
         if value is not None and not (isinstance(value, numbers.Integral) and int(value) >= least):
             raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
@@ -84,7 +86,7 @@ class _Loop:
         self.subject, self.space, self.padded = opened.subject, opened.space, opened.padded
         self.name = type(strategy).__name__
         budget = options.get("budget")
-        priors = cache(partial(read_priors, table, self.subject, self.space))
+        self.priors = priors = cache(partial(read_priors, table, self.subject, self.space))
         self.rng, choices = np.random.default_rng(options.get("seed")).spawn(2)
         self.search = Search(
             self.space,
@@ -99,6 +101,8 @@ class _Loop:
         self.pending: dict[Config, int] = {}
         self.untold: list[tuple[int, Trial]] = []
         self.best: Trial | None = None
+        self.last_gain = (0, math.inf)
+        """How many trials there were at the last gain that renews the patience, and its time."""
 
     async def run(self) -> Result:
         previous = await to_thread.run_sync(self._begin)
@@ -149,7 +153,7 @@ class _Loop:
     async def _explore(self) -> None:
         deadline = self.began + (self.options.get("time_limit_s") or math.inf)
         while True:
-            remaining = self.search.budget - len(self.trials) - len(self.pending)
+            remaining = self._limit() - len(self.trials) - len(self.pending)
             is_open = time.perf_counter() < deadline and not self.measurer.findings.unverifiable
             room = min(remaining, self.measurer.room(remaining)) if is_open and remaining > 0 else 0
             rows = await to_thread.run_sync(self._consult, room)
@@ -158,6 +162,13 @@ class _Loop:
                 await self._measure(configs)
             elif not rows:
                 return
+
+    def _limit(self) -> int:
+        """The budget, or less once a warm start has paid. A strategy that reads no priors is never cut short."""
+        patience, device = self.options.get("patience"), self.subject.device
+        if patience and self.priors.cache_info().currsize and any(p.subject.device == device for p in self.priors()):
+            return min(self.search.budget, self.last_gain[0] + patience)
+        return self.search.budget
 
     def _consult(self, room: int) -> list[int]:
         """Tell the strategy what has arrived, and ask it for more."""
@@ -204,6 +215,8 @@ class _Loop:
             self.search.time_ms[row] = time_ms = trial.time_ms
             if time_ms < (self.best.time_ms if self.best else math.inf):
                 self.best = trial
+            if time_ms < 0.99 * self.last_gain[1]:
+                self.last_gain = len(self.trials), time_ms
         self.untold += arrived
         if arrived and (report := self.options.get("progress")):
             report(Progress(self.subject, [t for _, t in arrived], len(self.trials), self.search.budget, self.best))

@@ -6,6 +6,7 @@ import re
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 
 from tunekit.measure.outcomes import Compiled, Failure, Lost
 from tunekit.measure.packing import can_pack
@@ -20,8 +21,13 @@ _DIAGNOSIS = re.compile(r":\d+:\d+: |too much|has no kernel")
 Built = tuple[Build, Compiled | Failure]
 
 
+core_sharers = ContextVar("core_sharers", default=1)
+"""How many searches divide the cores among them: one per device of a campaign."""
+
+
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(cores // core_sharers.get(), 1)
 
 
 class Binaries:

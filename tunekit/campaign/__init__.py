@@ -1,0 +1,1 @@
+"""Campaigns: many problems, on one or many devices, into one table."""

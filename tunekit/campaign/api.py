@@ -1,0 +1,91 @@
+"""`tune_all` and `atune_all`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
+from typing import Any, Unpack
+
+from anyio import to_thread
+
+from tunekit.api import run_sync
+from tunekit.campaign.dispatch import Dispatcher
+from tunekit.campaign.jobs import Job, Sizes, Source, jobs_of
+from tunekit.campaign.local import LocalPool
+from tunekit.campaign.outcomes import Campaign
+from tunekit.campaign.pool import Pool
+from tunekit.errors import needs_extra
+from tunekit.loop import Options, check_options, check_seconds, strategy_of
+from tunekit.measure.live import TIMEOUT_S
+from tunekit.strategy import Strategy
+from tunekit.tables import borrowed
+
+PATIENCE = 30
+
+
+class CampaignOptions(Options, total=False):
+    """The options of `tune`, which apply to each problem, and those of the campaign."""
+
+    device: Any
+    """As for `tune`; or a list of devices; or `all`."""
+    scheduler: Any
+    """The address of a Dask scheduler, or a `distributed.Client`, whose workers' devices are used."""
+    timeout_s: float
+    watch: Callable[[Campaign], None] | None
+    """Called with the campaign so far, whenever a problem ends or a new kind of device is met."""
+
+
+def tune_all(
+    problems: Source | Iterable[Source],
+    strategy: Strategy | str | None = None,
+    *,
+    sizes: Sequence[Sizes | str] = (),
+    **options: Unpack[CampaignOptions],
+) -> Campaign:
+    """Tune each problem once on each kind of device. One that fails does not stop the rest: see `Campaign.failures`.
+
+    >>> tune_all("gemm", sizes=["256x256x256", "512x512x512"], device="all", table="tuning.db")
+
+    Args:
+        problems: Problem files with their sweeps, bundled kernels' names, `Problem`s, or functions that return one.
+        strategy: By default each file's own, or else `normal`.
+        sizes: The shapes to tune each file, bundled kernel or function at.
+        options: `device`, `scheduler`, `watch`, and those of `tune`. `patience` is 30 unless it is given.
+
+    Raises:
+        TunekitError: If an option is not valid, no device is found, or the table cannot be written.
+    """
+    return run_sync(partial(atune_all, problems, strategy, sizes=sizes, **options))
+
+
+async def atune_all(
+    problems: Source | Iterable[Source],
+    strategy: Strategy | str | None = None,
+    *,
+    sizes: Sequence[Sizes | str] = (),
+    **options: Unpack[CampaignOptions],
+) -> Campaign:
+    """`tune_all` for asyncio and trio. When cancelled it returns promptly, and the table holds what was measured."""
+    return await run_jobs(await to_thread.run_sync(jobs_of, problems, sizes), strategy, **options)
+
+
+async def run_jobs(jobs: Sequence[Job], strategy: Strategy | str | None, **options: Any) -> Campaign:
+    device, scheduler, watch = (options.pop(name, None) for name in ("device", "scheduler", "watch"))
+    check_seconds("the timeout", timeout_s := options.pop("timeout_s", TIMEOUT_S))
+    check_options(options)  # type: ignore[arg-type]
+    if strategy is not None:
+        await to_thread.run_sync(strategy_of, strategy)
+    given = {name: value for name, value in {**options, "strategy": strategy}.items() if value is not None}
+    with borrowed(options.get("table")) as table:
+        settings = given | {"table": table, "timeout_s": timeout_s, "patience": options.get("patience", PATIENCE)}
+        async with _pool(device, scheduler) as pool:
+            return await Dispatcher(jobs, pool, settings, watch).run()
+
+
+def _pool(device: Any, scheduler: Any) -> AbstractAsyncContextManager[Pool]:
+    listed = device if isinstance(device, list | tuple) else [] if device is None else [device]
+    devices = [each.strip().lower() if isinstance(each, str) else each for each in listed]
+    if scheduler is None:
+        return nullcontext(LocalPool(devices or [None]))
+    with needs_extra("cluster", "tuning on a cluster"):
+        from tunekit.campaign.cluster import cluster_pool
+    return cluster_pool(scheduler, devices)

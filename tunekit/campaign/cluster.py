@@ -1,0 +1,146 @@
+"""The devices of a Dask cluster's workers."""
+
+import math
+import pickle
+import uuid
+import warnings
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import anyio
+import cloudpickle
+import distributed
+from anyio import to_thread
+
+from tunekit.campaign import remote
+from tunekit.campaign.local import ALL
+from tunekit.campaign.pool import Pool, Seat, SeatLost
+from tunekit.errors import DeviceError, InputError, TunekitWarning
+from tunekit.problem import Problem
+from tunekit.result import Result
+
+T = TypeVar("T")
+_GONE = (OSError, CancelledError, distributed.KilledWorker)
+
+
+@asynccontextmanager
+async def cluster_pool(scheduler: Any, devices: Sequence[Any]) -> AsyncIterator[Pool]:
+    """A client that the caller made is left open."""
+    if not all(isinstance(device, str) for device in devices):
+        raise InputError("on a cluster, give devices by name, such as 'gpu' or 'H100'")
+    if isinstance(scheduler, distributed.Client):
+        if scheduler.asynchronous:
+            raise InputError("the Dask client must not be asynchronous; give the scheduler's address instead")
+        yield ClusterPool(scheduler, devices)
+        return
+    if not (isinstance(scheduler, str) and scheduler.strip()):  # Given no address, Dask would start a cluster.
+        raise InputError(f"scheduler must be an address or a distributed.Client, not {scheduler!r}")
+    try:
+        client = await _wait(distributed.Client, scheduler.strip(), set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise DeviceError(f"cannot reach the Dask scheduler at {scheduler}: {error}") from None
+    try:
+        yield ClusterPool(client, devices)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await _wait(client.close)
+
+
+class ClusterPool(Pool):
+    """Each problem is one task, pinned to a worker that has the device."""
+
+    def __init__(self, client: distributed.Client, devices: Sequence[str]) -> None:
+        self._client, self._wanted = client, list(devices) or [ALL]
+        self._workers: dict[str, list[Seat]] = {}
+        self._running: dict[anyio.CancelScope, str] = {}
+
+    async def seats(self) -> list[Seat]:
+        try:
+            present = await _wait(self._client.nthreads)
+            new = [address for address in present if address not in self._workers]
+            ask = partial(self._client.run, remote.find_seats, self._wanted, workers=new, on_error="return")
+            answers = await _wait(ask) if new else {}
+        except Exception as error:  # A client that has lost its scheduler fails in many ways.
+            raise DeviceError(f"the Dask scheduler stopped answering: {error}") from None
+        refused = {address: answer for address, answer in answers.items() if isinstance(answer, BaseException)}
+        for address, answer in answers.items():
+            self._workers[address] = [] if address in refused else [replace(seat, worker=address) for seat in answer]
+        for address, answer in refused.items():
+            reason = f"{address}: {answer if isinstance(answer, DeviceError) else repr(answer)}"
+            if not any(self._workers.values()):
+                raise DeviceError(f"no worker can tune; each needs tunekit and a matching device. {reason}")
+            warnings.warn(f"a worker is left out. {reason}", TunekitWarning, stacklevel=1)
+        for scope, address in self._running.items():
+            if address not in present:
+                scope.cancel()
+        return [seat for address in present for seat in self._workers.get(address, ())]
+
+    async def tune(self, seat: Seat, problem: Problem, settings: Mapping[str, Any], sharers: int) -> Result:
+        try:
+            payload = await _wait(_pack, problem, settings)
+        except Exception as error:
+            raise InputError(f"it cannot be sent to a worker: {error}") from None
+        with anyio.CancelScope() as scope, suppress(*_GONE):
+            self._running[scope] = seat.worker
+            try:
+                if result := await self._run(seat, payload, settings, sharers):
+                    return replace(result, figures=problem.figures)
+            finally:
+                del self._running[scope]
+        await anyio.sleep(0.5)  # The scheduler may not have noticed yet, and would offer the same worker again.
+        raise SeatLost(seat.worker)
+
+    async def _run(self, seat: Seat, payload: bytes, settings: Mapping[str, Any], sharers: int) -> Result | None:
+        client, channel, future = self._client, f"tunekit-{uuid.uuid4().hex}", None
+        calls, replies = await _wait(lambda: [distributed.Queue(name, client) for name in remote.queue_names(channel)])
+        try:
+            data = await _wait(client.scatter, payload, workers=[seat.worker], hash=False, direct=False)
+            future = client.submit(remote.tune_there, channel, seat, data, sharers, key=channel, workers=[seat.worker])
+            future.add_done_callback(lambda _: _end(calls))
+            while call := await _wait(calls.get):
+                method, args, keywords = pickle.loads(call)
+                if method == "progress":
+                    settings["progress"](*args)
+                elif method == "store":
+                    settings["table"].store(*args)
+                else:
+                    await _wait(_answer, replies, partial(getattr(settings["table"], method), *args, **keywords))
+            result: Result | None = await _wait(future.result)
+            return result
+        finally:
+            with anyio.move_on_after(5, shield=True):
+                await _wait(_clear_up, future, calls, replies)
+
+
+def _pack(problem: Problem, settings: Mapping[str, Any]) -> bytes:
+    sent = {**settings, "table": None, "progress": "progress" in settings}
+    return cloudpickle.dumps((problem, sent))  # type: ignore[no-any-return]
+
+
+def _answer(replies: distributed.Queue, read: Callable[[], object]) -> None:
+    replies.put(pickle.dumps(read()))
+
+
+def _end(calls: distributed.Queue) -> None:
+    with suppress(Exception):  # With the scheduler gone, so is the wait that this would end.
+        calls.put(None)
+
+
+def _clear_up(future: distributed.Future[Any] | None, calls: distributed.Queue, replies: distributed.Queue) -> None:
+    with suppress(Exception):
+        if future and future.status != "finished":
+            future.cancel()
+            replies.put(pickle.dumps([]))  # The task may be waiting for one.
+            calls.put(None)
+        calls.close()
+        replies.close()
+
+
+async def _wait(function: Callable[..., T], *args: object, **keywords: object) -> T:
+    """On a thread outside anyio's allowance of 40, since each device of the cluster keeps one waiting."""
+    call = partial(function, *args, **keywords)
+    return await to_thread.run_sync(call, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(math.inf))

@@ -1,0 +1,144 @@
+"""What runs on a Dask worker. It keeps nothing: the table is the caller's, reached through two of Dask's queues."""
+
+import os
+import pickle
+from collections.abc import AsyncIterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, Unpack
+
+import anyio
+import distributed
+import filelock
+import platformdirs
+from anyio import to_thread
+
+from tunekit.campaign.local import ALL, tune_here
+from tunekit.campaign.pool import Seat, this_machine
+from tunekit.devices import describe, list_devices, select
+from tunekit.errors import DeviceError
+from tunekit.problem import Problem
+from tunekit.records import Entry, Subject, Trial, Winner
+from tunekit.result import Result
+from tunekit.source import digest
+from tunekit.tables.base import Table, Where
+
+_POLL_S = 0.1
+_REPLY_S = 300.0
+
+
+async def find_seats(wanted: Sequence[str]) -> list[Seat]:
+    """The devices of each kind that is named. Off the worker's event loop, as drivers are slow to start."""
+    return await to_thread.run_sync(_find_seats, wanted)
+
+
+def _find_seats(wanted: Sequence[str]) -> list[Seat]:
+    kinds, errors = set(), []
+    for name in wanted:
+        try:
+            kinds.add(describe(select("" if name == ALL else name)).identity)
+        except DeviceError as error:
+            errors.append(error)
+    if not kinds:
+        raise errors[0]
+    # A batch system gives each worker its own GPU, which each then calls its first.
+    masks = sorted(item for item in os.environ.items() if item[0].endswith("_VISIBLE_DEVICES"))
+    return [
+        Seat(device, this_machine(), "cpu" if device.kind == "cpu" else digest(device.address, masks), handle=device)
+        for device in list_devices()
+        if ALL in wanted or device.identity in kinds
+    ]
+
+
+def queue_names(channel: str) -> tuple[str, str]:
+    """For calls to the caller, and for its replies."""
+    return f"{channel}-calls", f"{channel}-replies"
+
+
+def tune_there(channel: str, seat: Seat, payload: bytes, sharers: int) -> Result | None:
+    """The Dask task. It ends early, with no result, if it is cancelled or its caller has gone."""
+    problem, settings = pickle.loads(payload)
+    task = distributed.get_worker().state.tasks[channel]
+    client = distributed.get_client()
+    distributed.secede()  # A worker with one thread may have several devices.
+    with CallersTable(client, channel) as table:
+        settings |= {"table": table, "progress": partial(table.send, "progress") if settings["progress"] else None}
+        result = anyio.run(_tune, task, seat, problem, settings, sharers)
+    return result and replace(result, figures={})  # The caller has them, and they may be its own functions.
+
+
+async def _tune(task: Any, seat: Seat, problem: Problem, settings: Mapping[str, Any], sharers: int) -> Result | None:
+    async def stop_if_cancelled() -> None:
+        while task.state != "cancelled":  # Dask marks a running task, but cannot interrupt it.
+            await anyio.sleep(_POLL_S)
+        group.cancel_scope.cancel()
+
+    result = None
+    try:
+        async with anyio.create_task_group() as group:
+            group.start_soon(stop_if_cancelled)
+            async with _alone_on(seat):
+                result = await tune_here(seat, problem, settings, sharers)
+            group.cancel_scope.cancel()
+    except BaseExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return result
+
+
+@asynccontextmanager
+async def _alone_on(seat: Seat) -> AsyncIterator[None]:
+    """Keeps out the tasks of other campaigns, and those of a worker that was cut off but still runs."""
+    folder = platformdirs.user_cache_path("tunekit", appauthor=False)
+    lock = filelock.FileLock(folder / f"{digest(seat.machine, seat.place)}.lock")
+    with ExitStack() as stack:
+        with suppress(OSError):  # With no folder to write to, the campaign's own order still holds.
+            while not lock.is_locked:
+                try:
+                    stack.enter_context(lock.acquire(blocking=False))
+                except filelock.Timeout:
+                    await anyio.sleep(_POLL_S)
+        yield
+
+
+class CallersTable(Table):
+    """Forwards each call, in order. Only reads wait for the network."""
+
+    def __init__(self, client: distributed.Client, channel: str) -> None:
+        self._calls, self._replies = (distributed.Queue(name, client) for name in queue_names(channel))
+        self._sender = ThreadPoolExecutor(1, "tunekit-send")
+        self._failure: BaseException | None = None
+
+    def send(self, method: str, *args: object, **keywords: object) -> None:
+        if self._failure:
+            raise self._failure
+        self._sender.submit(self._put, (method, args, keywords))
+
+    def store(self, subject: Subject, trials: Sequence[Trial] = (), winner: Winner | None = None) -> None:
+        self.send("store", subject, tuple(trials), winner)
+
+    def trials(self, subject: Subject) -> list[Trial]:
+        self.send("trials", subject)
+        return self._reply()
+
+    def entries(self, **where: Unpack[Where]) -> list[Entry]:
+        self.send("entries", **where)
+        return self._reply()
+
+    def close(self) -> None:
+        self._sender.shutdown()
+        self._calls.close()
+        self._replies.close()
+        if self._failure:
+            raise self._failure
+
+    def _put(self, call: object) -> None:
+        try:
+            self._calls.put(pickle.dumps(call))
+        except Exception as error:
+            self._failure = error
+
+    def _reply(self) -> list[Any]:
+        reply: list[Any] = pickle.loads(self._replies.get(timeout=_REPLY_S))
+        return reply
