@@ -45,7 +45,7 @@ def _tiled(m: int, n: int, k: int, batch: int) -> dict[str, int]:
 def _skinny(m: int, n: int, k: int, batch: int) -> dict[str, int]:
     rows = min(_power_of_two(m), 4)
     columns = batch * ceil_div(m, rows) * n
-    width = 64 if columns >= 8192 else 32 if columns >= 2048 else 16
+    width = 64 if columns >= 8192 and n > 32 else 32 if columns >= 2048 and n > 16 else 16
     split = _split(ceil_div(columns, width), k)
     slices = min(1024 // width, 32 if k < 2048 else 64)
     return {"M0": rows, "N0": 4, "K0": 16 if k >= 1024 else 8, "TILE_N": width, "SLICES": slices, "SPLIT": split}

@@ -19,38 +19,57 @@
 #define A_PASSES CEIL_DIV(TILE_M, A_ROWS_PER_PASS)
 #define B_PASSES CEIL_DIV(DEPTH, B_ROWS_PER_PASS)
 
-// Reads the next tile into registers. `left` is what remains of k. Only ragged or unaligned tiles pay for checks.
-#define FETCH(left)                                                                                        \
-    if (k % 4 == 0 && (left) >= DEPTH) {                                                                   \
-        UNROLL for (int p = 0; p < A_PASSES; p++) next_a[p] = LOAD_ALIGNED(a + from_a[p]);                 \
-    } else {                                                                                               \
-        UNROLL for (int p = 0; p < A_PASSES; p++) next_a[p] = load4(a + from_a[p], (left) - a_depth, false); \
-    }                                                                                                      \
-    if (n % 4 == 0 && (left) >= DEPTH) {                                                                   \
-        UNROLL for (int p = 0; p < B_PASSES; p++) next_b[p] = LOAD_ALIGNED(b + p * B_ROWS_PER_PASS * n);   \
-    } else {                                                                                               \
-        UNROLL for (int p = 0; p < B_PASSES; p++) {                                                        \
-            const int depth = p * B_ROWS_PER_PASS;                                                         \
-            next_b[p] = load4(b + depth * n, b_depth + depth < (left) ? n - b_col : 0, false);             \
-        }                                                                                                  \
-    }                                                                                                      \
-    a += DEPTH;                                                                                            \
-    b += DEPTH * n;
-
-// Moves that tile from registers to the current buffer.
-#define STASH()                                                                                            \
-    if (A_ROWS_PER_PASS <= TILE_M || item < TILE_M * (DEPTH / 4)) {                                        \
-        UNROLL for (int p = 0; p < A_PASSES; p++)                                                          \
-            UNROLL for (int e = 0; e < 4; e++) to_a[e * TILE_M + p * A_ROWS_PER_PASS] = element(next_a[p], e); \
-    }                                                                                                      \
-    if (B_ROWS_PER_PASS <= DEPTH || item < B_AT(DEPTH)) {                                                  \
-        UNROLL for (int p = 0; p < B_PASSES; p++) to_b[p * GROUP] = next_b[p];                             \
+// Reads the next `count` values of k into registers, and zeros for the rest of a tile.
+#define FETCH(count, whole_a, whole_b)                                                                                 \
+    if (whole_a) {                                                                                                     \
+        UNROLL for (int p = 0; p < A_PASSES; p++) next_a[p] = LOAD_ALIGNED(a + from_a[p]);                             \
+    } else {                                                                                                           \
+        const int inside = count == DEPTH ? 4 : count - a_depth;                                                       \
+        UNROLL for (int p = 0; p < A_PASSES; p++) next_a[p] = load4(a + from_a[p], inside, false);                     \
+    }                                                                                                                  \
+    if (whole_b) {                                                                                                     \
+        UNROLL for (int p = 0; p < B_PASSES; p++) next_b[p] = LOAD_ALIGNED(b + p * B_ROWS_PER_PASS * n);               \
+    } else {                                                                                                           \
+        UNROLL for (int p = 0; p < B_PASSES; p++) {                                                                    \
+            const int depth = p * B_ROWS_PER_PASS;                                                                     \
+            next_b[p] = load4(b + depth * n, count == DEPTH || b_depth + depth < count ? n - b_col : 0, false);        \
+        }                                                                                                              \
     }
 
+// Moves that tile from registers to the current buffer.
+#define STASH()                                                                                                        \
+    if (A_ROWS_PER_PASS <= TILE_M || item < TILE_M * (DEPTH / 4)) {                                                    \
+        UNROLL for (int p = 0; p < A_PASSES; p++)                                                                      \
+            UNROLL for (int e = 0; e < 4; e++) to_a[e * TILE_M + p * A_ROWS_PER_PASS] = element(next_a[p], e);         \
+    }                                                                                                                  \
+    if (B_ROWS_PER_PASS <= DEPTH || item < B_AT(DEPTH)) {                                                              \
+        UNROLL for (int p = 0; p < B_PASSES; p++) to_b[p * GROUP] = next_b[p];                                         \
+    }                                                                                                                  \
+    barrier(CLK_LOCAL_MEM_FENCE);
+
 // Reads this work-item's operands for one k into one of two sets of registers.
-#define READ(set, depth)                                                                                   \
-    UNROLL for (int i = 0; i < M0 / 4; i++) lhs[set][i] = my_a[A_AT(depth) + i * ROWS];                    \
+#define READ(set, depth)                                                                                               \
+    UNROLL for (int i = 0; i < M0 / 4; i++) lhs[set][i] = my_a[A_AT(depth) + i * ROWS];                                \
     UNROLL for (int j = 0; j < N0 / 4; j++) rhs[set][j] = my_b[B_AT(depth) + j * COLS];
+
+// Multiplies each tile while the next is on its way. The products of a tile's last k hide the switch of buffers.
+#define MULTIPLY(whole_a, whole_b)                                                                                     \
+    do {                                                                                                               \
+        if (remaining > 0) {                                                                                           \
+            FETCH(DEPTH, whole_a, whole_b)                                                                             \
+        }                                                                                                              \
+        a += DEPTH, b += DEPTH * n, remaining -= DEPTH;                                                                \
+        UNROLL for (int depth = 0; depth < K0; depth++) {                                                              \
+            if (depth == K0 - 1) {                                                                                     \
+                my_a += flip, my_b += flip, to_a += 4 * flip, to_b += flip, flip = -flip;                              \
+                STASH()                                                                                                \
+            }                                                                                                          \
+            READ((depth + 1) % 2, (depth + 1) % K0)                                                                    \
+            UNROLL for (int i = 0; i < M0; i++)                                                                        \
+                UNROLL for (int j = 0; j < N0 / 4; j++)                                                                \
+                    sums[j][i] += element(lhs[depth % 2][i / 4], i % 4) * rhs[depth % 2][j];                           \
+        }                                                                                                              \
+    } while (remaining >= 0);
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void gemm_tiled(KERNEL_PARAMS) {
     local float4 room[MAX(2 * BUFFER, SLICE_ROOM)];
@@ -78,28 +97,23 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void gemm_tiled(KERNEL
     UNROLL for (int j = 0; j < N0 / 4; j++)
         UNROLL for (int i = 0; i < M0; i++) sums[j][i] = 0.0f;
 
-    int remaining = part.y - part.x, flip = BUFFER;
-    FETCH(remaining)
+    // The short tile goes first, so that the loop needs no check on k.
+    const int first = (part.y - part.x - 1) % DEPTH + 1;
+    int remaining = part.y - part.x - first, flip = BUFFER;
+    FETCH(first, k % 4 == 0 && first == DEPTH, n % 4 == 0 && first == DEPTH)
+    a += first, b += first * n;
     STASH()
-    barrier(CLK_LOCAL_MEM_FENCE);
     READ(0, 0)
-    do {
-        remaining -= DEPTH;
-        FETCH(remaining)
-        UNROLL for (int depth = 0; depth < K0; depth++) {
-            // The last operands are in registers already, so their products hide the switch of buffers.
-            if (depth == K0 - 1) {
-                my_a += flip, my_b += flip, to_a += 4 * flip, to_b += flip, flip = -flip;
-                STASH()
-                barrier(CLK_LOCAL_MEM_FENCE);
-            }
-            READ((depth + 1) % 2, (depth + 1) % K0)
-            UNROLL for (int i = 0; i < M0; i++)
-                UNROLL for (int j = 0; j < N0 / 4; j++)
-                    sums[j][i] += element(lhs[depth % 2][i / 4], i % 4) * rhs[depth % 2][j];
-        }
-    } while (remaining > 0);
+    if ((k | n) % 4 == 0) {
+        MULTIPLY(true, true)
+    } else {
+        MULTIPLY(k % 4 == 0, n % 4 == 0)
+    }
 
+    // Multiplying by a 1 that the compiler cannot see frees it from keeping the sums in the neighbouring registers
+    // that a vector store needs. On an H100 that makes the largest tiles several percent faster.
+    UNROLL for (int i = 0; i < M0; i++)
+        UNROLL for (int j = 0; j < N0 / 4; j++) sums[j][i] *= (float)(k > 0);
     UNROLL for (int i = 0; i < M0 / 4; i++)
         UNROLL for (int j = 0; j < N0 / 4; j++)
             emit_run(sums[j] + i * 4, top + (y + i * ROWS) * 4, left + (x + j * COLS) * 4, room, RESULT_ARGS);

@@ -12,7 +12,7 @@ INLINE float share(const global real *row, const global real *x, int k, int lane
     if (k % 4 == 0) {
         for (; at < k; at += LANES * 4) sum += LOAD_ALIGNED(row + at) * LOAD_ALIGNED(x + at);
     } else {
-        _Pragma("unroll 8") for (at = lane; at < k; at += LANES) sum.x += LOAD1(row + at) * LOAD1(x + at);
+        for (at = lane; at < k; at += LANES) sum.x += LOAD1(row + at) * LOAD1(x + at);
     }
     return (sum.x + sum.y) + (sum.z + sum.w);
 }
