@@ -68,7 +68,7 @@ async def atune_all(
     return await run_jobs(await to_thread.run_sync(jobs_of, problems, sizes), strategy, **options)
 
 
-async def run_jobs(jobs: Sequence[Job], strategy: Strategy | str | None, **options: Any) -> Campaign:
+async def run_jobs(jobs: Sequence[Job], strategy: Strategy | str | None = None, **options: Any) -> Campaign:
     device, scheduler, watch = (options.pop(name, None) for name in ("device", "scheduler", "watch"))
     check_seconds("the timeout", timeout_s := options.pop("timeout_s", TIMEOUT_S))
     check_options(options)  # type: ignore[arg-type]

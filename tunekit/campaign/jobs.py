@@ -28,7 +28,7 @@ class Job:
 def jobs_of(sources: Source | Iterable[Source], sizes: Sequence[Sizes | str] = ()) -> list[Job]:
     """One job per problem and shape. A file that cannot be read gives a job that fails, so that the rest still run."""
     if isinstance(sources, str) or not isinstance(sources, Iterable):
-        sources = [sources]  # type: ignore[list-item]
+        sources = [sources]
     sizes = [sizes] if isinstance(sizes, str | Mapping) else sizes
     if not (isinstance(sizes, Sequence) and all(isinstance(each, str | Mapping) for each in sizes)):
         raise InputError("sizes must be a list such as [{'m': 64, 'n': 32}, '128x128']")

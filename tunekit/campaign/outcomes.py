@@ -29,7 +29,7 @@ class Campaign:
     """The outcomes of a campaign, finished or under way."""
 
     outcomes: tuple[Outcome, ...]
-    """In the order in which they ended. Once the campaign has, by kind of device and then as the problems were given."""
+    """By kind of device, then as the problems were given. While it is under way, in the order in which they ended."""
     total: int
     """Problems × the kinds of device met so far."""
     elapsed_s: float

@@ -4,8 +4,13 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
+from tunekit.campaign.outcomes import Campaign, Outcome
 from tunekit.result import Progress, Result
+
+if TYPE_CHECKING:
+    import rich.progress
 
 SHOWN = 5
 
@@ -27,28 +32,93 @@ def progress_bar() -> Iterator[Callable[[Progress], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    from rich import progress as bars
-    from rich.console import Console
+    with _bars() as bars:
+        task = bars.add_task("starting", total=None, note="")
+        yield lambda progress: _advance(bars, task, progress.subject.kernel, progress)
 
-    columns = [
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TimeRemainingColumn(),
-        bars.TextColumn("left  {task.fields[best]}"),
-    ]
-    with bars.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task("starting", total=None, best="")
+
+@contextmanager
+def campaign_progress() -> Iterator[tuple[Callable[[Campaign], None], Callable[[Progress], None] | None]]:
+    """`watch` and `progress` callbacks. Each problem gets a line as it ends; a terminal gets bars as well."""
+    told = 0
+
+    def tell(campaign: Campaign) -> None:
+        nonlocal told
+        for outcome in campaign.outcomes[told:]:
+            told += 1
+            print(f"[{told}/{campaign.total}] {_summary(outcome)}", file=sys.stderr, flush=True)
+
+    if not sys.stderr.isatty():
+        yield tell, None
+        return
+    with _bars() as bars:
+        overall = bars.add_task("problems", total=None, note="")
+        searches: dict[str, rich.progress.TaskID] = {}
+
+        def watch(campaign: Campaign) -> None:
+            tell(campaign)
+            failed = f"{len(campaign.failures)} failed" if campaign.failures else ""
+            bars.update(overall, completed=told, total=campaign.total, note=failed)
+            while searches:  # Those that are still under way come back with their next batch.
+                bars.remove_task(searches.popitem()[1])
 
         def show(progress: Progress) -> None:
-            best = f"best {progress.best.time_ms:.4g} ms" if progress.best else ""
-            if any(trial.reused for trial in progress.trials):  # They took no time, and would spoil the estimate.
-                bar.reset(task, completed=progress.done)
-            bar.update(
-                task, description=progress.subject.kernel, completed=progress.done, total=progress.total, best=best
-            )
+            if (subject := progress.subject).id not in searches:
+                searches[subject.id] = bars.add_task("", note="")
+            _advance(bars, searches[subject.id], subject.device.name, progress)
 
-        yield show
+        yield watch, show
+
+
+def _bars() -> "rich.progress.Progress":
+    from rich import progress
+    from rich.console import Console
+    from rich.table import Column
+
+    columns = [
+        progress.TextColumn("{task.description}", markup=False, table_column=Column(max_width=28, no_wrap=True)),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("left  {task.fields[note]}"),
+    ]
+    return progress.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4)
+
+
+def _advance(bars: "rich.progress.Progress", task: "rich.progress.TaskID", title: str, progress: Progress) -> None:
+    best = f"best {progress.best.time_ms:.4g} ms" if progress.best else ""
+    if any(trial.reused for trial in progress.trials):  # They took no time, and would spoil the estimate.
+        bars.reset(task, completed=progress.done)
+    bars.update(task, description=title, completed=progress.done, total=progress.total, note=best)
+
+
+def _summary(outcome: Outcome) -> str:
+    result, where = outcome.result, f"{outcome.name} on {outcome.device.name}"
+    if result is None:
+        return f"{where} failed: {outcome.error}"
+    return f"{where}: {result.best.time_ms:.4g} ms, {result.speedup:.2f}× the baseline"
+
+
+def print_campaign(campaign: Campaign) -> None:
+    """One table per kind of device, since times from different devices say nothing about each other."""
+    kinds: dict[str, list[Outcome]] = {}
+    for outcome in campaign.outcomes:
+        kinds.setdefault(outcome.device.identity, []).append(outcome)
+    for identity, outcomes in kinds.items():
+        print(identity)
+        rows = [
+            (outcome.name, f"{r.best.time_ms:.4g}", f"{r.speedup:.2f}×", f"{len(r.trials):,}", r.best.config)
+            if (r := outcome.result)
+            else (outcome.name, "", "", "", "failed: " + outcome.error.partition("\n")[0])
+            for outcome in outcomes
+        ]
+        print_rows(("Problem", "ms", "Speed-up", "Tried", "Winner"), rows)
+        for outcome in outcomes:
+            for note in outcome.result.notes if outcome.result else ():
+                print(f"Note on {outcome.name}: {note}.")
+        print()
+    failed = f"; {len(campaign.failures):,} failed" if campaign.failures else ""
+    print(f"Tuned {len(campaign.results):,} of {campaign.total:,} problems in {campaign.elapsed_s:.2f} s{failed}.")
 
 
 def print_result(result: Result) -> None:

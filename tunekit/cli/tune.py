@@ -2,46 +2,106 @@
 
 import json
 import sys
-from typing import Annotated, Any
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
+from typer import Argument, Exit, Option
 
 from tunekit.cli import options
 
+if TYPE_CHECKING:
+    from tunekit.campaign.jobs import Job
+
+_Problems = Annotated[
+    list[str], Argument(help="TOML problem files, T1 files, or bundled kernels such as transpose.", show_default=False)
+]
+_Devices = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="Part of a name, 'gpu', 'cpu', PLATFORM:DEVICE from 'tunekit devices', or 'all'. May be repeated.",
+    ),
+]
+_Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use the devices of this Dask scheduler's workers.")]
+_Patience = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="End a search that other sizes guide after N configurations without a gain. 0 never does. "
+        "Default: only in a campaign.",
+    ),
+]
+
 
 def tune(
-    problem: Annotated[str, Argument(help="A TOML problem file, a T1 file, or a bundled kernel such as transpose.")],
+    problems: _Problems,
     strategy: options.StrategyName = "",
     size: options.Sizes = None,
     budget: options.Budget = None,
     time_limit: options.TimeLimit = None,
+    patience: _Patience = None,
     timeout: options.Timeout = 20.0,
     seed: options.Seed = None,
     table: options.TablePath = None,
-    device: options.Device = None,
+    device: _Devices = None,
+    scheduler: _Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
-    """Tune a kernel and store the winner. The default mode is normal. An interrupted search resumes."""
-    from tunekit.measure.process import Worker
+    """Tune kernels and store the winners. The default mode is normal. An interrupted search resumes.
 
-    Worker.acquire(device or "", "bench").release()  # It starts while the problem loads.
+    Several problems, a sweep, several values of --size or several devices make a campaign.
+    """
+    devices = [name.strip().lower() for name in device or [""]]
+    one_device = scheduler is None and len(devices) == 1 and devices != ["all"]
+    if one_device:
+        from tunekit.measure.process import Worker
 
-    from tunekit import api
-    from tunekit.cli.display import print_result, progress_bar
-    from tunekit.formats.problems import file_options, load_problem, parse_sizes
+        Worker.acquire(devices[0], "bench").release()  # It starts while the problem loads.
+
+    from tunekit.campaign.jobs import jobs_of
     from tunekit.tables import default_table_path
 
-    given: dict[str, Any] = {"strategy": strategy or None, "budget": budget, "time_limit_s": time_limit, "seed": seed}
-    settings = file_options(problem) | {name: value for name, value in given.items() if value is not None}
-    loaded, table = load_problem(problem, parse_sizes(size, problem)), table or default_table_path()
+    given = {"strategy": strategy or None, "budget": budget, "time_limit_s": time_limit, "seed": seed}
+    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    settings |= {"timeout_s": timeout, "table": (table := table or default_table_path())}
+    settings |= {} if patience is None else {"patience": patience or None}
+    jobs = jobs_of(problems, size or ())
     try:
-        with progress_bar() as progress:
-            result = api.tune(loaded, device=device, timeout_s=timeout, table=table, progress=progress, **settings)
+        if one_device and len(jobs) == 1:
+            _single(jobs[0], settings | {"device": devices[0]}, as_json)
+        else:
+            _campaign(jobs, settings | {"device": device, "scheduler": scheduler}, as_json)
     except KeyboardInterrupt:
         print(f"tunekit: interrupted; what was measured is in {table}, and the same command resumes", file=sys.stderr)
         raise
+
+
+def _single(job: "Job", settings: dict[str, Any], as_json: bool) -> None:
+    from tunekit import api
+    from tunekit.cli.display import print_result, progress_bar
+
+    problem = job.load()
+    with progress_bar() as progress:
+        result = api.tune(problem, progress=progress, **{**job.options, **settings})
     if as_json:
         print(json.dumps(result.to_dict()))
     else:
         print_result(result)
-        print(f"Stored in {table}.")
+        print(f"Stored in {settings['table']}.")
+
+
+def _campaign(jobs: "list[Job]", settings: dict[str, Any], as_json: bool) -> None:
+    from tunekit.api import run_sync
+    from tunekit.campaign.api import run_jobs
+    from tunekit.cli.display import campaign_progress, print_campaign
+
+    with campaign_progress() as (watch, progress):
+        campaign = run_sync(partial(run_jobs, jobs, watch=watch, progress=progress, **settings))
+    if as_json:
+        print(json.dumps(campaign.to_dict()))
+    else:
+        print_campaign(campaign)
+        if campaign.results:
+            print(f"Stored in {settings['table']}.")
+    if campaign.failures:
+        raise Exit(1)
