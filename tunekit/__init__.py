@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tunekit.errors import TunekitError as TunekitError
     from tunekit.errors import TunekitWarning as TunekitWarning
     from tunekit.formats.problems import load_problem as load_problem
+    from tunekit.measure.replay import replay as replay
     from tunekit.problem import Problem as Problem
     from tunekit.problem import Step as Step
     from tunekit.records import Config as Config
@@ -40,6 +41,7 @@ _MODULES = {
     "devices": ["list_devices"],
     "errors": ["TunekitError", "TunekitWarning"],
     "formats.problems": ["load_problem"],
+    "measure.replay": ["replay"],
     "problem": ["Problem", "Step"],
     "records": ["Config", "Status", "Trial"],
     "result": ["Result"],

@@ -1,0 +1,100 @@
+"""Turns trials from other sizes and devices into a guess at each row's speed."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from tunekit.strategies.features import Features, Floats
+from tunekit.strategies.gaussian import Covariance
+
+from tunekit.plugin import Prior, Rows, Search, Subject, Value
+
+_MAX_PRIORS = 8
+_MAX_POINTS = 128
+_LEADERS = 32
+# Distances are in doublings of a size.
+_OTHER_DEVICE = 2.0
+_OTHER_VALUE = 2.0
+_REACH = 2.0
+
+
+class _Source:
+    """One prior's speeds relative to its best: as measured where it has a trial, and modelled elsewhere."""
+
+    def __init__(self, prior: Prior, features: Features, rng: np.random.Generator) -> None:
+        self._features, self._rng = features, rng
+        self._rows, first = np.unique(prior.rows, return_index=True)
+        self._speeds = prior.time_ms.min() / prior.time_ms[first]
+        self._ranking = np.argsort(-self._speeds, kind="stable")
+        self.leaders = self._rows[self._ranking[:_LEADERS]]
+
+    def __call__(self, rows: Rows) -> Floats:
+        places = np.searchsorted(self._rows, rows).clip(max=len(self._rows) - 1)
+        speeds, unseen = self._speeds[places], self._rows[places] != rows
+        if unseen.any():
+            covariance, points, pull, floor = self._model
+            guesses = floor + pull @ covariance.between(points, covariance.scaled(self._features(rows[unseen])))
+            speeds[unseen] = guesses.clip(0, 1)
+        return speeds
+
+    @cached_property
+    def _model(self) -> tuple[Covariance, Floats, Floats, float]:
+        half = _MAX_POINTS // 2
+        kept = np.r_[self._ranking[:half], self._rng.permutation(self._ranking[half:])[:half]]
+        features, speeds = self._features(self._rows[kept]), self._speeds[kept]
+        # A search dwells on good rows, so those that it passed over are likely to be slower than its average.
+        floor, scale = float(np.quantile(speeds, 0.25)), max(float(speeds.std()), 0.05)
+        covariance = Covariance.expecting(self._features.log_weights).fitted(features, (speeds - floor) / scale, 8)
+        points = covariance.scaled(features)
+        return covariance, points, np.linalg.solve(covariance.among(points), speeds - floor).astype(np.float32), floor
+
+
+class WarmStart:
+    """The nearest priors. With none, it has no columns and suggests no rows."""
+
+    def __init__(self, search: Search, features: Features) -> None:
+        priors = [prior for prior in search.priors() if np.isfinite(prior.time_ms).any()]
+        distances = np.array([_distance(search.subject, prior.subject) for prior in priors])
+        nearest = np.argsort(distances, kind="stable")[:_MAX_PRIORS]
+        self._sources = [_Source(priors[index], features, search.rng) for index in nearest]
+        nearness = np.exp(-(distances[nearest] - distances.min(initial=math.inf)) / _REACH)
+        self.shares: Floats = nearness / nearness.sum()
+        """Per prior: how far to follow it before there are trials to judge it by."""
+        self.leaders: Rows = np.unique([row for source in self._sources for row in source.leaders]).astype(np.intp)
+        self._speeds = np.empty((len(search.space), len(nearest)), np.float32)
+        self._known = np.zeros(len(search.space), bool)
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def speeds(self, rows: Rows) -> Floats:
+        """(rows, priors): from 0 to 1."""
+        new = rows[~self._known[rows]]
+        for column, source in enumerate(self._sources):
+            self._speeds[new, column] = source(new)
+        self._known[new] = True
+        return self._speeds[rows]
+
+    def portfolio(self, rows: Rows, count: int) -> list[int]:
+        """A few of these rows, such that whichever prior proves right, one of them is fast."""
+        speeds, chosen = self.speeds(rows), list[int]()
+        covered = np.zeros(len(self))
+        for _ in range(min(count, len(rows))):
+            gains = (np.maximum(speeds, covered) + 0.1 * speeds) @ self.shares
+            gains[chosen] = -np.inf
+            chosen.append(int(gains.argmax()))
+            covered = np.maximum(covered, speeds[chosen[-1]])
+        return [int(row) for row in rows[chosen]]
+
+
+def _distance(here: Subject, there: Subject) -> float:
+    names = here.sizes.keys() & there.sizes.keys()
+    pairs: Sequence[tuple[Value, Value]] = [(here.sizes[name], there.sizes[name]) for name in sorted(names)]
+    distance = _OTHER_DEVICE * (here.device.name != there.device.name)
+    for a, b in pairs or zip(here.global_size, there.global_size, strict=False):
+        if not isinstance(a, str) and not isinstance(b, str) and min(a, b) > 0:
+            distance += abs(math.log2(a / b))
+        elif a != b:
+            distance += _OTHER_VALUE
+    return distance

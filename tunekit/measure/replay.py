@@ -1,0 +1,142 @@
+"""Measures nothing: gives back the trials of a recorded space."""
+
+import tempfile
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Self, Unpack
+
+import numpy as np
+
+from tunekit.api import run_sync
+from tunekit.errors import InputError
+from tunekit.loop import Options, search
+from tunekit.measure.base import Findings, Measurer, Opened
+from tunekit.records import Config, Subject, Trial
+from tunekit.result import Result
+from tunekit.space import Space
+from tunekit.strategy import Strategy
+from tunekit.tables import borrowed
+from tunekit.tables.base import Table
+
+_SAMPLES_PER_TRIAL = 3
+
+
+class Recording:
+    """A subject's recorded trials, whose configurations are the whole space. The first is the baseline."""
+
+    def __init__(self, subject: Subject, trials: Sequence[Trial]) -> None:
+        if not any(trial.ok for trial in trials):
+            raise InputError(f"the recording of {subject.kernel} has no working configuration")
+        self.subject = subject
+        self.trials = {trial.config: trial for trial in trials}
+
+    @classmethod
+    def load(cls, source: str | Path | Table, select: str = "") -> Self:
+        """Read a table, or a Kernel Tuner cache or T4 file (`.json`). Files may be gzipped (`.gz`).
+
+        Where there are several subjects, `select` is the start of one's id, or part of its label.
+        """
+        if isinstance(source, Table):
+            return cls._from_table(source, select, "the table")
+        from tunekit.formats.recorded import read_bytes, read_recordings
+
+        path = Path(source).expanduser()
+        plain = Path(path.stem if path.suffix.lower() == ".gz" else path.name)
+        if not path.is_file():
+            raise InputError(f"cannot read {path}: there is no such file")
+        if plain.suffix.lower() == ".json":
+            return cls(*read_recordings(path)[0])
+        if plain.name == path.name:
+            return cls._from_table(path, select, str(path))
+        with tempfile.TemporaryDirectory() as folder:
+            (folder / plain).write_bytes(read_bytes(path))
+            return cls._from_table(folder / plain, select, str(path))
+
+    @classmethod
+    def _from_table(cls, source: Path | Table, select: str, name: str) -> Self:
+        with borrowed(source) as table:
+            subjects = [entry.subject for entry in table.entries()]
+            matches = [s for s in subjects if s.id.startswith(select) or select.lower() in s.label.lower()]
+            if len(matches) == 1:
+                return cls(matches[0], table.trials(matches[0]))
+        if not subjects:
+            raise InputError(f"{name} holds no trials")
+        listed = ", ".join(f"{subject.id[:8]} ({subject.label})" for subject in (matches or subjects)[:10])
+        raise InputError(f"select one of the problems in {name} by its id or label: {listed}")
+
+    @cached_property
+    def space(self) -> Space:
+        space = Space.of(list(self.trials))
+        if space.searches_local and len(self.subject.global_size) == space.local.shape[1]:
+            return replace(space, global_size=np.broadcast_to(self.subject.global_size, space.local.shape))
+        return space
+
+    @cached_property
+    def best_ms(self) -> float:
+        return min(trial.time_ms for trial in self.trials.values())
+
+
+class ReplayMeasurer(Measurer):
+    """Draws each sample from the configuration's recorded ones, so a replay has the recorded noise.
+
+    `pending` configurations are kept under way and finish in order, as they do with that many builders.
+    """
+
+    def __init__(self, recording: Recording, *, seed: int | None = None, pending: int = 1) -> None:
+        if pending < 1:
+            raise InputError(f"pending must be at least 1, not {pending}")
+        self.findings = Findings()
+        self._recording, self._seed, self._pending = recording, seed, pending
+        self._queue: deque[Config] = deque()
+
+    async def open(self) -> Opened:
+        self._rng = np.random.default_rng(self._seed)
+        return Opened(self._recording.subject, self._recording.space)
+
+    def room(self, remaining: int) -> int:
+        return self._pending - len(self._queue)
+
+    async def measure(self, configs: Sequence[Config]) -> list[Trial]:
+        self._queue.extend(configs)
+        trial = self._recording.trials[self._queue.popleft()]
+        if len(trial.samples_ms) > _SAMPLES_PER_TRIAL:
+            trial = replace(trial, samples_ms=tuple(self._draw(trial) for _ in range(_SAMPLES_PER_TRIAL)))
+        return [trial]
+
+    async def sample(self, configs: Sequence[Config]) -> list[float | Trial]:
+        trials = [self._recording.trials[config] for config in configs]
+        return [self._draw(trial) if trial.ok else trial for trial in trials]
+
+    def close(self) -> None:
+        self._queue.clear()
+
+    def stamp(self, trial: Trial) -> str:
+        return self._recording.trials.get(trial.config, trial).stamp
+
+    def _draw(self, trial: Trial) -> float:
+        return trial.samples_ms[self._rng.integers(len(trial.samples_ms))]
+
+
+def replay(
+    source: str | Path | Table | Recording,
+    strategy: Strategy | str = "normal",
+    *,
+    select: str = "",
+    pending: int = 1,
+    **options: Unpack[Options],
+) -> Result:
+    """Run a search on a recorded space, with no device.
+
+    Args:
+        source: A Kernel Tuner cache, a T4 file or a table, gzipped or not; or a `Recording`, to read it only once.
+        strategy: A name or an instance.
+        select: In a table of several problems, the start of one's id, or part of its label.
+        pending: How many configurations are under way at once, as with that many builders.
+        options: Those of `tune`. `table` is where the warm start comes from, and where the replayed trials go.
+    """
+    recording = source if isinstance(source, Recording) else Recording.load(source, select)
+    measurer = ReplayMeasurer(recording, seed=options.get("seed"), pending=pending)
+    return run_sync(partial(search, measurer, strategy, **options))
