@@ -51,7 +51,7 @@ def test_a_global_size_in_groups(tmp_path: Path) -> None:
     assert problem.main.global_size[0]({"WORK": 4, "GROUP": 8}) == 512
 
 
-@pytest.mark.parametrize(("default", "kept"), [("4", {}), ("[1]", {"GROUP": 16}), ("7", {"GROUP": 16})])
+@pytest.mark.parametrize(("default", "kept"), [("4", {}), ("[1]", {"GROUP": 16}), ('"1"', {"GROUP": 16, "WORK": 1})])
 def test_only_legal_defaults_count(tmp_path: Path, default: str, kept: dict[str, int]) -> None:
     assert load_problem(edited(tmp_path, '"Default": 1}', f'"Default": {default}}}')).defaults == kept
 

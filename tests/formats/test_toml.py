@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from tunekit import Sampler, Tolerance
+from tunekit import Sampler, Tolerance, tune
 from tunekit.errors import InputError
 from tunekit.formats.problems import file_options, load_problem, sweep_of
 
@@ -185,3 +185,31 @@ def test_any_value_on_any_line_gives_a_problem_or_an_input_error(path: Path) -> 
                 assert load_problem(path).stages
             except InputError as error:
                 assert str(error).startswith(str(path))
+
+
+def test_every_kind_of_argument_reaches_a_device(path: Path) -> None:
+    path.with_name("k.cl").write_text("""
+        __kernel void fetch(read_only image2d_t image, sampler_t sampler, __global float *middle) {
+            middle[get_global_id(0)] = read_imagef(image, sampler, (int2)(get_global_id(0), 0)).x;
+        }
+        __kernel void finish(__global float *middle, __global float *out, float2 line, int n, __local float *held) {
+            held[get_local_id(0)] = middle[get_global_id(0)];
+            out[get_global_id(0)] = line.x * held[get_local_id(0)] + line.y + n / A;
+        }""")
+    path.write_text("""
+        source = "k.cl"
+        params = { A = [1, 2] }
+        args = [
+            { name = "image", type = "float", shape = [1, 8], fill = "i", image = {} },
+            { sampler = {} },
+            { type = "float", scratch = 8 },
+            { type = "float", shape = 8, expected = { fill = "2 * image + 3 + 8" } },
+            { type = "float2", value = [2, 3] },
+            { value = "8 * A" },
+            { type = "float", local = 4 },
+        ]
+        steps = [
+            { kernel = "fetch", args = [0, 1, 2], global_size = 8, local_size = "driver" },
+            { kernel = "finish", args = [2, 3, 4, 5, 6], global_size = 8, local_size = 4 },
+        ]""")
+    assert [trial.status for trial in tune(load_problem(path), "exhaustive").trials] == ["ok", "ok"]

@@ -27,6 +27,7 @@ def written(folder: Path, text: str) -> Path:
     [
         TEXT,
         "lws\n" + TEXT,
+        "sep=;\n" + TEXT.replace(" ", "\xa0"),
         "\ufeffLWS;;;\r\n\r\n" + TEXT.replace("\n", ";\r\n;;;\r\n"),
         '"lws"\n"gemm_5th Gen_MP7";"4";4e;1\n'.replace("4e", "2,0") + " pool_g76_MP10 ; 0 ; 0 ; 0",
         TEXT + "pool_g76_MP10;8;8;8\n",

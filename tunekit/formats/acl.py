@@ -14,7 +14,7 @@ from tunekit.records import Config, Size, Status, Trial, Winner
 MAX_BYTES = 256 << 20
 
 _INTEGER = re.compile(r"([+-]?[0-9]{1,9})(?:[.,]0{1,2})?")  # A spreadsheet may show 4 as 4.00. 1.000 may be a thousand.
-_UNWRITABLE = re.compile(r'[;"\x00-\x1f\ufeff\ud800-\udfff]|^\s|\s$|^$')
+_UNWRITABLE = re.compile(r'[;"\x00-\x1f\xa0\ufeff\ud800-\udfff]|^\s|\s$|^$')
 _FORMULA = re.compile(r"(?:^|,)\s*[=+\-@]")
 
 
@@ -54,14 +54,14 @@ def obstacle(key: str, config: Config) -> str | None:
 def read_acl(path: Path) -> AclFile:
     """Any generation of the file. Of two rows with one key the first counts, as in Arm's library."""
     found = AclFile()
-    lines = read_text(path, MAX_BYTES).split("\n")
+    lines = read_text(path, MAX_BYTES).replace("\xa0", " ").split("\n")
     for number, line in enumerate(lines, 1):
         try:
             cells = _cells(line)
             words = " ".join(cells).lower().split()
             if not (found.rows or found.header) and words in (["lws"], ["lws", "wbsm"]):
                 found.header = " ".join(words)
-            elif cells:
+            elif cells and (number, cells) != (1, ["sep="]):  # `sep=;` tells Excel the separator.
                 width = 5 if "wbsm" in found.header else 4
                 if number == len(lines) and len(cells) < width and (found.rows or found.header):
                     warnings.warn(f"{path}, line {number} is cut short and was skipped", TunekitWarning, stacklevel=2)

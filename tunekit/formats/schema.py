@@ -18,7 +18,8 @@ def validate(model: type[_Model], data: object) -> _Model:
         return model.model_validate(data)
     except ValidationError as error:
         fault = error.errors()[0]
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
+    parts = fault["loc"][:-1] if fault["loc"][-1:] == ("int",) else fault["loc"]  # A union's member is no key.
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
     if fault["type"] == "missing":
         raise InputError(f"{key} is missing; add it")
     reason = fault["msg"].removeprefix("Value error, ")

@@ -47,6 +47,8 @@ class T1File(Description):
             self.values: dict[str, list[Value]] = {}
             for parameter in space.TuningParameters:
                 with located(f"TuningParameters.{parameter.Name}"):
+                    if not (parameter.Name.isascii() and parameter.Name.isidentifier()):
+                        raise InputError(f"its Name must be a C identifier, not {parameter.Name!r}")
                     if parameter.Name in self.values:
                         raise InputError("it is listed twice; keep one")
                     self.values[parameter.Name] = _values(parameter)
@@ -139,7 +141,9 @@ class T1File(Description):
     def _defaults(self) -> dict[str, Value]:
         """`Default` is outside the schema and often out of date, so it counts only where it is legal."""
         stated = {p.Name: p.Default for p in self.file.ConfigurationSpace.TuningParameters}
-        defaults = {name: value for name in stated for value in self.values[name] if value == stated[name]}
+        defaults = {
+            name: value for name in stated for value in self.values[name] if stated[name] in (value, str(value))
+        }
         return defaults if defaults and len(self.listing(defaults).codes) else {}
 
     def _ranges(self) -> tuple[list[str], list[str]]:

@@ -138,7 +138,7 @@ class TuneKeys(Section):
 class File(Section):
     version: int = VERSION
     source: str
-    kernel: str | None = None
+    kernel: Annotated[str, Field(min_length=1)] | None = None
     steps: list[StepKeys] = []
     args: list[Argument] = []
     global_size: Specs | None = None

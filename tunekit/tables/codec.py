@@ -26,7 +26,7 @@ _DEVICE_FIELDS = [name for name, field in DeviceInfo.__dataclass_fields__.items(
 def check_version(path: Path, version: object) -> None:
     if version != VERSION:
         raise TableError(
-            f"{path} has table format {version}, and this tunekit reads format {VERSION}; "
+            f"{path} has table format {version!r}, and this tunekit reads format {VERSION}; "
             "upgrade tunekit to use this newer table, or name another one"
         )
 
@@ -45,7 +45,7 @@ def encode_trial(trial: Trial) -> Data:
 def decode_trial(data: Mapping[str, Any]) -> Trial:
     local = data["local_size"]
     return Trial(
-        Config(dict(data["params"]), None if local is None else tuple(local)),
+        Config(dict(data["params"]), None if local is None else tuple(map(int, local))),
         Status(data["status"]),
         tuple(map(float, data.get("samples_ms", ()))),
         data.get("message", ""),
@@ -90,6 +90,6 @@ def decode_subject(data: Mapping[str, Any]) -> Subject:
     return Subject(
         **{name: data[name] for name in _SUBJECT_KEYS},
         device=DeviceInfo(**device),
-        global_size=tuple(data["global_size"]),
+        global_size=tuple(map(int, data["global_size"])),
         sizes=dict(data["sizes"]),
     )
