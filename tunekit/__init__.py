@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from tunekit.records import Config as Config
     from tunekit.records import Status as Status
     from tunekit.records import Trial as Trial
+    from tunekit.report.page import write_report as write_report
     from tunekit.result import Result as Result
     from tunekit.strategy import Strategy as Strategy
     from tunekit.tables import open_table as open_table
@@ -44,6 +45,7 @@ _MODULES = {
     "measure.replay": ["replay"],
     "problem": ["Problem", "Step"],
     "records": ["Config", "Status", "Trial"],
+    "report.page": ["write_report"],
     "result": ["Result"],
     "strategy": ["Strategy"],
     "tables": ["open_table"],

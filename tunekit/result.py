@@ -1,11 +1,16 @@
 """What a search returns, and how it reports progress."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tunekit.formulas import Formula
+from tunekit.notebook import dataframe, html_table
 from tunekit.records import Subject, Trial
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,40 @@ class Result:
             "notes": self.notes,
             "trials": [self._row(trial) for trial in self.trials],
         }
+
+    def standings(self, count: int) -> tuple[list[str], list[list[str]]]:
+        """A header and rows to show: the first `count` of `ranked`, and the baseline."""
+        baseline = self.baseline
+        rows = [
+            [
+                str(rank),
+                f"{trial.config}{' (baseline)' * (trial.config == baseline.config)}",
+                f"{trial.time_ms:.4g}",
+                f"{baseline.time_ms / trial.time_ms:.2f}×",
+                *(f"{value:,.1f}" if value >= 100 else f"{value:.3g}" for value in self.metrics(trial).values()),
+            ]
+            for rank, trial in enumerate(self.ranked, 1)
+            if rank <= count or trial.config == baseline.config
+        ]
+        return ["#", "Configuration", "ms", "Speed-up", *self.figures], rows
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """One row per trial, in the order tried, at its best-known time. A failure's time is NaN."""
+        timed, rows = {trial.config: trial for trial in self.ranked}, []
+        for trial in self.trials:
+            row = self._row(timed.get(trial.config, trial) if trial.ok else trial)
+            params, metrics = row.pop("params"), row.pop("metrics")
+            row |= {"time_ms": row["time_ms"] or math.nan, "reused": trial.reused}
+            rows.append((params, metrics | row | {"winner": trial.config == self.best.config}))
+        return dataframe(rows, "param_")
+
+    def _repr_html_(self) -> str:
+        failed = sum(not trial.ok for trial in self.trials)
+        caption = (
+            f"{self.subject.kernel} on {self.subject.device.name}: {self.speedup:.2f}× as fast as the baseline, "
+            f"from {len(self.trials):,} trials" + f", of which {failed:,} failed" * bool(failed)
+        )
+        return html_table(caption, *self.standings(10), [f"Note: {note}." for note in self.notes])
 
     def _row(self, trial: Trial) -> dict[str, Any]:
         return {

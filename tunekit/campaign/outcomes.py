@@ -1,10 +1,16 @@
 """What a campaign returns."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from tunekit.notebook import dataframe, html_table
 from tunekit.records import DeviceInfo
 from tunekit.result import Result
+
+if TYPE_CHECKING:
+    import pandas
+
+COLUMNS = ("Problem", "ms", "Speed-up", "Tried", "Winner")
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,13 @@ class Outcome:
     error: str = ""
     worker: str = ""
     """The address of the Dask worker that ran it."""
+
+    def cells(self) -> list[str]:
+        """Its row under `COLUMNS`."""
+        if (result := self.result) is None:
+            return [self.name, "", "", "", "failed: " + self.error.partition("\n")[0]]
+        figures = f"{result.best.time_ms:.4g}", f"{result.speedup:.2f}×", f"{len(result.trials):,}"
+        return [self.name, *figures, str(result.best.config)]
 
     def to_dict(self) -> dict[str, Any]:
         result = self.result and self.result.to_dict()
@@ -42,10 +55,39 @@ class Campaign:
     def failures(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.result is None]
 
+    def by_device(self) -> dict[str, list[Outcome]]:
+        """By `DeviceInfo.identity`. Times from different kinds of device say nothing about each other."""
+        kinds: dict[str, list[Outcome]] = {}
+        for outcome in self.outcomes:
+            kinds.setdefault(outcome.device.identity, []).append(outcome)
+        return kinds
+
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for JSON."""
         problems = [outcome.to_dict() for outcome in self.outcomes]
         return {"problems": problems, "failed": len(self.failures), "elapsed_s": self.elapsed_s}
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """One row per outcome, with a column for each named size."""
+        rows = []
+        for outcome in self.outcomes:
+            result = outcome.result
+            row = {
+                "problem": outcome.name,
+                "device": outcome.device.identity,
+                "time_ms": result and result.best.time_ms,
+                "baseline_ms": result and result.baseline.time_ms,
+                "speedup": result and result.speedup,
+                "local_size": result and result.best.config.local_size,
+                "params": result and dict(result.best.config.params),
+                "error": outcome.error,
+            }
+            rows.append((result.subject.sizes if result else {}, row))
+        return dataframe(rows, "size_")
+
+    def _repr_html_(self) -> str:
+        kinds = self.by_device().items()
+        return "".join(html_table(kind, COLUMNS, [each.cells() for each in outcomes]) for kind, outcomes in kinds)
 
     def __repr__(self) -> str:
         return f"<Campaign: {len(self.results)} of {self.total} tuned, {len(self.failures)} failed>"

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tunekit.cli import devices, table, tune
+from tunekit.cli import devices, report, table, tune
 from tunekit.errors import TunekitError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 app.command()(devices.devices)
 app.command()(tune.tune)
 app.add_typer(table.app, name="table")
+app.command()(report.report)
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from tunekit.campaign.outcomes import Campaign, Outcome
+from tunekit.campaign.outcomes import COLUMNS, Campaign, Outcome
 from tunekit.result import Progress, Result
 
 if TYPE_CHECKING:
@@ -100,19 +100,9 @@ def _summary(outcome: Outcome) -> str:
 
 
 def print_campaign(campaign: Campaign) -> None:
-    """One table per kind of device, since times from different devices say nothing about each other."""
-    kinds: dict[str, list[Outcome]] = {}
-    for outcome in campaign.outcomes:
-        kinds.setdefault(outcome.device.identity, []).append(outcome)
-    for identity, outcomes in kinds.items():
+    for identity, outcomes in campaign.by_device().items():
         print(identity)
-        rows = [
-            (outcome.name, f"{r.best.time_ms:.4g}", f"{r.speedup:.2f}×", f"{len(r.trials):,}", r.best.config)
-            if (r := outcome.result)
-            else (outcome.name, "", "", "", "failed: " + outcome.error.partition("\n")[0])
-            for outcome in outcomes
-        ]
-        print_rows(("Problem", "ms", "Speed-up", "Tried", "Winner"), rows)
+        print_rows(COLUMNS, [outcome.cells() for outcome in outcomes])
         for outcome in outcomes:
             for note in outcome.result.notes if outcome.result else ():
                 print(f"Note on {outcome.name}: {note}.")
@@ -124,18 +114,7 @@ def print_campaign(campaign: Campaign) -> None:
 def print_result(result: Result) -> None:
     subject, baseline = result.subject, result.baseline
     print(f"{subject.kernel}, global size {'×'.join(map(str, subject.global_size))}, on {subject.device.name}")
-    ranked = [(rank, t) for rank, t in enumerate(result.ranked, 1) if rank <= SHOWN or t.config == baseline.config]
-    rows = [
-        (
-            rank,
-            f"{trial.config}{' (baseline)' * (trial.config == baseline.config)}",
-            f"{trial.time_ms:.4g}",
-            f"{baseline.time_ms / trial.time_ms:.2f}×",
-            *(f"{value:,.1f}" if value >= 100 else f"{value:.3g}" for value in result.metrics(trial).values()),
-        )
-        for rank, trial in ranked
-    ]
-    print_rows(("#", "Configuration", "ms", "Speed-up", *result.figures), rows)
+    print_rows(*result.standings(SHOWN))
     untuned = "the driver's choice" if not (baseline.config.params or baseline.config.local_size) else "the baseline"
     if result.best.config == baseline.config:
         print(f"Winner: {untuned}; nothing was faster by more than the noise.")

@@ -1,0 +1,1 @@
+"""Reports: one self-contained HTML file from results or a table."""

@@ -1,0 +1,111 @@
+"""`write_report`."""
+
+import math
+import re
+from collections.abc import Iterable
+from importlib import resources
+from os import PathLike
+from pathlib import Path
+
+from tunekit.campaign.outcomes import Campaign, Outcome
+from tunekit.errors import InputError, needs_extra
+from tunekit.records import Entry, Subject, Winner
+from tunekit.report.analysis import Case
+from tunekit.result import Result
+from tunekit.tables import borrowed, views
+from tunekit.tables.base import Table
+from tunekit.tables.disk import replace_file
+
+MAX_PLOTTED = 50
+"""Problems with plots: those with the most trials. The others keep their tables."""
+_MARK = b'<meta name="generator" content="tunekit">'
+_UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
+
+Reportable = Result | Campaign | Iterable[Result] | Table | str | PathLike[str]
+
+
+def write_report(
+    source: Reportable, path: str | PathLike[str] = "report.html", *, problem: str = "", device: str = ""
+) -> Path:
+    """Write one HTML file that needs no network, and return its path. Of existing files, only a report is replaced.
+
+    Args:
+        source: A result, several, a campaign, or a table.
+        path: Where to write.
+        problem: Only this kernel, Arm key, or id (or its start).
+        device: Only devices whose names hold this.
+    """
+    with needs_extra("report", "a report"):
+        import jinja2
+
+        from tunekit.report.plots import LEADERS, plots_of
+
+    path = _writable(Path(path).expanduser())
+    cases = _cases(source, problem, device)
+    broken: list[Outcome] = source.failures if isinstance(source, Campaign) and not (problem or device) else []
+    if not (cases or broken):
+        raise InputError("there is nothing to report: no results were given, or the table is missing or empty")
+    kinds: dict[str, list[tuple[int, Case]]] = {}
+    for number, case in enumerate(cases):
+        kinds.setdefault(case.subject.device.identity, []).append((number, case))
+    plotted = sorted(enumerate(cases), key=lambda pair: -len(pair[1].trials))[:MAX_PLOTTED]
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, finalize=_printable, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"ms": _ms, "count": "{:,}".format, "shape": _shape, "geomean": _geomean}
+    template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
+    plots = {number: plots_of(case) for number, case in plotted}
+    replace_file(path, template.render(kinds=kinds, cases=cases, broken=broken, plots=plots, leaders=LEADERS))
+    return path
+
+
+def _writable(path: Path) -> Path:
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InputError(f"a report is an HTML file; name one such as report.html, not {path}")
+    try:
+        with path.open("rb") as file:
+            head = file.read(1000)
+    except OSError:  # It is new, or else writing will say what is wrong.
+        return path
+    if head and _MARK not in head:
+        raise InputError(f"{path} exists and is not a tunekit report; remove it or name another file")
+    return path
+
+
+def _cases(source: Reportable, problem: str, device: str) -> list[Case]:
+    if isinstance(source, Table | str | PathLike):
+        with borrowed(source) as table:
+            entries = views.select(table.entries(), problem, device)
+            return [Case(entry.subject, entry.winner, table.trials(entry.subject)) for entry in entries]
+    given = source.results if isinstance(source, Campaign) else source
+    results = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(result, Result) for result in results):
+        raise InputError(f"a report is made from results, a campaign or a table, not {type(source).__name__}")
+    wanted = {entry.subject.id for entry in views.select([Entry(r.subject) for r in results], problem, device)}
+    return [
+        Case(r.subject, Winner(r.best, r.baseline, r.finalists), r.trials, r.notes)
+        for r in results
+        if r.subject.id in wanted
+    ]
+
+
+def _printable(value: object) -> object:
+    """Without a compiler's colour codes, and whatever else HTML cannot hold."""
+    return _UNPRINTABLE.sub("", value) if type(value) is str else value
+
+
+def _ms(time_ms: float) -> str:
+    return f"{time_ms:.4g}" if math.isfinite(time_ms) else ""
+
+
+def _geomean(values: Iterable[float]) -> float:
+    logs = [math.log(value) for value in values]
+    return math.exp(sum(logs) / len(logs))
+
+
+def _shape(subject: Subject, peers: Iterable[Case] = ()) -> str:
+    """Its sizes, less those that all of its peers with the same kernel share."""
+    others = [case.subject.sizes for case in peers if case.subject.kernel == subject.kernel]
+    varying = {name: value for name, value in subject.sizes.items() if any(o.get(name) != value for o in others)}
+    named = " ".join(f"{name}={value}" for name, value in (varying or subject.sizes).items())
+    return named or "×".join(map(str, subject.global_size))

@@ -1,0 +1,152 @@
+"""A problem's plots, as SVG images whose size does not grow with the number of trials."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
+
+from tunekit.report.analysis import Case
+
+LEADERS = 6
+_BLUE, _PALE, _ORANGE = "#2563b0", "#9db8dc", "#d9701a"
+_MAX_DOTS, _MAX_BARS, _MAX_TICKS = 400, 10, 11
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # Names come from the user.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "tunekit",
+    "font.size": 8.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#8a929c",
+    "axes.formatter.useoffset": False,
+    "xtick.color": "#4a525c",
+    "ytick.color": "#4a525c",
+}
+_PLAIN = FuncFormatter(lambda value, _: f"{value:.4g}")
+
+
+class Plot(NamedTuple):
+    title: str
+    caption: str
+    uri: str
+
+
+def plots_of(case: Case) -> list[Plot]:
+    """Those for which it has the data."""
+    drawings: list[tuple[str, Callable[[Axes, Case], str | None]]] = [
+        ("Best so far", _best_so_far),
+        ("Local sizes", _local_sizes),
+        ("What matters", _importance),
+        ("Finalists", _finalists),
+    ]
+    plots = []
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser's fonts draw the text.
+        for title, draw in drawings if case.working else ():
+            figure, svg = Figure((3.5, 2.6), layout="constrained"), io.BytesIO()
+            if caption := draw(figure.add_subplot(), case):
+                figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+                plots.append(
+                    Plot(title, caption, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
+                )
+    return plots
+
+
+def _best_so_far(axes: Axes, case: Case) -> str | None:
+    if len(case.working) < 2:
+        return None
+    clock = case.clock_s()
+    when = np.arange(1.0, len(case.working) + 1) if clock is None else clock
+    order = np.argsort(when, kind="stable")
+    when, times = when[order], case.time_ms[order]
+    best = np.minimum.accumulate(times)
+    steps = np.r_[0, np.flatnonzero(np.diff(best)) + 1]
+    steps = np.r_[steps[_spread(len(steps), _MAX_DOTS)], len(best) - 1]
+    dots = _spread(len(times), _MAX_DOTS)
+    axes.plot(when[dots], times[dots], ".", color=_PALE, markersize=3.5)
+    axes.step(when[steps], best[steps], where="post", color=_BLUE, linewidth=1.6)
+    baseline = case.winner.baseline if case.winner and case.speedup else None
+    if baseline:
+        axes.axhline(baseline.time_ms, color=_ORANGE, linewidth=1, linestyle="--")
+    axes.set(xlabel="working trials" if clock is None else "seconds of tuning", ylabel="kernel time, ms", yscale="log")
+    _plain_ticks(axes.yaxis, *axes.get_ylim())
+    shown = "Dots are trials" if len(dots) == len(times) else f"Dots are {len(dots)} of the trials"
+    return shown + ("; the dashed line is the baseline." if baseline else ".")
+
+
+def _local_sizes(axes: Axes, case: Case) -> str | None:
+    if (grid := case.grid()) is None:
+        return None
+    ratios = grid.time_ms / np.nanmin(grid.time_ms)
+    worst = float(np.clip(np.nanmax(ratios), 1.05, 20))
+    image = axes.imshow(ratios, "viridis_r", LogNorm(1, worst), aspect="auto", interpolation="none", origin="lower")
+    row, column = np.unravel_index(np.nanargmin(ratios), ratios.shape)
+    axes.plot(column, row, "*", color="black", markersize=8)
+    for axis, extents, name in ((axes.xaxis, grid.xs, "local x"), (axes.yaxis, grid.ys, "local y")):
+        ticks = range(0, len(extents), -(-len(extents) // (_MAX_TICKS if axis is axes.yaxis else 7)))
+        axis.set_ticks(ticks, [str(extents[tick]) for tick in ticks])
+        axis.set_label_text(name)
+    bar = axes.figure.colorbar(image, extend="max" if np.nanmax(ratios) > worst else "neither", pad=0.02)
+    _plain_ticks(bar.ax.yaxis, 1, worst)
+    bar.ax.yaxis.set_major_formatter(lambda value, _: f"{value:.3g}×")
+    return "Best time at each size, relative to the fastest (★). Blank: not tried, or failed."
+
+
+def _importance(axes: Axes, case: Case) -> str | None:
+    shares = list(case.importance().items())[:_MAX_BARS]
+    if len(shares) < 2:
+        return None
+    axes.barh(range(len(shares)), [share for _, share in shares], 0.62, color=_BLUE)
+    _rows(axes, [name for name, _ in shares])
+    axes.set_xlim(0, max(1.05 * shares[0][1], 0.1))
+    axes.xaxis.set(major_locator=MaxNLocator(5, steps=[1, 2, 5, 10]), major_formatter=PercentFormatter(1, 0))
+    axes.set_xlabel("variation explained")
+    return "How much of the variation in log time each explains alone, among the trials made."
+
+
+def _finalists(axes: Axes, case: Case) -> str | None:
+    if case.winner is None:
+        return None
+    raced = {trial.config: trial for trial in (case.winner.best, *case.winner.finalists) if len(trial.samples_ms) > 1}
+    ranks = {f"#{rank}": raced[t.config] for rank, t in enumerate(case.leaders(LEADERS), 1) if t.config in raced}
+    if not ranks:
+        return None
+    for row, trial in enumerate(ranks.values()):
+        samples = np.sort(trial.samples_ms)[_spread(len(trial.samples_ms), 60)]
+        heights = row + np.random.default_rng(row).uniform(-0.18, 0.18, len(samples))
+        axes.plot(samples, heights, ".", color=_PALE, markersize=5)
+        axes.plot([trial.time_ms] * 2, [row - 0.3, row + 0.3], color=_BLUE, linewidth=2)
+    _rows(axes, list(ranks))
+    slowest = max(trial.time_ms for trial in ranks.values())
+    if spiked := axes.get_xlim()[1] > 2 * slowest:
+        axes.set_xlim(0.9 * min(min(trial.samples_ms) for trial in ranks.values()), 1.5 * slowest)
+    axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=_PLAIN)
+    axes.set_xlabel("kernel time, ms")
+    return "Launches in the final race, with their median." + " Spikes lie beyond the edge." * bool(spiked)
+
+
+def _rows(axes: Axes, names: Sequence[str]) -> None:
+    labels = [name if name.isprintable() else ascii(name) for name in names]
+    axes.set_yticks(range(len(names)), [label if len(label) <= 20 else label[:19] + "…" for label in labels])
+    axes.set_ylim(max(len(names), 4) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+
+
+def _plain_ticks(axis: Any, low: float, high: float) -> None:
+    """On a logarithmic axis, whose own labels are made with mathtext."""
+    steps = (1,) if high > 300 * low else (1, 2, 5)
+    locator = LogLocator(subs=steps) if high > 6 * low else MaxNLocator(5)
+    axis.set(major_locator=locator, major_formatter=_PLAIN, minor_locator=NullLocator())
+
+
+def _spread(count: int, most: int) -> Any:
+    """Up to `most` indices, evenly from first to last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
