@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tunekit.cli import devices, report, table, tune
+from tunekit.cli import compare, devices, report, table, tune
 from tunekit.errors import TunekitError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(devices.devices)
 app.command()(tune.tune)
+app.command()(compare.compare)
 app.add_typer(table.app, name="table")
 app.command()(report.report)
 

@@ -2,7 +2,8 @@
 
 import tempfile
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 
 from tunekit.api import run_sync
 from tunekit.errors import InputError
+from tunekit.formats.recorded import read_bytes, read_recordings
 from tunekit.loop import Options, search
 from tunekit.measure.base import Findings, Measurer, Opened
 from tunekit.records import Config, Subject, Trial
@@ -20,6 +22,8 @@ from tunekit.space import Space
 from tunekit.strategy import Strategy
 from tunekit.tables import borrowed
 from tunekit.tables.base import Table
+from tunekit.tables.memory import MemoryTable
+from tunekit.tables.views import select
 
 _SAMPLES_PER_TRIAL = 3
 
@@ -34,38 +38,19 @@ class Recording:
         self.trials = {trial.config: trial for trial in trials}
 
     @classmethod
-    def load(cls, source: str | Path | Table, select: str = "") -> Self:
-        """Read a table, or a Kernel Tuner cache or T4 file (`.json`). Files may be gzipped (`.gz`).
+    def load(cls, source: str | Path | Table, problem: str | None = None, device: str | None = None) -> Self:
+        """Read a table, or a Kernel Tuner cache or T4 file (`.json`, `.t4`). Files may be gzipped (`.gz`).
 
-        Where there are several subjects, `select` is the start of one's id, or part of its label.
+        Where there are several subjects, `problem` is one's kernel, label or id, and `device` part of a device's name.
         """
-        if isinstance(source, Table):
-            return cls._from_table(source, select, "the table")
-        from tunekit.formats.recorded import read_bytes, read_recordings
-
-        path = Path(source).expanduser()
-        plain = Path(path.stem if path.suffix.lower() == ".gz" else path.name)
-        if not path.is_file():
-            raise InputError(f"cannot read {path}: there is no such file")
-        if plain.suffix.lower() == ".json":
-            return cls(*read_recordings(path)[0])
-        if plain.name == path.name:
-            return cls._from_table(path, select, str(path))
-        with tempfile.TemporaryDirectory() as folder:
-            (folder / plain).write_bytes(read_bytes(path))
-            return cls._from_table(folder / plain, select, str(path))
-
-    @classmethod
-    def _from_table(cls, source: Path | Table, select: str, name: str) -> Self:
-        with borrowed(source) as table:
-            subjects = [entry.subject for entry in table.entries()]
-            matches = [s for s in subjects if s.id.startswith(select) or select.lower() in s.label.lower()]
-            if len(matches) == 1:
-                return cls(matches[0], table.trials(matches[0]))
+        with _as_table(source) as table:
+            subjects = [entry.subject for entry in select(table.entries(), problem, device)]
+            if len(subjects) == 1:
+                return cls(subjects[0], table.trials(subjects[0]))
         if not subjects:
-            raise InputError(f"{name} holds no trials")
-        listed = ", ".join(f"{subject.id[:8]} ({subject.label})" for subject in (matches or subjects)[:10])
-        raise InputError(f"select one of the problems in {name} by its id or label: {listed}")
+            raise InputError(f"{source} holds no trials")
+        listed = ", ".join(f"{subject.id[:8]} ({subject.label})" for subject in subjects[:5])
+        raise InputError(f"{source} holds {len(subjects)} problems; choose one by its id or label, such as {listed}")
 
     @cached_property
     def space(self) -> Space:
@@ -77,6 +62,29 @@ class Recording:
     @cached_property
     def best_ms(self) -> float:
         return min(trial.time_ms for trial in self.trials.values())
+
+
+@contextmanager
+def _as_table(source: str | Path | Table) -> Iterator[Table]:
+    if isinstance(source, Table):
+        yield source
+        return
+    path = Path(source).expanduser()
+    plain = path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    if not path.is_file():
+        raise InputError(f"cannot read {path}: there is no such file")
+    if plain.suffix.lower() in (".json", ".t4"):
+        memory = MemoryTable()
+        for subject, trials in read_recordings(path):
+            memory.store(subject, trials)
+        yield memory
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        if plain != path:
+            plain = Path(folder, plain.name)
+            plain.write_bytes(read_bytes(path))
+        with borrowed(plain) as table:
+            yield table
 
 
 class ReplayMeasurer(Measurer):
@@ -124,7 +132,8 @@ def replay(
     source: str | Path | Table | Recording,
     strategy: Strategy | str = "normal",
     *,
-    select: str = "",
+    problem: str | None = None,
+    device: str | None = None,
     pending: int = 1,
     **options: Unpack[Options],
 ) -> Result:
@@ -133,10 +142,11 @@ def replay(
     Args:
         source: A Kernel Tuner cache, a T4 file or a table, gzipped or not; or a `Recording`, to read it only once.
         strategy: A name or an instance.
-        select: In a table of several problems, the start of one's id, or part of its label.
+        problem: In a table of several problems, one's kernel, label or id.
+        device: Likewise, part of its device's name.
         pending: How many configurations are under way at once, as with that many builders.
         options: Those of `tune`. `table` is where the warm start comes from, and where the replayed trials go.
     """
-    recording = source if isinstance(source, Recording) else Recording.load(source, select)
+    recording = source if isinstance(source, Recording) else Recording.load(source, problem, device)
     measurer = ReplayMeasurer(recording, seed=options.get("seed"), pending=pending)
     return run_sync(partial(search, measurer, strategy, **options))

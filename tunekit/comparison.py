@@ -1,0 +1,149 @@
+"""Runs several strategies on one problem over several seeds, and summarises how soon each finds a fast row."""
+
+import math
+import statistics
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunekit.api import tune
+from tunekit.errors import InputError
+from tunekit.loop import strategy_of
+from tunekit.measure.replay import Recording, replay
+from tunekit.problem import Problem
+from tunekit.records import Config
+from tunekit.result import Result
+from tunekit.strategy import Strategy
+
+Numbers = NDArray[np.float64]
+Against = Literal["measurements", "seconds"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One search. Quality is the best known time over the best time found so far: 1 is the optimum."""
+
+    quality: Numbers
+    """After each measurement."""
+    seconds: Numbers
+
+    @classmethod
+    def scored(cls, times_ms: Sequence[float], best_ms: float, seconds: Sequence[float] | Numbers) -> Self:
+        return cls(np.maximum.accumulate(best_ms / np.array(times_ms)), np.maximum.accumulate(seconds))
+
+    def at(self, against: Against, points: Numbers) -> Numbers:
+        """A search that stopped early keeps what it had found."""
+        steps = self.seconds if against == "seconds" else np.arange(1, len(self.quality) + 1)
+        reached: Numbers = np.r_[0, self.quality][np.searchsorted(steps, points, side="right")]
+        return reached
+
+
+@dataclass(frozen=True)
+class Comparison:
+    title: str
+    best_ms: float
+    replayed: bool
+    """If so, `seconds` are the recorded costs, one after another, plus the time that the replay itself took."""
+    runs: Mapping[str, Sequence[Run]]
+    """By strategy, one per seed."""
+
+    def quality(self, name: str, against: Against, points: Numbers) -> Numbers:
+        """(seeds, points)."""
+        return np.array([run.at(against, points) for run in self.runs[name]])
+
+    def end(self, against: Against) -> float:
+        runs = [run for runs in self.runs.values() for run in runs]
+        return float(max(run.seconds[-1] if against == "seconds" else len(run.quality) for run in runs))
+
+    def checkpoints(self, against: Against) -> Numbers:
+        """The end, and a half, a quarter and an eighth of the way there."""
+        points = self.end(against) / np.array([8, 4, 2, 1])
+        return points if against == "seconds" else np.unique(np.ceil(points))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, ready for JSON."""
+        strategies = {
+            name: {
+                "measurements": self._summary(name, "measurements"),
+                "seconds": self._summary(name, "seconds"),
+                "runs": [{"quality": run.quality.tolist(), "seconds": run.seconds.tolist()} for run in runs],
+            }
+            for name, runs in self.runs.items()
+        }
+        return {"title": self.title, "best_ms": self.best_ms, "replayed": self.replayed, "strategies": strategies}
+
+    def _summary(self, name: str, against: Against) -> list[dict[str, float]]:
+        points = self.checkpoints(against)
+        return [
+            {"after": float(point), "mean": float(column.mean()), "std": float(column.std())}
+            for point, column in zip(points, self.quality(name, against, points).T, strict=True)
+        ]
+
+
+def compare(
+    source: Problem | Recording,
+    strategies: Sequence[str] | Mapping[str, Strategy | str],
+    *,
+    budget: int = 100,
+    seeds: int = 5,
+    watch: Callable[[str, int], None] | None = None,
+    **options: Any,
+) -> Comparison:
+    """Search from cold with each strategy and each seed from 0 up. Nothing is stored.
+
+    Args:
+        source: A problem to tune live, or a recording to replay.
+        strategies: Names, or instances by the label to show.
+        watch: Told the label and the seed as each search begins.
+        options: For `tune` or `replay`, such as `device` or `pending`.
+    """
+    named = dict(strategies) if isinstance(strategies, Mapping) else {name: name for name in strategies}
+    chosen = {name: strategy_of(strategy) for name, strategy in named.items()}
+    if seeds < 1 or not chosen:
+        raise InputError("a comparison needs at least one strategy and one seed")
+    results: dict[str, list[Result]] = {name: [] for name in chosen}
+    for seed in range(seeds):
+        # Taking turns at going first spreads start-up costs and drift over the strategies.
+        for name in np.roll(list(chosen), -seed).tolist():
+            if watch:
+                watch(name, seed)
+            if isinstance(source, Recording):
+                result = replay(source, chosen[name], budget=budget, seed=seed, **options)
+            else:
+                result = tune(_uncached(source), chosen[name], budget=budget, seed=seed, **options)
+            results[name].append(result)
+
+    # Each configuration is scored by one time in all runs, so that a lucky sample favours no strategy.
+    replayed = isinstance(source, Recording)
+    if isinstance(source, Recording):
+        times = {config: trial.time_ms for config, trial in source.trials.items()}
+    else:
+        times = _pooled([result for listed in results.values() for result in listed])
+    best_ms = min(times.values())
+    runs = {name: [_run(result, times, best_ms, replayed) for result in listed] for name, listed in results.items()}
+    return Comparison(f"{result.subject.kernel} on {result.subject.device.name}", best_ms, replayed, runs)
+
+
+def _uncached(problem: Problem) -> Problem:
+    """With an option that no build has had, so that a search does not find its builds in the driver's cache."""
+    options, option = problem.build_options, f"-DTUNEKIT_RUN_{uuid.uuid4().hex}"
+    return replace(problem, build_options=f"{options} {option}" if isinstance(options, str) else [*options, option])
+
+
+def _pooled(results: Sequence[Result]) -> dict[Config, float]:
+    samples: dict[Config, list[float]] = {}
+    for result in results:
+        for trial in (*result.trials, *result.finalists, result.best, result.baseline):
+            samples.setdefault(trial.config, []).extend(trial.samples_ms if trial.ok else ())
+    return {config: statistics.median(times or [math.inf]) for config, times in samples.items()}
+
+
+def _run(result: Result, times: Mapping[Config, float], best_ms: float, replayed: bool) -> Run:
+    seconds = np.array([trial.elapsed_s for trial in result.trials])
+    if replayed:
+        seconds += np.cumsum([trial.cost_s for trial in result.trials])
+    return Run.scored([times[trial.config] if trial.ok else math.inf for trial in result.trials], best_ms, seconds)
