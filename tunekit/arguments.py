@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,8 @@ class Scratch:
     """A zeroed buffer whose contents may differ between configurations, such as partial sums. It is not compared."""
 
     nbytes: int
+    zeroed: bool = field(default=True, kw_only=True)
+    """False if the kernels write it before they read it, which spares the run-time tuner a fill on each launch."""
 
 
 @dataclass(frozen=True, eq=False)

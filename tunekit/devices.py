@@ -55,11 +55,12 @@ def select(wanted: str = "") -> cl.Device:
 
 
 def _all() -> dict[str, cl.Device]:
-    devices = {}
+    devices: dict[str, cl.Device] = {}
     with suppress(cl.Error):  # The loader reports "no platform" as an error, as a platform does "no device".
         for p, platform in enumerate(cl.get_platforms()):
             with suppress(cl.Error):
-                devices.update({f"{p}:{d}": device for d, device in enumerate(platform.get_devices())})
+                found = enumerate(platform.get_devices())  # Two .icd files can name one driver.
+                devices |= {f"{p}:{d}": device for d, device in found if device not in devices.values()}
     return devices
 
 

@@ -15,7 +15,7 @@ HOPELESS = 4.0
 TIE = 0.005
 """Differences smaller than this share are not worth resolving."""
 _LAUNCH_MS = 0.02  # What submitting a launch costs, besides running it.
-_FREE_MS = 3.0  # Time that any race may take, however few launches it has earned.
+_FREE_MS = 2.0  # Time that any race may take, however few launches it has earned.
 _NOISE_FLOORS = {"cpu": 0.04}
 
 Sampler = Callable[[Sequence[Config]], Awaitable[list[float | Trial]]]
@@ -62,7 +62,8 @@ class Race:
         lead_ms = ranked[0].time_ms
         # Noisy timings earn more launches, as far as they stay cheap beside the search itself.
         earned = (10 + len(ranked) / 8) * min(max(self._noise / 0.01, 1) ** 2, 100)
-        earned = min(earned, max(1e3, 300 * search_s) / lead_ms)
+        affordable_ms = min(20 * len(trials) * lead_ms, max(1e3, 300 * search_s))
+        earned = min(earned, affordable_ms / (lead_ms + _LAUNCH_MS))
         allowance = int(min(max(earned, _FREE_MS / (lead_ms + _LAUNCH_MS), 12), most or math.inf))
         field = await self._qualify([t for t in ranked if t.time_ms <= HOPELESS * lead_ms], allowance)
         if champion and champion.config in known and champion.config not in field:

@@ -28,6 +28,8 @@ class Findings:
     """The baseline disagrees with itself, so no other configuration can be checked."""
     idle: bool = False
     """The baseline changed no buffer, so a configuration that passes its check has shown little."""
+    blank: bool = False
+    """The baseline's outputs are all zeros, which shows as little."""
 
 
 class Measurer(ABC):

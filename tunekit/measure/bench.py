@@ -4,7 +4,7 @@ import pickle
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NoReturn, Self
 
 import pyopencl as cl
@@ -12,7 +12,9 @@ import pyopencl as cl
 from tunekit.devices import describe, select
 from tunekit.errors import DeviceError, InputError
 from tunekit.generator import KernelLimits
-from tunekit.measure.chain import Chain, Digests, check_program, elapsed_ms
+from tunekit.measure.chain import Chain, check_program, elapsed_ms
+from tunekit.measure.backlog import Backlog
+from tunekit.measure.digests import Digests
 from tunekit.measure.checker import Checker, Enqueue
 from tunekit.measure.launcher import Launcher, limits_of
 from tunekit.measure.outcomes import Calibration, Compiled, Failure, Workload
@@ -39,7 +41,6 @@ class Bench:
         self._programs, self._given = programs_of(context, device), program
         self._background = ThreadPoolExecutor(2, "tunekit-build")
         self._building: list[Future[Any]] = []
-        self._digests: Digests | None = None
         self._checker: Checker | None = None
 
     @classmethod
@@ -74,6 +75,9 @@ class Bench:
             raise DeviceError(f"the device cannot hold scratch copies of the arguments: {error}") from None
         self._launchers: dict[tuple[str, object], Launcher] = {}
 
+    def write(self, position: int, offset: int, data: Any) -> None:
+        self._slots.write(position, offset, data)
+
     def limits(self, plan: Plan, kernel: str) -> KernelLimits:
         """Also checks the arguments against the signatures, which for the baseline is the user's mistake to mend."""
         for future in self._building:
@@ -83,14 +87,18 @@ class Bench:
 
     def calibrate(self, plan: Plan, binaries: Binaries, probe: bool) -> Calibration:
         """Make this configuration the reference, or raise its `Failure`."""
-        self._digests = self._digests or Digests(self._chain)
         check = self._workload.check
         checker = Checker(
-            self._chain, self._digests, self._slots.all, pickle.loads(check) if isinstance(check, bytes) else check
+            self._chain,
+            self._digests,
+            self._backlog,
+            self._slots.all,
+            pickle.loads(check) if isinstance(check, bytes) else check,
         )
         launcher = self._launcher(plan, binaries)
         calibration = checker.calibrate(lambda: launcher.enqueue(plan), probe)
         self._checker = checker
+        self._backlog.expect(calibration.samples_ms[0])
         return calibration
 
     def measure(self, plans: Sequence[Plan], binaries: Binaries) -> list[float | Failure]:
@@ -101,12 +109,13 @@ class Bench:
     def sample(self, plans: Sequence[Plan], binaries: Binaries) -> list[float]:
         """Time configurations that have passed their check."""
         enqueuers, timed = [self._enqueuer(plan, binaries) for plan in plans], []
-        began = time.perf_counter()
+        began, spoilt = time.perf_counter(), [slot for slot in self._slots.all if slot.written and slot.read]
+        self._backlog.cover(len(enqueuers) * (1 + len(spoilt)))
         for enqueue in enqueuers:
-            for slot in self._slots.all:
-                if slot.written and slot.read:
-                    slot.restore(self._chain)
+            for slot in spoilt:
+                slot.restore(self._chain)
             timed.append(enqueue())
+        self._backlog.submitted()
         self._chain.wait()
         wall_s = time.perf_counter() - began
         return [elapsed_ms(events, wall_s) for events in timed]
@@ -116,6 +125,14 @@ class Bench:
         self._checker = None
         for name in ("_workload", "_slots", "_launchers"):
             vars(self).pop(name, None)
+
+    @cached_property
+    def _digests(self) -> Digests:
+        return Digests(self._chain)
+
+    @cached_property
+    def _backlog(self) -> Backlog:
+        return Backlog(self._chain)
 
     def _load(self, build: Build, binaries: Binaries) -> Loaded:
         return Loaded(self._given, {}) if self._given else self._programs.load(build, binaries.get(build.id))

@@ -13,7 +13,9 @@ import numpy as np
 import pyopencl as cl
 
 from tunekit.arguments import Check
-from tunekit.measure.chain import Chain, Digests, elapsed_ms
+from tunekit.measure.chain import Chain, elapsed_ms
+from tunekit.measure.backlog import Backlog
+from tunekit.measure.digests import Digests
 from tunekit.measure.compare import mismatch
 from tunekit.measure.outcomes import Calibration, Failure, Lost
 from tunekit.measure.slots import Slot
@@ -30,8 +32,9 @@ class Run(NamedTuple):
 
 
 class Checker:
-    def __init__(self, chain: Chain, digests: Digests, slots: Sequence[Slot], check: Check) -> None:
+    def __init__(self, chain: Chain, digests: Digests, backlog: Backlog, slots: Sequence[Slot], check: Check) -> None:
         self._chain, self._digests, self._slots, self._check = chain, digests, slots, check
+        self._backlog = backlog
         self._baseline: Enqueue | None = None
         self._has_expected = any(slot.reference is not None for slot in slots)
 
@@ -46,6 +49,7 @@ class Checker:
             if slot.reference is not None and (fault := mismatch(slot.fetch(self._chain), slot.reference, self._check)):
                 raise self._wrong(slot, fault)
         writes = first.state != before
+        blank = all(slot.is_zero(self._chain) for slot in self._slots if slot.written and slot.compared)
         for slot in self._slots:
             if slot.compared or not slot.written:
                 slot.verdicts[first.state[slot]] = None
@@ -55,19 +59,22 @@ class Checker:
         failure = self._judge(second.state)
         if failure and self._has_expected:
             raise failure
-        if probe and same:
+        if same:
             for slot in self._slots:
                 # Poison in an input that holds indices would send the kernel astray, and shows nothing.
-                if slot.compared and slot.like is not None and (slot.written or not writes):
+                # Where a crash would not be survived, only floating-point data are poisoned.
+                safe = slot.like is not None and (probe or slot.like.dtype.kind in "fc")
+                if slot.compared and safe and (slot.written or not writes):
                     writes |= self._poison(slot, baseline, second.state)
         self._fresh = self._restored()
-        return Calibration((second.time_ms,), failure is None, writes)
+        return Calibration((second.time_ms,), failure is None, writes, blank)
 
     def run(self, batch: Sequence[Enqueue]) -> list[float | Failure]:
         """One submission and one wait for the whole batch; then a second look at each whose output is new."""
         written = [slot for slot in self._slots if slot.written]
         inputs = [slot for slot in self._slots if not slot.written]
         began, submitted = time.perf_counter(), list[Any]()
+        self._backlog.cover(len(batch) * (1 + 2 * len(written)))
         self._digests.begin(len(batch) * len(written) + len(inputs))
         for enqueue in batch:
             for slot in written:
@@ -77,6 +84,7 @@ class Checker:
             except Failure as failure:
                 submitted.append(failure)
         untouched = self._digest(inputs)
+        self._backlog.submitted()
         sums = self._digests.finish()
         wall_s = time.perf_counter() - began
         # After a stray write, later launches ran on spoilt data: neither their verdicts nor their times stand.
@@ -151,7 +159,8 @@ class Checker:
             slot.start = mixed = cl.Buffer(self._chain.context, cl.mem_flags.READ_WRITE, slot.nbytes)
             self._chain.then(cl.enqueue_fill_buffer, mixed, poison, 0, slot.nbytes)
             unpoison = self._digests.unpoison
-            unpoison.set_args(mixed, slot.work, original, np.uint32(poison.nbytes))
+            zeros = isinstance(original, np.generic)
+            unpoison.set_args(mixed, slot.work, None if zeros else original, np.uint32(poison.nbytes))
             self._chain.then(cl.enqueue_nd_range_kernel, unpoison, (slot.nbytes // poison.nbytes,), None)
             if self._alone(baseline).state != right:
                 slot.start = original

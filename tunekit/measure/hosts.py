@@ -21,6 +21,10 @@ class Host(ABC):
     def call(self, method: str, *args: object, timeout_s: float) -> Any:
         """Call a method of the `Bench`. Raises `Lost` if the bench, and all that was loaded into it, is gone."""
 
+    def write(self, position: int, data: Any) -> None:
+        """Send the bytes of a `Staged` argument."""
+        self.call("write", position, 0, data, timeout_s=0)
+
     @abstractmethod
     def close(self) -> None:
         """Return promptly, even while another thread is in `call`."""
@@ -39,6 +43,9 @@ class WorkerHost(Host):
 
     def call(self, method: str, *args: object, timeout_s: float) -> Any:
         return self._use(lambda worker: worker.ready() and worker.call(method, *args, timeout_s=timeout_s))
+
+    def write(self, position: int, data: Any) -> None:
+        self._use(lambda worker: worker.write(position, data))
 
     def close(self) -> None:
         with self._lock:

@@ -245,7 +245,7 @@ class LiveMeasurer(Measurer):
                 "the baseline's output changes from launch to launch, so nothing can be checked against it and it "
                 "was kept; give expected outputs, a wider tolerance or a check function"
             )
-        self.findings.idle = not calibration.writes
+        self.findings.idle, self.findings.blank = not calibration.writes, calibration.blank
         if (time_ms := calibration.samples_ms[0]) > 0:
             self._batch = max(1, min(int(BATCH_S * 1e3 / (4 * time_ms)), 16))
         return [calibration.samples_ms]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tunekit.arguments import Tolerance
+from tunekit.arguments import Scratch, Tolerance
 from tunekit.records import Status
 
 
@@ -45,6 +45,16 @@ class Compiled:
     """What the kernels' names end in, when several variants were packed into one program."""
 
 
+@dataclass(frozen=True, eq=False)
+class Staged(Scratch):
+    """Stands for a NumPy array. Its bytes follow in pieces, unless they are all zero."""
+
+    dtype: Any
+    shape: tuple[int, ...]
+    order: str
+    zero: bool
+
+
 @dataclass(frozen=True)
 class Workload:
     """A problem's data."""
@@ -55,6 +65,11 @@ class Workload:
     """A function comes pickled."""
 
 
+def memory_order(array: Any) -> Any:
+    """Memory is passed as it lies, as pyopencl does; only a strided view is gathered first."""
+    return "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
+
+
 class Calibration(NamedTuple):
     """What running the first working configuration showed."""
 
@@ -62,3 +77,5 @@ class Calibration(NamedTuple):
     repeatable: bool
     writes: bool
     """False if it changed no buffer, so that a check shows nothing."""
+    blank: bool = False
+    """True if every output holds nothing but zeros, which a wrong configuration could give as well."""

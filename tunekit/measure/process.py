@@ -9,7 +9,11 @@ import sys
 import tempfile
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tunekit.errors import DeviceError
 from tunekit.measure import wire
@@ -21,6 +25,10 @@ IDLE_S = 30.0
 START_S = 120.0
 _DRIVER_VARIABLES = ("PYOPENCL_", "OCL_", "POCL_", "CL_", "CUDA_", "GPU_", "HIP_", "ROCR_")
 
+_STAGING_BYTES = 4 << 20
+
+# NVIDIA's driver opens one context at a time. Let in all at once, sixteen builders would all be ready only at the end.
+_opening = threading.Semaphore(int(os.environ.get("GATE", 2)))
 _lock = threading.Lock()
 _idle: dict["Worker", threading.Timer] = {}
 _alive: set["Worker"] = set()
@@ -42,6 +50,13 @@ class Worker:
         self.key = _key(device, role)
         self._info: DeviceInfo | None = None
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
+        self._staging_path = ""
+        if role == "bench":
+            # Arrays pass through this shared window: a pipe is several times slower, and needs a whole copy there.
+            folder = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+            with tempfile.NamedTemporaryFile(prefix="tunekit-", dir=folder, delete=False) as file:
+                file.write(bytes(_STAGING_BYTES))
+                self._staging_path, self._staging = file.name, np.memmap(file, np.uint8, "r+")
         environment = {
             **os.environ,
             "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
@@ -49,7 +64,7 @@ class Worker:
             "OPENBLAS_NUM_THREADS": "1",
         }
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-W", "ignore", "-m", "tunekit.measure.worker", device],
+            [sys.executable, "-P", "-W", "ignore", "-m", "tunekit.measure.worker", device, self._staging_path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
@@ -97,16 +112,34 @@ class Worker:
         """Wait until it has reached its device."""
         if self._info is None:
             try:
-                self._info = self.call("describe", timeout_s=START_S)
+                if self._staging_path:
+                    self._info = self.call("describe", timeout_s=START_S)
+                else:
+                    self._reply(START_S)
+                    with _opening:
+                        self._send("open")
+                        self._info = self.call("describe", timeout_s=START_S)
             except Lost as lost:
                 raise DeviceError(f"the worker process did not start: {lost.message}") from None
         return self._info
 
     def call(self, method: str, *args: object, timeout_s: float) -> Any:
         """Call a method of its `Bench`. After `Lost`, the worker is dead."""
+        self._send(method, *args)
+        return self._reply(timeout_s)
+
+    def write(self, position: int, data: NDArray[np.uint8]) -> None:
+        for offset in range(0, len(data), _STAGING_BYTES):
+            piece = data[offset : offset + _STAGING_BYTES]
+            self._staging[: len(piece)] = piece
+            self.call("write", position, offset, len(piece), timeout_s=START_S)
+
+    def _send(self, method: str, *args: object) -> None:
         assert self._process.stdin
         with suppress(OSError, ValueError):  # If it has died, the listener says how.
             wire.send(self._process.stdin, (method, args))
+
+    def _reply(self, timeout_s: float) -> Any:
         try:
             done, value = self._replies.get(timeout=timeout_s)
         except queue.Empty:
@@ -120,6 +153,9 @@ class Worker:
         raise value
 
     def kill(self) -> None:
+        if self._staging_path:
+            with suppress(OSError):
+                Path(self._staging_path).unlink()
         if self._process.poll() is None:
             with suppress(OSError):
                 if sys.platform == "win32":

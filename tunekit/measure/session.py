@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tunekit.arguments import Image, Local, Sampler, Scalar, Scratch, Tolerance, kind_of
 from tunekit.errors import DeviceError, InputError
 from tunekit.generator import KernelLimits
 from tunekit.measure.hosts import Host
-from tunekit.measure.outcomes import Calibration, Compiled, Failure, Lost, Workload
+from tunekit.measure.outcomes import Calibration, Compiled, Failure, Lost, Staged, Workload, memory_order
 from tunekit.plan import Build, Plan
 from tunekit.problem import Problem
 from tunekit.records import DeviceInfo
@@ -24,7 +25,7 @@ Binaries = Mapping[str, Compiled]
 class Session:
     def __init__(self, problem: Problem, host: Host, timeout_s: float) -> None:
         self._host, self._timeout_s = host, timeout_s
-        self._workload = _workload(problem, host.isolated)
+        self._args, self._workload = problem.args, _workload(problem, host.isolated)
         self._loaded = self._calibrated = False
         self._probe = host.isolated  # Poison could crash a kernel that reads its outputs.
         self._reference: tuple[Plan, Binaries] | None = None
@@ -78,11 +79,13 @@ class Session:
 
     def _load(self) -> None:
         if not self._loaded:
-            try:
-                self._host.call("load", self._workload, timeout_s=_TRANSFER_S)
-            except Lost:
-                self._calibrated = False
-                raise
+            self._host.call("load", self._workload, timeout_s=_TRANSFER_S)
+            for staged, position in {
+                arg: i for i, arg in enumerate(self._workload.args) if isinstance(arg, Staged)
+            }.items():
+                if not staged.zero:
+                    data = np.asarray(self._args[position], staged.dtype).ravel(memory_order(self._args[position]))
+                    self._host.write(position, data.view(np.uint8))
             self._loaded = True
 
     def _call(self, method: str, *args: object, launches: int = 1) -> Any:
@@ -93,11 +96,22 @@ class Session:
             raise
 
 
+def _stage(array: NDArray[Any]) -> Staged:
+    zero = False
+    if array.flags.forc:  # Outputs are usually zeros, which need not be sent.
+        raw = array.ravel("K").view(np.uint8)
+        zero = not any(raw[at : at + (1 << 20)].max() for at in range(0, len(raw), 1 << 20))
+    return Staged(array.nbytes, array.dtype.newbyteorder("="), array.shape, memory_order(array), zero)
+
+
 def _workload(problem: Problem, isolated: bool) -> Workload:
     args: list[Any] = []
+    staged: dict[int, Staged] = {}  # The same array twice is the same buffer twice.
     for position, argument in enumerate(problem.args):
         if position in problem.variables:  # Its formula stays here, and each plan brings the value.
             argument = Local(0) if kind_of(argument) == "local" else Scalar(0)
+        elif isinstance(argument, np.ndarray) and argument.ndim:
+            argument = staged.get(id(argument)) or staged.setdefault(id(argument), _stage(argument))
         portable = np.ndarray | np.generic | int | float | bytes | Image | Local | Sampler | Scalar | Scratch | None
         if isolated and not isinstance(argument, portable):
             raise InputError(

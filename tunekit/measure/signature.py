@@ -7,7 +7,7 @@ import numpy as np
 
 from tunekit.arguments import Scalar, kind_of
 from tunekit.errors import InputError
-from tunekit.measure.outcomes import Parameter
+from tunekit.measure.outcomes import Parameter, Staged
 
 _WANTED = {
     "buffer": "an array",
@@ -25,7 +25,7 @@ def check_arguments(kernel: str, signature: Sequence[Parameter], args: Sequence[
         raise InputError(f"{kernel}({listed}) takes {len(signature)} arguments, but got {len(args)}: {odd}")
     for index, (parameter, argument) in enumerate(zip(signature, args, strict=True)):
         kind = kind_of(argument)
-        if kind == "buffer" and parameter.kind == "scalar" and parameter.lanes > 1 and isinstance(argument, np.ndarray):
+        if kind == "buffer" and parameter.kind == "scalar" and parameter.lanes > 1 and isinstance(argument, Staged):
             fault = "pass a vector as a pyopencl.cltypes value, or as the array's .tobytes()"
         elif kind != parameter.kind:
             fault = f"it needs {_WANTED[parameter.kind]}, not {_WANTED[str(kind)]}"

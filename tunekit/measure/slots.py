@@ -1,5 +1,6 @@
 """Scratch copies of a problem's buffers and images. Kernels only ever see these, never the caller's data."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from tunekit.arguments import Image, Sampler, Scratch, kind_of
 from tunekit.errors import InputError
 from tunekit.measure.chain import Chain
+from tunekit.measure.outcomes import Staged, memory_order
 
 GUARD_BYTES = 1 << 17
 _GUARD = np.uint8(0xA5)
@@ -51,7 +53,9 @@ class Slot:
         if guard:
             chain.then(cl.enqueue_fill_buffer, self.work, _GUARD, self.nbytes, self.capacity - self.nbytes)
         if isinstance(self.start, np.generic):
-            chain.then(cl.enqueue_fill_buffer, self.work, self.start, 0, self.nbytes)
+            # Some drivers fill a byte at a time, so the pattern is repeated as far as the size allows.
+            pattern = np.full(math.gcd(self.nbytes, 16) // self.start.nbytes, self.start)
+            chain.then(cl.enqueue_fill_buffer, self.work, pattern, 0, self.nbytes)
         else:
             chain.then(cl.enqueue_copy, self.work, self.start, byte_count=self.nbytes, src_offset=self.start_offset)
         if self.image:
@@ -65,6 +69,17 @@ class Slot:
         guard = np.empty(self.capacity - self.nbytes, np.uint8)
         chain.wait((guard, self.work, self.nbytes))
         return bool((guard == _GUARD).all())
+
+    def is_zero(self, chain: Chain) -> bool:
+        """Reads in growing pieces, as the first one nearly always settles it."""
+        done = 0
+        while done < self.nbytes:
+            piece = np.empty(min(max(done, 4096), 1 << 24, self.nbytes - done), np.uint8)
+            chain.wait((piece, self.work, done))
+            if piece.any():
+                return False
+            done += len(piece)
+        return True
 
     def fetch(self, chain: Chain) -> NDArray[Any]:
         assert self.like is not None
@@ -85,11 +100,6 @@ def _like(array: Any) -> NDArray[Any]:
     return np.broadcast_to(np.zeros((), array.dtype.newbyteorder("=")), array.shape)
 
 
-def _order(array: Any) -> str:
-    """Memory is passed as it lies, as pyopencl does; only a strided view is gathered first."""
-    return "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
-
-
 class Slots:
     """`values` holds what each argument position passes to a kernel."""
 
@@ -106,7 +116,7 @@ class Slots:
                 self.values[position] = self._sampler(argument)
             elif argument is None or kind not in ("buffer", "image"):
                 continue
-            elif kind == "buffer" and not isinstance(argument, np.ndarray | Scratch):
+            elif kind == "buffer" and not isinstance(argument, Scratch):
                 root, offset, size = _region(position, argument)
                 regions.setdefault(root.int_ptr, []).append((offset, offset + size, position, root))
             elif first != position:
@@ -124,6 +134,10 @@ class Slots:
             slot.compared = True
             slot.reference = np.asarray(np.reshape(wanted, slot.like.shape), slot.like.dtype, slot.order)
 
+    def write(self, position: int, offset: int, data: Any) -> None:
+        """Take a piece of a `Staged` array."""
+        self._chain.then(cl.enqueue_copy, self._at[position].start, data, dst_offset=offset, is_blocking=True)
+
     def _add(self, position: int, nbytes: int, start: Any, **details: Any) -> Slot:
         slot = Slot(position, nbytes, cl.Buffer(self._context, _READ_WRITE, _capacity(nbytes)), start, **details)
         self.all.append(slot)
@@ -131,7 +145,10 @@ class Slots:
         return slot
 
     def _add_host(self, position: int, argument: Any) -> None:
-        if isinstance(argument, Scratch):
+        if isinstance(argument, Staged):
+            start = np.uint8(0) if argument.zero else cl.Buffer(self._context, _READ_WRITE, argument.nbytes)
+            self._add(position, argument.nbytes, start, like=_like(argument), order=argument.order)
+        elif isinstance(argument, Scratch):
             self._add(position, argument.nbytes, np.uint8(0), compared=False)
         elif isinstance(argument, cl.Image):
             image = cl.create_image(self._context, _READ_WRITE, argument.format, argument.shape)
@@ -139,17 +156,10 @@ class Slots:
             self._chain.then(cl.enqueue_copy, start, argument, **_whole(argument))
             self._add(position, start.size, start, image=image)
         else:
-            is_image = isinstance(argument, Image)
-            array = argument.data if is_image else argument
-            like, order = _like(array), "C" if is_image else _order(array)
-            data = np.asarray(array, like.dtype, order)  # type: ignore[call-overload]
-            # A CPU device can read the array where it is. It is only ever the source of copies.
-            where = cl.mem_flags.USE_HOST_PTR if self._chain.device.type & cl.device_type.CPU else 0
-            start = cl.Buffer(self._context, cl.mem_flags.READ_ONLY | where, data.nbytes, data if where else None)
-            if not where:
-                self._chain.then(cl.enqueue_copy, start, data, is_blocking=True)
-            blank = self._image(position, argument) if is_image else None
-            self._add(position, data.nbytes, start, like=like, order=order, image=blank)
+            like = _like(argument.data)
+            start = cl.Buffer(self._context, _READ_WRITE, like.nbytes)
+            self._chain.then(cl.enqueue_copy, start, np.ascontiguousarray(argument.data, like.dtype), is_blocking=True)
+            self._add(position, like.nbytes, start, like=like, image=self._image(position, argument))
 
     def _add_regions(self, pieces: list[tuple[int, int, int, Any]], args: Sequence[Any]) -> None:
         """Pieces of one buffer that overlap share a slot, so that they alias as they do for the caller."""
@@ -160,7 +170,7 @@ class Slots:
             group, pieces = pieces[:count], pieces[count:]
             slot = self._add(first, high - low, root, start_offset=low)
             if getattr(args[first], "nbytes", None) == slot.nbytes:
-                slot.like, slot.order = _like(args[first]), _order(args[first])
+                slot.like, slot.order = _like(args[first]), memory_order(args[first])
             for begin, end, position, _ in group:
                 self._at[position] = slot
                 self.values[position] = slot.work.get_sub_region(begin - low, end - begin) if begin > low else slot.work

@@ -5,7 +5,11 @@ import queue
 import sys
 import threading
 import traceback
+from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
+
+import numpy as np
 
 from tunekit.errors import TunekitError
 from tunekit.measure import wire
@@ -33,7 +37,7 @@ def _call(target: Any, method: str, args: tuple[Any, ...]) -> tuple[bool, object
         return False, RuntimeError(f"in tunekit's worker process:\n{traceback.format_exc()}")
 
 
-def main(device: str) -> None:
+def main(device: str, staging_path: str) -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     null = os.open(os.devnull, os.O_RDWR)
     os.dup2(null, 0)
@@ -47,13 +51,23 @@ def main(device: str) -> None:
 
     from tunekit.measure.bench import Bench
 
+    staging = None
+    if staging_path:
+        staging = np.memmap(staging_path, np.uint8, "r")
+        with suppress(OSError):  # Windows keeps a mapped file, and the tuner removes it later.
+            Path(staging_path).unlink()
+    else:  # A builder waits for its turn to open the device.
+        wire.send(replies, (True, None))
+        inbox.get()
     opened, bench = _call(Bench, "on", (device,))
     while True:
         method, args = inbox.get()
+        if method == "write" and staging is not None:
+            args = (*args[:2], staging[: args[2]])
         reply = _call(bench, method, args) if opened else (False, bench)
         del args
         wire.send(replies, reply)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])
