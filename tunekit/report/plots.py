@@ -30,7 +30,7 @@ _STYLE: dict[Any, Any] = {
     "xtick.color": "#4a525c",
     "ytick.color": "#4a525c",
 }
-_PLAIN = FuncFormatter(lambda value, _: f"{value:.4g}")
+_PLAIN = FuncFormatter(lambda value, _: f"{value:.6g}")
 
 
 class Plot(NamedTuple):
@@ -88,8 +88,9 @@ def _local_sizes(axes: Axes, case: Case) -> str | None:
     ratios = grid.time_ms / np.nanmin(grid.time_ms)
     worst = float(np.clip(np.nanmax(ratios), 1.05, 20))
     image = axes.imshow(ratios, "viridis_r", LogNorm(1, worst), aspect="auto", interpolation="none", origin="lower")
-    row, column = np.unravel_index(np.nanargmin(ratios), ratios.shape)
-    axes.plot(column, row, "*", color="black", markersize=8)
+    x, y, *_ = *((case.winner and case.winner.best.config.local_size) or (0,)), 1
+    if starred := x in grid.xs and y in grid.ys:
+        axes.plot(grid.xs.index(x), grid.ys.index(y), "*", color="black", markeredgecolor="white", markersize=11)
     for axis, extents, name in ((axes.xaxis, grid.xs, "local x"), (axes.yaxis, grid.ys, "local y")):
         ticks = range(0, len(extents), -(-len(extents) // (_MAX_TICKS if axis is axes.yaxis else 7)))
         axis.set_ticks(ticks, [str(extents[tick]) for tick in ticks])
@@ -97,12 +98,12 @@ def _local_sizes(axes: Axes, case: Case) -> str | None:
     bar = axes.figure.colorbar(image, extend="max" if np.nanmax(ratios) > worst else "neither", pad=0.02)
     _plain_ticks(bar.ax.yaxis, 1, worst)
     bar.ax.yaxis.set_major_formatter(lambda value, _: f"{value:.3g}×")
-    return "Best time at each size, relative to the fastest (★). Blank: not tried, or failed."
+    return "Best time at each size, relative to the fastest; blank if untried or failed." + " ★ won." * starred
 
 
 def _importance(axes: Axes, case: Case) -> str | None:
     shares = list(case.importance().items())[:_MAX_BARS]
-    if len(shares) < 2:
+    if len(shares) < 2 or shares[0][1] < 0.01:
         return None
     axes.barh(range(len(shares)), [share for _, share in shares], 0.62, color=_BLUE)
     _rows(axes, [name for name, _ in shares])
@@ -113,7 +114,7 @@ def _importance(axes: Axes, case: Case) -> str | None:
 
 
 def _finalists(axes: Axes, case: Case) -> str | None:
-    if case.winner is None:
+    if case.winner is None or not case.winner.finalists:
         return None
     raced = {trial.config: trial for trial in (case.winner.best, *case.winner.finalists) if len(trial.samples_ms) > 1}
     ranks = {f"#{rank}": raced[t.config] for rank, t in enumerate(case.leaders(LEADERS), 1) if t.config in raced}
