@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from tunekit.records import Trial as Trial
     from tunekit.report.page import write_report as write_report
     from tunekit.result import Result as Result
+    from tunekit.runtime import Tuner as Tuner
     from tunekit.strategy import Strategy as Strategy
     from tunekit.tables import open_table as open_table
     from tunekit.tables.base import Table as Table
@@ -47,6 +48,7 @@ _MODULES = {
     "records": ["Config", "Status", "Trial"],
     "report.page": ["write_report"],
     "result": ["Result"],
+    "runtime": ["Tuner"],
     "strategy": ["Strategy"],
     "tables": ["open_table"],
     "tables.base": ["Table"],

@@ -54,4 +54,7 @@ def check_program(context: cl.Context, device: cl.Device) -> cl.Program:
     """The kernels of digest.cl. A caller who knows the context early can have them built in advance."""
     options = ["-DCONTIGUOUS"] if device.type & cl.device_type.CPU else []
     source = Path(__file__).with_name("digest.cl").read_text(encoding="utf-8")
-    return cl.Program(context, source).build(options, [device], cache_dir=False)  # type: ignore[arg-type]
+    # Not through `Program.build`, which would warn the caller about a build log that is not theirs.
+    program: Any = cl._cl._Program(context, source)
+    program._build(" ".join(options).encode(), [device])
+    return cl.Program(program)

@@ -17,7 +17,13 @@ from tunekit.records import Status
 
 
 def limits_of(loaded: Loaded, name: str, device: cl.Device) -> KernelLimits:
-    return _limits(cl.Kernel(loaded.program, name + loaded.suffix), device)
+    return _limits(_kernel(loaded, name), device)
+
+
+def _kernel(loaded: Loaded, name: str) -> cl.Kernel:
+    """A caller whose program is out of reach gives a kernel in its place."""
+    program: Any = loaded.program
+    return program.clone() if isinstance(program, cl.Kernel) else cl.Kernel(program, name + loaded.suffix)
 
 
 def _limits(kernel: cl.Kernel, device: cl.Device) -> KernelLimits:
@@ -44,7 +50,7 @@ class Launcher:
         self._kernels = []
         variable = dict(plan.variables)
         for name, positions, *_ in plan.launches:
-            kernel, signature = cl.Kernel(loaded.program, name + loaded.suffix), loaded.signatures.get(name)
+            kernel, signature = _kernel(loaded, name), loaded.signatures.get(name)
             limits, varying = _limits(kernel, chain.device), []
             if signature is not None:
                 check_arguments(name, signature, [args[position] for position in positions])

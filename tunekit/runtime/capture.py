@@ -1,0 +1,131 @@
+"""Learns from a pyopencl kernel what it was built from, and what a call would pass to it."""
+
+import os
+import re
+import shlex
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, wraps
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from tunekit.arguments import kind_of
+
+_set_args = cl.Kernel.set_args
+
+
+class _Source(str):
+    """A program's text. pyopencl hands it on to each kernel, which so comes to hold the program."""
+
+    program: object
+
+
+@cache
+def keep_programs() -> None:
+    """From now on, a program lives as long as its kernels. Intel's CPU runtime forgets it, and its options, sooner."""
+    build = cl.Program.build
+
+    @wraps(build)
+    def keeping(program: Any, *args: Any, **options: Any) -> Any:
+        built = build(program, *args, **options)
+        if isinstance(source := vars(program).get("_source"), str):
+            program._source = _Source(source)
+            program._source.program = program._prg
+        return built
+
+    cl.Program.build = keeping  # type: ignore[assignment]
+
+
+def program_of(kernel: cl.Kernel) -> Any:
+    try:
+        return kernel.program
+    except cl.Error:
+        return None
+
+
+def source_of(kernel: cl.Kernel, program: cl.Program | None) -> str:
+    """The text that the user gave, or nothing for a binary. After pyopencl's cache, the driver has no source."""
+    source = None
+    with suppress(AttributeError, TypeError):  # A kernel from `all_kernels` has none.
+        source = getattr(kernel, "_source")  # noqa: B009 - not in pyopencl's stubs
+    source = source or (program and program.get_info(cl.program_info.SOURCE)) or ""
+    text = source.decode(errors="replace") if isinstance(source, bytes) else str(source)
+    return re.sub(r"\n\n__constant int pyopencl_defeat_cache_\w+ = 0;$", "", text)
+
+
+def options_of(program: Any, device: cl.Device) -> list[str]:
+    """The build options as a `Problem` takes them, which adds the environment's by itself."""
+    text = str(program.get_build_info(device, cl.program_build_info.OPTIONS)).strip()
+    text = text.removesuffix(" ".join(os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()))
+    try:
+        return shlex.split(text.replace("\\", "\\\\"))
+    except ValueError:
+        return text.split()
+
+
+def has_state(program: Any, device: cl.Device, options: Sequence[str]) -> bool:
+    """Whether the program has global variables, of which no scratch copy can be made."""
+    if not re.search(r"-cl-std=cl(c\+\+|[23])", " ".join(options).lower()):
+        return False
+    with suppress(cl.Error):
+        return bool(program.get_build_info(device, cl.program_build_info.GLOBAL_VARIABLE_TOTAL_SIZE))
+    return False
+
+
+def plain(value: Any) -> Any:
+    """An argument as a `Problem` takes it. To pyopencl, a NumPy array is bytes passed by value."""
+    if isinstance(value, np.ndarray | bytearray | memoryview):
+        return bytes(value) if not isinstance(value, np.ndarray) else value.tobytes()
+    return value
+
+
+def set_arguments(kernel: cl.Kernel, args: Sequence[Any]) -> dict[int, Any]:
+    """Set the arguments, and return what each index was given.
+
+    A kernel does not tell its `set_scalar_arg_dtypes`, so this listens to the setters that pyopencl's generated code
+    calls. That also covers complex numbers, and arrays that become a buffer and an offset.
+    """
+    seen: dict[int, Any] = {}
+
+    def listen(name: str, width: int) -> Any:
+        setter = getattr(kernel, name)
+
+        def record(flat: tuple[Any, ...]) -> None:
+            setter(flat)
+            for at in range(0, len(flat), width):
+                index, *code, value = flat[at : at + width]
+                seen[index] = _packed(code[0].decode(), value) if code else plain(value)
+
+        return record
+
+    widths = {"_set_arg_multi": 2, "_set_arg_buf_multi": 2, "_set_arg_buf_pack_multi": 3}
+    listeners = {name: listen(name, width) for name, width in widths.items() if hasattr(kernel, name)}
+    vars(kernel).update(listeners)
+    try:
+        _set_args(kernel, *args)
+    finally:
+        for name in listeners:
+            del vars(kernel)[name]
+    return seen
+
+
+def obstacle(given: dict[int, Any], count: int) -> str | None:
+    """Why no scratch copy of these arguments can be made, if none can."""
+    for index in range(count):
+        if index not in given:
+            return f"argument {index} was set where the tuner could not see it"
+        if kind_of(given[index]) is None:
+            return f"argument {index} is a {type(given[index]).__name__}, which cannot be copied"
+    return None
+
+
+def _packed(code: str, value: Any) -> Any:
+    if code in "fd":
+        with np.errstate(over="ignore"):
+            return np.dtype(code).type(value)
+    if code == "c":
+        return value if isinstance(value, bytes) else bytes([int(value) % 256])
+    return np.array(int(value) % 256 ** struct.calcsize(code), code.upper()).view(code)[()]

@@ -1,0 +1,141 @@
+"""`Tuner`, the run-time tuner's front door."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import pyopencl as cl
+
+from tunekit.errors import InputError
+from tunekit.heuristics.rules import Rule
+from tunekit.problem import Problem
+from tunekit.records import Value
+from tunekit.runtime.advisor import Advisor
+from tunekit.runtime.answers import Answer
+from tunekit.runtime.capture import keep_programs
+from tunekit.runtime.chooser import Chooser
+from tunekit.runtime.prepared import PreparedLaunch
+from tunekit.runtime.wrapped import Description, Sites, TunedKernel
+from tunekit.strategy import Strategy
+from tunekit.tables import TableSpec, default_table_path, open_table
+
+RuleSpec = Rule | str | os.PathLike[str]
+
+
+class Tuner:
+    """Launches kernels in the caller's context under the best configuration known, tuning those that are new.
+
+    >>> tuner = Tuner("tuning.db", strategy="rapid")
+    >>> blur = tuner.wrap(cl.Kernel(program, "blur"))
+    >>> event = blur(queue, (width, height), None, source, target)
+
+    Args:
+        table: Where winners are found and kept. By default the per-user table; `":memory:"` keeps nothing.
+        strategy: A name or an instance, as for `tune`.
+        tune_new: Whether a launch that is not in the table is tuned. If not, it gets the winner of the nearest
+            shape, a rule's answer or the driver's choice.
+        rules: Rule files, MLGO files or `Rule`s, asked before the built-in rules.
+        max_shapes: How many shapes of one kernel are tuned on sight. A further one must first be launched often.
+        budget: The most configurations to measure for one launch.
+        time_limit_s: Propose nothing new for one launch after this long.
+    """
+
+    def __init__(
+        self,
+        table: TableSpec = None,
+        strategy: Strategy | str = "normal",
+        tune_new: bool = True,
+        *,
+        rules: RuleSpec | Iterable[RuleSpec] = (),
+        max_shapes: int = 32,
+        budget: int | None = None,
+        time_limit_s: float | None = None,
+    ) -> None:
+        if not isinstance(max_shapes, int) or max_shapes < 0:
+            raise InputError(f"max_shapes must be a whole number of at least 0, not {max_shapes!r}")
+        options: Any = {"budget": budget, "time_limit_s": time_limit_s}
+        if tune_new:
+            from tunekit.loop import check_options, strategy_of
+
+            strategy_of(strategy)
+            check_options(options)
+        loaded = _rules(rules)
+        keep_programs()
+        self.table = open_table(default_table_path() if table is None else table)
+        self._owns_table = self.table is not table
+        advisor = Advisor(self.table, loaded)
+        self._chooser = Chooser(advisor, strategy if tune_new else None, max_shapes, options | {"table": self.table})
+        self._sites = Sites(self._chooser)
+
+    def wrap(
+        self,
+        kernel: cl.Kernel,
+        *,
+        config_id: str | None = None,
+        operation: str = "",
+        sizes: Mapping[str, Value] | None = None,
+        tune: bool = True,
+        any_local_size: bool = False,
+    ) -> TunedKernel:
+        """The kernel, with the local size chosen wherever a call leaves it as None.
+
+        Args:
+            config_id: Its name in Arm's table files. Launches with different ids are tuned apart.
+            operation: What it computes, such as `gemm`, for rules.
+            sizes: Named sizes that rules read, such as `m`.
+            tune: False leaves every launch to the driver.
+            any_local_size: Declares that it is right at every local size. Without this, a kernel that uses local
+                ids, group ids, barriers or local memory is not tuned on launch.
+        """
+        if not isinstance(kernel, cl.Kernel):
+            raise InputError(f"wrap takes a pyopencl.Kernel, not {type(kernel).__name__}; a Problem goes to prepare")
+        if tune and len(devices := kernel.context.devices) == 1:
+            self._chooser.warm_up(kernel.context, devices[0])
+        description = Description(config_id, operation, dict(sizes or {}), tune, any_local_size)
+        return TunedKernel(kernel, self._sites, description)
+
+    def prepare(
+        self, queue: cl.CommandQueue, problem: Problem, *, wait_for: Sequence[cl.Event] | None = None
+    ) -> PreparedLaunch:
+        """Choose and build a configuration of `problem` for this queue's context and device.
+
+        On a miss it is tuned now, on copies of the problem's arguments, so they should hold real data once the
+        queue, the arrays' events and `wait_for` have completed. Nothing is launched on the arguments themselves.
+        """
+        if not (isinstance(queue, cl.CommandQueue) and isinstance(problem, Problem)):
+            given = f"{type(queue).__name__} and {type(problem).__name__}"
+            raise InputError(f"prepare takes a pyopencl queue and a tunekit.Problem, not {given}")
+        return PreparedLaunch(self._chooser, queue, problem, wait_for)
+
+    @property
+    def answers(self) -> list[Answer]:
+        """What each distinct launch so far has been given, and why."""
+        with self._chooser.lock:
+            return list(self._chooser.answers.values())
+
+    def close(self) -> None:
+        """Stop tuning and release the table. Results are stored as they arrive, so nothing is lost without this."""
+        self._chooser.close()
+        if self._owns_table:
+            self.table.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _rules(given: RuleSpec | Iterable[RuleSpec]) -> list[Rule]:
+    rules = []
+    for each in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+        if isinstance(each, Rule):
+            rules.append(each)
+        elif isinstance(each, str | os.PathLike):
+            from tunekit.formats.rules import load_rules
+
+            rules += load_rules(Path(each).expanduser())
+        else:
+            raise InputError(f"rules must be paths or Rules, not {type(each).__name__}")
+    return rules
