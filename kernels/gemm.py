@@ -1,5 +1,6 @@
 """Matrix multiplication: one problem whose `KIND` parameter chooses among five kernels."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,25 +56,28 @@ class Gemm(Operation):
     def output(self) -> Shape:
         return self._batched(self.m, self.n)
 
+    @property
+    def packed(self) -> tuple[Shape, ...]:
+        return (self._packed_rhs,) * self.rhs_constant
+
     def compute(self, *inputs: Floats) -> Floats:
         product: Floats = inputs[0] @ inputs[1]
         return product
 
-    def describe(self, out: Any, *tensors: Any, packed: Any = None) -> Problem:
-        """A constant `b` that is not a NumPy array needs `packed`, the result of `pack_rhs`, on its device."""
-        if not self.rhs_constant:
-            packed = self._scratch(self._packed_rhs)
-        elif packed is None:
-            packed = pack_rhs(tensors[1])
+    def describe(self, out: Any, *tensors: Any) -> Problem:
+        """With a constant `b`, the result of `pack_rhs` follows the tensors. For NumPy arrays it may be left out."""
+        count = len(self.tensors)
+        if len(tensors) == count:
+            tensors = *tensors, self._pack(tensors[1])
         sums = self.batch * self.m * ceil_div(self.n, 4) * 4
         parts = max(split for split in space.SPLITS if split == 1 or split * sums <= space.MAX_PARTIAL_SUMS)
-        partial = Scratch(4 * parts * sums if parts > 1 else 16)
+        partial = Scratch(4 * parts * sums if parts > 1 else 16, zeroed=False)
         scalars = [*ints(self.m, self.n, self.k), Scalar("SPLIT")]
         kinds = self.kinds or self.possible_kinds
         return Problem(
             self._source("gemm.cl"),
-            self._steps(len(tensors) + 1),
-            [out, *tensors, packed, self._scratch(self._packed_lhs), partial, *scalars],
+            self._steps(count + 1),
+            [out, *tensors, self._scratch(self._packed_lhs), partial, None, *scalars],
             params={**space.PARAMS, "KIND": [kind for kind in space.KINDS if kind in kinds or not self.kinds]},
             defaults=defaults(kinds[0], self.m, self.n, self.k, self.batch, self.rhs_constant),
             constraints=space.CONSTRAINTS,
@@ -85,8 +89,8 @@ class Gemm(Operation):
 
     def _steps(self, first: int) -> list[Step]:
         c, a, b, *operands = range(first)
-        packed_b, packed_a, partial, m, n, k, parts = range(first, first + 7)
-        grouped, group = [a, b, c, partial, m, n, k, *operands], (space.GROUP, 1, 1)
+        packed_b, packed_a, partial, null, m, n, k, parts = range(first, first + 8)
+        tiles, group = (f"{space.TILES} * {space.GROUP}", "SPLIT", "batch"), (space.GROUP, 1, 1)
         # Ranges are rounded up here, so that a few good local sizes divide them; declaring the bounds checks would
         # bury the other kinds under thousands. Multiples of 7 stay, for the local size that Mali prefers on them.
         across, down = "ceil_div(n, N0)", "ceil_div(m, M0)"
@@ -116,8 +120,10 @@ class Gemm(Operation):
                 when=space.IS_ARM,
             ),
             *(
-                Step(f"gemm_{kind}", grouped, (f"{space.TILES} * {space.GROUP}", "SPLIT", "batch"), group, when=when)
-                for kind, when in (("tiled", "KIND == 'tiled'"), ("skinny", "KIND == 'skinny'"))
+                Step(f"gemm_{kind}", [a, b, c, sums, m, n, k, *operands], tiles, group, when=f"KIND == '{kind}' {and_}")
+                for kind in ("tiled", "skinny")
+                # Unsplit, a launch needs no memory for partial sums.
+                for sums, and_ in ((null, "and SPLIT == 1"), (partial, "and SPLIT > 1"))
             ),
             Step(
                 "gemm_reduce",
@@ -139,8 +145,11 @@ class Gemm(Operation):
     def _packed_rhs(self) -> Shape:
         return self.batch, ceil_div(self.n, space.WIDEST_PANEL), self.k, space.WIDEST_PANEL
 
+    def _pack(self, b: Floats) -> Floats | Scratch:
+        return pack_rhs(b).reshape(self._packed_rhs) if self.rhs_constant else self._scratch(self._packed_rhs)
+
     def _scratch(self, shape: Shape) -> Scratch:
-        return Scratch(int(np.prod(shape)) * np.dtype(self.dtype).itemsize)
+        return Scratch(math.prod(shape) * np.dtype(self.dtype).itemsize, zeroed=False)
 
 
 def pack_rhs(b: Floats) -> Floats:

@@ -6,6 +6,7 @@ The tiled and skinny ones were chosen from timings of 48 shapes on an H100. None
 
 from tunekit.kernels.gemm_space import PARAMS, SKINNY_ROWS, WIDEST_PANEL
 from tunekit.kernels.operation import ceil_div
+
 from tunekit.records import Value
 
 
@@ -23,7 +24,7 @@ def defaults(kind: str, m: int, n: int, k: int, batch: int, rhs_constant: bool) 
     elif kind == "skinny":
         chosen = _skinny(m, n, k, batch)
     else:
-        width = 16 if n >= 16 else 4
+        width = 8 if n > 4 else 4
         panel = WIDEST_PANEL if rhs_constant and kind != "native" else width
         chosen = {"M0": min(_power_of_two(m), 4), "N0": width, "K0": 4, "H0": panel // width}
     return {**dict.fromkeys(PARAMS, 1), **chosen, "KIND": kind}

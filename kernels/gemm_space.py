@@ -38,7 +38,7 @@ _RULES = {
         "TILE_M == 1 and TILE_N == 1 and SLICES == 1 and SPLIT == 1",
         "M0 <= 8 and K0 <= 16",
         "M0 < 2 * m",
-        "local_x <= 64 and local_y <= 32 and local_z == 1 and local_x * local_y <= 256",
+        "local_x <= 64 and local_y <= 32 and local_z <= 2 and local_x * local_y * local_z <= 256",
     ],
     "KIND != 'reshaped'": ["V0 == 1"],
     f"not {PACKS_RHS}": ["H0 == 1"],

@@ -58,6 +58,11 @@ class Operation(ABC):
         """The shapes of the inputs, then of the epilogue's operands."""
         return (*self.inputs, *self.epilogue.shapes(self.output))
 
+    @property
+    def packed(self) -> tuple[Shape, ...]:
+        """The shapes of constant inputs in the form that the kernel reads. They follow the tensors."""
+        return ()
+
     def reference(self, *tensors: Floats) -> Floats:
         """What the kernel should give for these tensors."""
         wide, own = [tensor.astype(np.float32, copy=False) for tensor in tensors], len(self.inputs)

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import pyopencl as cl
+from tunekit.kernels import col2im, depthwise, depthwise_im2col, elementwise, gemm, gemv, im2col, pooling
 
 from tunekit import Config, Problem, Scalar, Scratch
 from tunekit.devices import describe, select
 from tunekit.generator import Generator
-from tunekit.kernels import col2im, depthwise, depthwise_im2col, elementwise, gemm, gemv, im2col, pooling
 from tunekit.plan import Planner
 
 PRIMES = [1, 2, 3, 5, 7, 13, 17, 31, 37, 67, 101, 131]
@@ -45,7 +45,7 @@ class Runner:
                 argument = np.int32(dict(plan.variables).get(position, 0))
             elif isinstance(argument, Scratch):  # NaN as float and as half: nothing may count on its contents.
                 argument = np.full(argument.nbytes, 0xFF, np.uint8)
-            values.append(cl.Buffer(context, flags, hostbuf=argument) if argument.ndim else argument)
+            values.append(cl.Buffer(context, flags, hostbuf=argument) if np.ndim(argument) else argument)
         for name, positions, whole, local, _ in plan.launches:
             # One local size for all shapes spares PoCL a compilation for each, and tests the bounds checks.
             local = local or (4, 2, 1)[: len(whole)]

@@ -2,7 +2,6 @@
 
 import kernel_cases as cases
 import pytest
-
 from tunekit.kernels.epilogue import COMPONENTS
 
 

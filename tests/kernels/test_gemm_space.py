@@ -2,11 +2,10 @@ import random
 from dataclasses import replace
 
 import pytest
-
-from tunekit import Scratch
-from tunekit.generator import Generator
 from tunekit.kernels.gemm import Gemm
 from tunekit.kernels.gemm_space import KINDS, PARAMS
+
+from tunekit.generator import Generator
 from tunekit.plan import Planner
 from tunekit.records import DeviceInfo
 
@@ -14,7 +13,7 @@ GPU = DeviceInfo("A small GPU", max_work_group_size=256)
 
 
 def problem_of(gemm):
-    return gemm.describe(None, None, None, packed=Scratch(4))
+    return gemm.describe(None, None, None, None)
 
 
 def test_the_defaults_are_legal_for_every_shape_and_kind():

@@ -1,0 +1,93 @@
+"""Three ways to choose the kind of a GEMM: Arm's rules, measurement, and learned rules."""
+
+import os
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tunekit.kernels.arm_rules import arm_kind
+from tunekit.kernels.gemm import Gemm
+from tunekit.kernels.gemm_defaults import desktop_kinds
+from tunekit.kernels.gemm_space import ARM_KINDS
+
+from tunekit.errors import InputError
+from tunekit.formats.rules import load_rules
+from tunekit.heuristics.targets import target_of
+from tunekit.records import DeviceInfo, Subject
+from tunekit.tables import TableSpec
+
+
+class Selector(ABC):
+    """Chooses a kernel. Its parameters are left to the tuner."""
+
+    @abstractmethod
+    def select(self, gemm: Gemm, device: DeviceInfo) -> str:
+        """One of `gemm.possible_kinds`."""
+
+
+@dataclass(frozen=True)
+class ArmSelector(Selector):
+    """Arm Compute Library's rules. `gpu`, such as `Mali-G76`, applies one GPU's rules whatever the device."""
+
+    gpu: str = ""
+
+    def select(self, gemm: Gemm, device: DeviceInfo) -> str:
+        target = target_of(self.gpu or device)
+        if not target.is_mali:
+            name = self.gpu or device.name
+            raise InputError(f"Arm's rules are for Mali GPUs, not {name}; name one, as in ArmSelector('Mali-G76')")
+        return arm_kind(gemm, target)
+
+
+@dataclass(frozen=True)
+class MeasuredSelector(Selector):
+    """Tunes each kind on sample data, with `budget` configurations apiece, and takes the fastest.
+
+    Trials that `table` holds are not measured again, and it is left with the overall winner, for a tuner to find.
+    """
+
+    table: TableSpec = None
+    budget: int = 20
+
+    def select(self, gemm: Gemm, device: DeviceInfo) -> str:
+        from tunekit.api import tune
+        from tunekit.tables import borrowed
+
+        with borrowed(self.table) as table:
+
+            def time_ms(kind: str) -> float:
+                problem = replace(gemm, kinds=(kind,)).sample()
+                return tune(problem, device=device, table=table, budget=self.budget, seed=0).best.time_ms
+
+            kinds = gemm.kinds or gemm.possible_kinds
+            fastest = min(kinds, key=time_ms)
+            if fastest != kinds[-1]:  # A table keeps one winner per problem: that of the last search.
+                time_ms(fastest)
+        return fastest
+
+
+class LearnedSelector(Selector):
+    """Asks the rules that `tunekit learn` saved, or an MLGO file. Where they are silent, it takes the untuned kind."""
+
+    def __init__(self, rules: str | os.PathLike[str]) -> None:
+        self._rules = load_rules(Path(rules).expanduser())
+
+    def select(self, gemm: Gemm, device: DeviceInfo) -> str:
+        kernel = gemm.describe(*[None] * (1 + len(gemm.tensors) + len(gemm.packed))).name
+        subject = Subject("", "", "", "", kernel, device, sizes=gemm.sizes, operation="gemm")
+        kinds = (config.params.get("KIND") for rule in self._rules for config, _ in rule.answers(subject))
+        return next((str(kind) for kind in kinds if kind in gemm.possible_kinds), suited_kinds(gemm, device)[0])
+
+
+def suited_kinds(gemm: Gemm, device: DeviceInfo) -> tuple[str, ...]:
+    """The kinds worth searching on this device, beginning with the one to use untuned."""
+    target = target_of(device)
+    if target.is_mali:
+        first = arm_kind(gemm, target)
+    elif target.architecture == "cpu":
+        first = "reshaped_only_rhs" if gemm.rhs_constant or gemm.m >= 64 else "native"
+    elif target.architecture in ("nvidia", "amd", "intel", "apple") and gemm.n >= 16:
+        return desktop_kinds(gemm.m, gemm.n, gemm.batch)
+    else:
+        return gemm.possible_kinds
+    return tuple(dict.fromkeys([first, *ARM_KINDS]))
