@@ -13,7 +13,8 @@ def device():
 
 @pytest.fixture(scope="session")
 def queue(device):
-    return cl.CommandQueue(cl.Context([device]))
+    context = cl.Context([device])  # Intel's runtime forgets a context that only its queue holds.
+    yield cl.CommandQueue(context)
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tunekit.cli import compare, devices, report, table, tune
+from tunekit.cli import compare, devices, report, run, table, tune
 from tunekit.errors import TunekitError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 app.command()(devices.devices)
 app.command()(tune.tune)
 app.command()(compare.compare)
+app.command(cls=run.Command)(run.run)
 app.add_typer(table.app, name="table")
 app.command()(report.report)
 

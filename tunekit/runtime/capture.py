@@ -14,7 +14,8 @@ import pyopencl as cl
 
 from tunekit.arguments import kind_of
 
-_set_args = cl.Kernel.set_args
+set_args = cl.Kernel.set_args
+"""pyopencl's own, whatever is patched later."""
 
 
 class _Source(str):
@@ -105,7 +106,7 @@ def set_arguments(kernel: cl.Kernel, args: Sequence[Any]) -> dict[int, Any]:
     listeners = {name: listen(name, width) for name, width in widths.items() if hasattr(kernel, name)}
     vars(kernel).update(listeners)
     try:
-        _set_args(kernel, *args)
+        set_args(kernel, *args)
     finally:
         for name in listeners:
             del vars(kernel)[name]

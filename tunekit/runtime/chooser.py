@@ -43,7 +43,8 @@ class Chooser:
 
     def warm_up(self, context: cl.Context, device: cl.Device) -> None:
         """Start on what the first search will need."""
-        if self._strategy and (key := (context.int_ptr, device.int_ptr)) not in self._warming:
+        key = context.int_ptr, device.int_ptr
+        if self._strategy and key not in self._warming and threading.main_thread().is_alive():
             self._warming[key] = self._background.submit(_warm_up, context, device)
 
     def choose(self, request: Request, wait_for: Sequence[cl.Event], attempt: int = 0, refusal: str = "") -> Answer:
@@ -73,6 +74,8 @@ class Chooser:
         retry = _RETRIES[attempt] if attempt < len(_RETRIES) else 0
         if self._strategy is None:
             return guess(request, "not in the table, and tuning is off")
+        if not threading.main_thread().is_alive():  # No pool of threads can start any more.
+            return guess(request, "not tuned, as Python is exiting")
         if word := request.side_effect:
             return guess(request, f"not tuned, as every trial would repeat its {word}")
         if self._searches[name] >= self._max_shapes and not attempt:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,7 +36,7 @@ class Tuner:
         strategy: A name or an instance, as for `tune`.
         tune_new: Whether a launch that is not in the table is tuned. If not, it gets the winner of the nearest
             shape, a rule's answer or the driver's choice.
-        rules: Rule files, MLGO files or `Rule`s, asked before the built-in rules.
+        rules: Rule files, MLGO files or `Rule`s, asked before those in TUNEKIT_RULES and the built-in ones.
         max_shapes: How many shapes of one kernel are tuned on sight. A further one must first be launched often.
         budget: The most configurations to measure for one launch.
         time_limit_s: Propose nothing new for one launch after this long.
@@ -60,13 +61,13 @@ class Tuner:
 
             strategy_of(strategy)
             check_options(options)
-        loaded = _rules(rules)
+        loaded = _rules(rules) + _rules(filter(None, os.environ.get("TUNEKIT_RULES", "").split(os.pathsep)))
         keep_programs()
         self.table = open_table(default_table_path() if table is None else table)
         self._owns_table = self.table is not table
         advisor = Advisor(self.table, loaded)
         self._chooser = Chooser(advisor, strategy if tune_new else None, max_shapes, options | {"table": self.table})
-        self._sites = Sites(self._chooser)
+        self.sites = Sites(self._chooser)
 
     def wrap(
         self,
@@ -90,10 +91,11 @@ class Tuner:
         """
         if not isinstance(kernel, cl.Kernel):
             raise InputError(f"wrap takes a pyopencl.Kernel, not {type(kernel).__name__}; a Problem goes to prepare")
-        if tune and len(devices := kernel.context.devices) == 1:
-            self._chooser.warm_up(kernel.context, devices[0])
+        with suppress(cl.Error):  # Intel's CPU runtime forgets a context that only its kernels hold.
+            if tune and len(devices := kernel.context.devices) == 1:
+                self._chooser.warm_up(kernel.context, devices[0])
         description = Description(config_id, operation, dict(sizes or {}), tune, any_local_size)
-        return TunedKernel(kernel, self._sites, description)
+        return TunedKernel(kernel, self.sites, description)
 
     def prepare(
         self, queue: cl.CommandQueue, problem: Problem, *, wait_for: Sequence[cl.Event] | None = None

@@ -143,7 +143,7 @@ class Site:
             elif program and capture.has_state(program, queue.device, self._options):
                 refusal = "its program has global variables, which tuning would change"
             return self._chooser.choose(request, events, attempt, refusal)
-        except InputError as error:  # The tuner cannot describe it, but the launch itself may be sound.
+        except (InputError, cl.Error) as error:  # The tuner cannot describe it, but the launch itself may be sound.
             return self._left_alone(name, size, str(error))
 
     def _obstacle(self, kernel: cl.Kernel, device: cl.Device) -> str | None:

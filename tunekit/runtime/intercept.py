@@ -1,0 +1,93 @@
+"""Puts a tuner behind every launch that an unmodified pyopencl program makes."""
+
+import sys
+from typing import Any
+
+import pyopencl as cl
+
+from tunekit.runtime import capture
+from tunekit.runtime.tuner import Tuner
+from tunekit.runtime.wrapped import Description, Site, choose_for_call
+
+_UNDESCRIBED = Description()
+_SITES, _GIVEN = "_tunekit_sites", "_tunekit_arguments"
+
+
+class Interception:
+    """Patches pyopencl for the rest of the process. What it knows of a kernel lives and dies with that kernel."""
+
+    def __init__(self, tuner: Tuner) -> None:
+        self._tuner = tuner
+        self.explicit: set[str] = set()
+        """The kernels that were launched with a local size of their own."""
+
+    def install(self) -> None:
+        kernel_type: Any = cl.Kernel
+        call, set_arg, enqueue = kernel_type.__call__, kernel_type.set_arg, cl.enqueue_nd_range_kernel
+
+        def tuned_call(kernel: Any, queue: Any, global_size: Any, local_size: Any, *args: Any, **options: Any) -> Any:
+            vars(kernel).pop(_GIVEN, None)  # This call replaces them.
+            site = self._site(kernel, queue, local_size)
+            if site and (chosen := choose_for_call(site, kernel, queue, global_size, args, options)):
+                try:
+                    return call(kernel, queue, global_size, chosen, *args, **options)
+                except cl.Error as error:
+                    if not site.refused(error, global_size):
+                        raise
+            return call(kernel, queue, global_size, local_size, *args, **options)
+
+        def tuned_enqueue(
+            queue: Any,
+            kernel: Any,
+            global_work_size: Any,
+            local_work_size: Any,
+            global_work_offset: Any = None,
+            wait_for: Any = None,
+            g_times_l: bool = False,
+            allow_empty_ndrange: bool = False,
+        ) -> Any:
+            size, offset = global_work_size, global_work_offset
+            if site := self._site(kernel, queue, local_work_size):
+                wait_for, given = list(wait_for or ()), vars(kernel).get(_GIVEN, {})
+                if chosen := site.local_size(kernel, queue, size, offset, wait_for, given.copy):
+                    try:
+                        return enqueue(queue, kernel, size, chosen, offset, wait_for)
+                    except cl.Error as error:
+                        if not site.refused(error, size):
+                            raise
+            return enqueue(queue, kernel, size, local_work_size, offset, wait_for, g_times_l, allow_empty_ndrange)
+
+        def noted_set_arg(kernel: Any, index: int, value: Any) -> None:
+            set_arg(kernel, index, value)
+            if not _is_ours(2):
+                vars(kernel).setdefault(_GIVEN, {})[index] = capture.plain(value)
+
+        def noted_set_args(kernel: Any, *args: Any) -> None:
+            if _is_ours(2):
+                capture.set_args(kernel, *args)
+            else:
+                vars(kernel)[_GIVEN] = capture.set_arguments(kernel, args)
+
+        kernel_type.__call__, kernel_type.set_arg, kernel_type.set_args = tuned_call, noted_set_arg, noted_set_args
+        vars(cl)["enqueue_nd_range_kernel"] = tuned_enqueue
+
+    def _site(self, kernel: Any, queue: Any, local_size: Any) -> Site | None:
+        """None for a launch that is left as it is."""
+        if _is_ours(3) or not (isinstance(kernel, cl.Kernel) and isinstance(queue, cl.CommandQueue)):
+            return None
+        if _SITES not in vars(kernel):
+            vars(kernel)[_SITES] = kernel.function_name, {}
+        name, sites = vars(kernel)[_SITES]
+        if local_size is not None:
+            self.explicit.add(name)
+            return None
+        device = queue.device
+        if device.int_ptr not in sites:
+            sites[device.int_ptr] = self._tuner.sites.of(kernel, device, _UNDESCRIBED)
+        site: Site = sites[device.int_ptr]
+        return site
+
+
+def _is_ours(depth: int) -> bool:
+    """Whether the caller is tunekit itself, whose trials and choices must reach the driver unchanged."""
+    return str(sys._getframe(depth).f_globals.get("__name__")).startswith("tunekit.")
