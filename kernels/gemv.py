@@ -15,6 +15,8 @@ class Gemv(Operation):
     m: int
     k: int
     batch: int = 1
+    whole_rows: bool = False
+    """Whether the baseline gives each work-item a whole row, as suits CPUs and Mali GPUs."""
 
     @property
     def inputs(self) -> tuple[Shape, ...]:
@@ -29,7 +31,7 @@ class Gemv(Operation):
         return product[..., 0]
 
     def describe(self, out: Any, *tensors: Any) -> Problem:
-        lanes = 1 if self.k < 32 else min(1 << (self.k // 16).bit_length() - 1, 128)
+        lanes = 1 if self.whole_rows or self.k < 32 else min(1 << (self.k // 32).bit_length(), 128)
         shared = ("ceil_div(m, ROWS) * LANES * ROWS", "batch"), ("LANES * ROWS", 1)
         return Problem(
             self._source("gemv.cl"),

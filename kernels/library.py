@@ -9,12 +9,14 @@ from pyopencl.array import Array, to_device
 from tunekit.kernels import shapes
 from tunekit.kernels.epilogue import Epilogue
 from tunekit.kernels.gemm import Gemm, pack_rhs
+from tunekit.kernels.gemv import Gemv
 from tunekit.kernels.operation import Operation, Shape
 from tunekit.kernels.plan import Plan, check_arrays
 from tunekit.kernels.selection import Selector, suited_kinds
 
 from tunekit.devices import describe
 from tunekit.errors import InputError
+from tunekit.heuristics.targets import target_of
 from tunekit.runtime import Answer, Tuner
 
 MAX_PLANS = 1024
@@ -154,8 +156,10 @@ class Library:
             raise InputError(f"the epilogue takes operands of shapes {wanted}, but got {given}")
         if out is not None and out.shape != result:
             raise InputError(f"out must have the shape {result}, not {out.shape}")
-        if isinstance(operation, Gemm):
-            device = describe(queue.device)
+        device = describe(queue.device)
+        if isinstance(operation, Gemv):
+            operation = replace(operation, whole_rows=device.kind == "cpu" or target_of(device).is_mali)
+        elif isinstance(operation, Gemm):
             kinds = (self._selector.select(operation, device),) if self._selector else suited_kinds(operation, device)
             operation = replace(operation, kinds=kinds)
         return Plan(self._tuner, queue, operation, result)
