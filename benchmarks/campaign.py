@@ -34,7 +34,7 @@ from tunekit.measure.live import LiveMeasurer
 
 # Layers of MobileNet, ResNet and transformers, squares, and odd sizes, in no helpful order.
 SHAPES = [
-    (1024, 1024, 1024), (12544, 64, 147), (3136, 128, 576), (196, 512, 2304), (49, 2048, 512), (16, 4096, 1024),
+    (1024, 1024, 1024), (12544, 64, 147), (3136, 128, 576), (196, 512, 2304), (49, 2048, 512), (16, 1024, 1024),
     (512, 512, 512), (256, 256, 256), (1536, 1536, 1536), (768, 768, 768), (12544, 64, 32), (3136, 128, 64),
     (3136, 128, 128), (784, 256, 128), (784, 256, 256), (196, 512, 256), (196, 512, 512), (49, 1024, 512),
     (49, 1024, 1024), (1, 1000, 1024), (4, 4096, 1024), (8, 2048, 2048), (64, 4096, 1024), (128, 1024, 4096),
@@ -44,9 +44,9 @@ SHAPES = [
 Shape = tuple[int, ...]
 
 
-def gemm(shape: Shape, salt: str) -> tunekit.Problem:
+def gemm(salt: str, m: int, n: int, k: int) -> tunekit.Problem:
     """The empty kernel changes the source and the intermediate code, on both of which drivers key their caches."""
-    problem = tunekit.load_problem("gemm", dict(zip("mnk", shape, strict=True)))
+    problem = tunekit.load_problem("gemm", {"m": m, "n": n, "k": k})
     return replace(problem, source=f"{problem.text({})}\n__kernel void salt_{salt}(void) {{}}\n")
 
 
@@ -74,35 +74,37 @@ async def retime(problem: tunekit.Problem, device: str, ours: tunekit.Trial, the
 def speed(shapes: Sequence[Shape], args: argparse.Namespace, folder: Path) -> dict[str, Any]:
     deadline = time.perf_counter() + args.deadline
     options = {"device": args.device, "budget": args.budget, "seed": args.seed}
-    _, start_s = timed(lambda: tunekit.tune(gemm(shapes[0], fresh()), **options | {"budget": min(args.budget, 60)}))
+    _, start_s = timed(lambda: tunekit.tune(gemm(fresh(), *shapes[0]), **options | {"budget": min(args.budget, 60)}))
     print(f"a first search started the processes, in {start_s:.1f} s (not counted)", flush=True)
 
-    ended: list[float] = []
+    spent_s: dict[str, float] = {}
 
     def watch(campaign: tunekit.Campaign) -> None:
         if campaign.outcomes:
-            ended.append(campaign.elapsed_s)
             last = campaign.outcomes[-1]
-            print(f"campaign {len(ended):2}  {ended[-1]:5.1f} s  {last.error or len(last.result.trials)}", flush=True)
+            spent_s[last.name] = campaign.elapsed_s - sum(spent_s.values())
+            print(f"{campaign.elapsed_s:5.1f} s  {last.name}: {last.error or len(last.result.trials)}", flush=True)
 
     patience = {"patience": args.patience} if args.patience else {}
-    loaders = [partial(gemm, shape, salt) for salt in [fresh()] for shape in shapes]
-    campaign = tunekit.tune_all(loaders, table=folder / "campaign.db", watch=watch, **options, **patience)
+    sizes = [dict(zip("mnk", shape, strict=True)) for shape in shapes]
+    campaign = tunekit.tune_all(
+        partial(gemm, fresh()), sizes=sizes, table=folder / "campaign.db", watch=watch, **options, **patience
+    )
     assert not campaign.failures, campaign.failures
     outside = 1 - sum(result.elapsed_s for result in campaign.results) / campaign.elapsed_s
     print(f"campaign: {campaign.elapsed_s:.1f} s, {outside:.1%} of it outside the searches", flush=True)
 
     print("m×n×k               campaign: s, trials, µs      cold: s, trials, µs   time ratio", flush=True)
     rows: list[dict[str, Any]] = []
-    for shape, ours, before, after in zip(shapes, campaign.results, [0, *ended], ended, strict=False):
+    for shape, outcome, ours in zip(shapes, campaign.outcomes, campaign.results, strict=True):
         if time.perf_counter() > deadline:
             print(f"out of time: the totals cover the first {len(rows)} shapes")
             break
-        problem, load_s = timed(partial(gemm, shape, fresh()))
+        problem, load_s = timed(partial(gemm, fresh(), *shape))
         cold, cold_s = timed(partial(tunekit.tune, problem, table=folder / f"{fresh()}.db", **options))
         ours_ms, cold_ms = anyio.run(retime, problem, args.device, ours.best, cold.best)
         sides = {
-            "campaign": {"s": after - before, "trials": len(ours.trials), "us": 1e3 * ours_ms},
+            "campaign": {"s": spent_s[outcome.name], "trials": len(ours.trials), "us": 1e3 * ours_ms},
             "cold": {"s": load_s + cold_s, "trials": len(cold.trials), "us": 1e3 * cold_ms},
         }
         rows.append({"shape": shape, **sides, "ratio": ours_ms / cold_ms})
@@ -122,9 +124,13 @@ def speed(shapes: Sequence[Shape], args: argparse.Namespace, folder: Path) -> di
 
 
 def overhead(shapes: Sequence[Shape], args: argparse.Namespace, folder: Path) -> dict[str, Any]:
+    import dask
     from distributed import Client, LocalCluster
 
-    problems = [gemm(shape, "shared") for shape in shapes]
+    dask.config.set(
+        {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
+    )  # as docs/campaigns.md advises
+    problems = [gemm("shared", *shape) for shape in shapes]
     options = {"device": args.device, "budget": min(args.budget, 30), "seed": args.seed, "table": folder / "t.db"}
     private = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with LocalCluster(n_workers=1, **private) as cluster, Client(cluster) as client:
@@ -155,7 +161,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="A folder for the figures, as JSON, and the campaign's table.")
     args = parser.parse_args()
     count = args.shapes or (len(SHAPES) if args.part == "speed" else 8)
-    shapes = [tuple(max(size // args.shrink, 1) for size in shape) for shape in SHAPES[:count]]
+    shapes = list(dict.fromkeys(tuple(max(size // args.shrink, 1) for size in shape) for shape in SHAPES[:count]))
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"CUDA_CACHE_PATH": f"{folder}/cuda", "POCL_CACHE_DIR": f"{folder}/pocl"}
         figures = {"speed": speed, "overhead": overhead}[args.part](shapes, args, Path(folder))

@@ -77,7 +77,7 @@ def test_a_failure_on_a_worker_is_reported_and_the_warm_start_reaches_it(on):
 
     campaign = tunekit.tune_all([twice(source="nonsense", variants=1), twice(64), twice(128)], Guided(), **on)
     assert "nonsense" in campaign.failures[0].error
-    assert [len(result.trials) for result in campaign.results] == [1, 4]
+    assert sorted(len(result.trials) for result in campaign.results) == [1, 4]
 
 
 def test_the_command_line_takes_an_address(client, on, tmp_path):

@@ -40,7 +40,7 @@ class Fake(Pool):
 
 
 def run(pool, load=twice, backend="asyncio", watch=None):
-    jobs = [Job(str(n), partial(load, n)) for n in (8, 16, 24, 32)]
+    jobs = [Job(str(n), {}, partial(load, n)) for n in (8, 16, 24, 32)]
     return anyio.run(dispatch.Dispatcher(jobs, pool, {}, watch).run, backend=backend)
 
 

@@ -19,7 +19,7 @@ from tunekit.measure.live import TIMEOUT_S
 from tunekit.strategy import Strategy
 from tunekit.tables import borrowed
 
-PATIENCE = 30
+PATIENCE = 40
 
 
 class CampaignOptions(Options, total=False):
@@ -49,7 +49,7 @@ def tune_all(
         problems: Problem files with their sweeps, bundled kernels' names, `Problem`s, or functions that return one.
         strategy: By default each file's own, or else `normal`.
         sizes: The shapes to tune each file, bundled kernel or function at.
-        options: `device`, `scheduler`, `watch`, and those of `tune`. `patience` is 30 unless it is given.
+        options: `device`, `scheduler`, `watch`, and those of `tune`. `patience` is 40 unless it is given.
 
     Raises:
         TunekitError: If an option is not valid, no device is found, or the table cannot be written.

@@ -19,7 +19,7 @@ from anyio import to_thread
 from tunekit.campaign import remote
 from tunekit.campaign.local import ALL
 from tunekit.campaign.pool import Pool, Seat, SeatLost
-from tunekit.errors import DeviceError, InputError, TunekitWarning
+from tunekit.errors import DeviceError, InputError, TunekitWarning, TuningError
 from tunekit.problem import Problem
 from tunekit.result import Result
 
@@ -87,33 +87,41 @@ class ClusterPool(Pool):
         with anyio.CancelScope() as scope, suppress(*_GONE):
             self._running[scope] = seat.worker
             try:
-                if result := await self._run(seat, payload, settings, sharers):
-                    return replace(result, figures=problem.figures)
+                ending = await self._run(seat, payload, settings, sharers)
+                if isinstance(ending, str):
+                    raise TuningError(ending)
+                if ending:
+                    return replace(ending, figures=problem.figures)
             finally:
                 del self._running[scope]
         await anyio.sleep(0.5)  # The scheduler may not have noticed yet, and would offer the same worker again.
         raise SeatLost(seat.worker)
 
-    async def _run(self, seat: Seat, payload: bytes, settings: Mapping[str, Any], sharers: int) -> Result | None:
+    async def _run(self, seat: Seat, payload: bytes, settings: Mapping[str, Any], sharers: int) -> Result | str | None:
         client, channel, future = self._client, f"tunekit-{uuid.uuid4().hex}", None
+        ending: Result | str | None = None
         calls, replies = await _wait(lambda: [distributed.Queue(name, client) for name in remote.queue_names(channel)])
         try:
             data = await _wait(client.scatter, payload, workers=[seat.worker], hash=False, direct=False)
             future = client.submit(remote.tune_there, channel, seat, data, sharers, key=channel, workers=[seat.worker])
-            future.add_done_callback(lambda _: _end(calls))
+            future.add_done_callback(lambda _: None if ending else _end(calls))
             while call := await _wait(calls.get):
                 method, args, keywords = pickle.loads(call)
+                if method == "end":
+                    ending = args[0]
+                    break
                 if method == "progress":
                     settings["progress"](*args)
                 elif method == "store":
                     settings["table"].store(*args)
                 else:
                     await _wait(_answer, replies, partial(getattr(settings["table"], method), *args, **keywords))
-            result: Result | None = await _wait(future.result)
-            return result
+            else:
+                await _wait(future.result)  # It raises what the task did.
+            return ending
         finally:
             with anyio.move_on_after(5, shield=True):
-                await _wait(_clear_up, future, calls, replies)
+                await _wait(_clear_up, None if ending else future, calls, replies)
 
 
 def _pack(problem: Problem, settings: Mapping[str, Any]) -> bytes:
@@ -132,7 +140,7 @@ def _end(calls: distributed.Queue) -> None:
 
 def _clear_up(future: distributed.Future[Any] | None, calls: distributed.Queue, replies: distributed.Queue) -> None:
     with suppress(Exception):
-        if future and future.status != "finished":
+        if future:
             future.cancel()
             replies.put(pickle.dumps([]))  # The task may be waiting for one.
             calls.put(None)

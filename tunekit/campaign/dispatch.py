@@ -14,9 +14,10 @@ from anyio import to_thread
 from anyio.abc import TaskGroup
 
 from tunekit.campaign.jobs import Job
-from tunekit.campaign.outcomes import Campaign, Outcome
+from tunekit.campaign.order import running_order
+from tunekit.campaign.outcomes import Campaign, Outcome, explain
 from tunekit.campaign.pool import Pool, Seat, SeatLost, this_machine
-from tunekit.errors import DeviceError, InputError, TableError, TunekitError
+from tunekit.errors import DeviceError, InputError, TableError
 from tunekit.problem import Problem
 from tunekit.records import DeviceInfo
 from tunekit.result import Result
@@ -52,6 +53,7 @@ class Dispatcher:
     ) -> None:
         """`settings` are keywords of `atune`, which override each job's own."""
         self._jobs, self._pool, self._settings, self._watch = jobs, pool, settings, watch
+        self._order = running_order(jobs)
         self._queues: dict[str, deque[_Task]] = {}
         self._seats: list[Seat] = []
         self._busy: list[Seat] = []
@@ -62,9 +64,10 @@ class Dispatcher:
         try:
             async with anyio.create_task_group() as self._group:
                 await self._dispatch(self._group)
+            return self._campaign([outcome for _, outcome in sorted(self._outcomes.items())])
         except BaseExceptionGroup as errors:
-            raise errors.exceptions[0] from errors.exceptions[0].__cause__
-        return self._campaign([outcome for _, outcome in sorted(self._outcomes.items())])
+            first = errors.exceptions[0]
+        raise first  # Callers expect a TunekitError, not a group of one.
 
     async def _dispatch(self, group: TaskGroup) -> None:
         deadline = time.monotonic() + WAIT_S
@@ -86,7 +89,7 @@ class Dispatcher:
     def _queue(self, device: DeviceInfo) -> deque[_Task]:
         if device.identity not in self._queues:
             kind = len(self._queues)
-            self._queues[device.identity] = deque(_Task(job, (kind, i), device) for i, job in enumerate(self._jobs))
+            self._queues[device.identity] = deque(_Task(self._jobs[i], (kind, i), device) for i in self._order)
             self._announce()
         return self._queues[device.identity]
 
@@ -102,7 +105,7 @@ class Dispatcher:
         except TableError:
             raise  # The other problems could not be kept either.
         except Exception as error:
-            self._end(task, error=str(error) if isinstance(error, TunekitError) else repr(error), worker=seat.worker)
+            self._end(task, error=explain(error), worker=seat.worker)
         else:
             self._end(task, result=result, worker=seat.worker)
         self._busy.remove(seat)

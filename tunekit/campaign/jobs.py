@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from numbers import Real
 from typing import Any, NoReturn
 
 from tunekit.errors import InputError, TunekitError
@@ -19,10 +20,16 @@ Source = Problem | Named | Callable[[], Problem]
 class Job:
     """A problem whose arrays are made only when its turn comes."""
 
-    name: str
+    source: str
+    """The name of its file, kernel or function."""
+    sizes: Mapping[str, object]
     load: Callable[[], Problem]
     options: Mapping[str, Any] = field(default_factory=dict)
     """The options that its file states."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.source} {','.join(f'{name}={value}' for name, value in self.sizes.items())}".strip()
 
 
 def jobs_of(sources: Source | Iterable[Source], sizes: Sequence[Sizes | str] = ()) -> list[Job]:
@@ -39,14 +46,15 @@ def jobs_of(sources: Source | Iterable[Source], sizes: Sequence[Sizes | str] = (
         elif isinstance(source, Problem):
             if sizes:
                 raise InputError("sizes cannot change a tunekit.Problem; give a file, a bundled kernel or a function")
-            jobs.append(Job(_name(source.name, source.sizes), partial(lambda problem: problem, source)))
+            jobs.append(Job(source.name, source.sizes, partial(lambda problem: problem, source)))
         else:
             if any(isinstance(each, str) for each in sizes):
                 raise InputError("a function takes its sizes as mappings, such as {'m': 64, 'n': 32}")
             name = getattr(getattr(source, "func", source), "__name__", "problem")
             for shape in _combined(sizes):  # type: ignore[arg-type]
                 call = partial(source, **shape)
-                jobs.append(Job(_name(name, call.keywords), call))
+                plain = {key: value for key, value in call.keywords.items() if isinstance(value, Real | str)}
+                jobs.append(Job(name, plain, call))
     if not jobs:
         raise InputError("a campaign needs at least one problem")
     return jobs
@@ -69,8 +77,8 @@ def _named(source: str, sizes: Sequence[Sizes | str]) -> list[Job]:
         shapes = _distinct({**swept, **shape} for swept in sweep_of(source) for shape in given)
         options = file_options(source)
     except TunekitError as error:
-        return [Job(source, partial(_raise, error))]
-    return [Job(_name(source, shape), partial(load_problem, source, shape), options) for shape in shapes]
+        return [Job(source, {}, partial(_raise, error))]
+    return [Job(source, shape, partial(load_problem, source, shape), options) for shape in shapes]
 
 
 def _combined(shapes: Sequence[Sizes]) -> list[Sizes]:
@@ -89,11 +97,6 @@ def _combined(shapes: Sequence[Sizes]) -> list[Sizes]:
 
 def _distinct(shapes: Iterable[Sizes]) -> list[Sizes]:
     return list({repr(sorted(shape.items())): shape for shape in shapes}.values())
-
-
-def _name(name: str, sizes: Mapping[str, object]) -> str:
-    plain = (f"{key}={value}" for key, value in sizes.items() if not getattr(value, "ndim", 0))
-    return f"{name} {','.join(plain)}".strip()
 
 
 def _raise(error: TunekitError) -> NoReturn:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from tunekit.errors import TunekitError
 from tunekit.notebook import dataframe, html_table
 from tunekit.records import DeviceInfo
 from tunekit.result import Result
@@ -11,6 +12,11 @@ if TYPE_CHECKING:
     import pandas
 
 COLUMNS = ("Problem", "ms", "Speed-up", "Tried", "Winner")
+
+
+def explain(error: Exception) -> str:
+    """For `Outcome.error`. Errors other than tunekit's come from the user's functions, and need their type."""
+    return str(error) if isinstance(error, TunekitError) else repr(error)
 
 
 @dataclass(frozen=True)

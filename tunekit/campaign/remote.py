@@ -1,7 +1,8 @@
-"""What runs on a Dask worker. It keeps nothing: the table is the caller's, reached through two of Dask's queues."""
+"""What runs on a Dask worker. The table is the caller's, reached through two of Dask's queues."""
 
 import os
 import pickle
+from collections import OrderedDict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -16,6 +17,7 @@ import platformdirs
 from anyio import to_thread
 
 from tunekit.campaign.local import ALL, tune_here
+from tunekit.campaign.outcomes import explain
 from tunekit.campaign.pool import Seat, this_machine
 from tunekit.devices import describe, list_devices, select
 from tunekit.errors import DeviceError
@@ -27,6 +29,10 @@ from tunekit.tables.base import Table, Where
 
 _POLL_S = 0.1
 _REPLY_S = 300.0
+_KEPT_SUBJECTS, _KEPT_TRIALS = 64, 1000
+
+_finished: OrderedDict[object, list[Trial]] = OrderedDict()
+"""Trials of finished searches, which each later problem's warm start would otherwise fetch again."""
 
 
 async def find_seats(wanted: Sequence[str]) -> list[Seat]:
@@ -57,34 +63,42 @@ def queue_names(channel: str) -> tuple[str, str]:
     return f"{channel}-calls", f"{channel}-replies"
 
 
-def tune_there(channel: str, seat: Seat, payload: bytes, sharers: int) -> Result | None:
-    """The Dask task. It ends early, with no result, if it is cancelled or its caller has gone."""
+def tune_there(channel: str, seat: Seat, payload: bytes, sharers: int) -> None:
+    """The Dask task. It ends early if it is cancelled or its caller has gone.
+
+    Its ending follows the trials through the queue, which is quicker than Dask's report that a task has ended.
+    """
     problem, settings = pickle.loads(payload)
     task = distributed.get_worker().state.tasks[channel]
     client = distributed.get_client()
     distributed.secede()  # A worker with one thread may have several devices.
     with CallersTable(client, channel) as table:
         settings |= {"table": table, "progress": partial(table.send, "progress") if settings["progress"] else None}
-        result = anyio.run(_tune, task, seat, problem, settings, sharers)
-    return result and replace(result, figures={})  # The caller has them, and they may be its own functions.
+        if ending := anyio.run(_tune, task, seat, problem, settings, sharers):
+            table.send("end", ending)
 
 
-async def _tune(task: Any, seat: Seat, problem: Problem, settings: Mapping[str, Any], sharers: int) -> Result | None:
+async def _tune(
+    task: Any, seat: Seat, problem: Problem, settings: Mapping[str, Any], sharers: int
+) -> Result | str | None:
+    """The result, or why there is none."""
+
     async def stop_if_cancelled() -> None:
         while task.state != "cancelled":  # Dask marks a running task, but cannot interrupt it.
             await anyio.sleep(_POLL_S)
         group.cancel_scope.cancel()
 
-    result = None
-    try:
-        async with anyio.create_task_group() as group:
-            group.start_soon(stop_if_cancelled)
+    ending: Result | str | None = None
+    async with anyio.create_task_group() as group:
+        group.start_soon(stop_if_cancelled)
+        try:
             async with _alone_on(seat):
                 result = await tune_here(seat, problem, settings, sharers)
-            group.cancel_scope.cancel()
-    except BaseExceptionGroup as errors:
-        raise errors.exceptions[0] from None
-    return result
+            ending = replace(result, figures={})  # The caller has them, and they may be its own functions.
+        except Exception as error:
+            ending = explain(error)
+        group.cancel_scope.cancel()
+    return ending
 
 
 @asynccontextmanager
@@ -109,6 +123,7 @@ class CallersTable(Table):
         self._calls, self._replies = (distributed.Queue(name, client) for name in queue_names(channel))
         self._sender = ThreadPoolExecutor(1, "tunekit-send")
         self._failure: BaseException | None = None
+        self._winners: dict[str, Trial] = {}
 
     def send(self, method: str, *args: object, **keywords: object) -> None:
         if self._failure:
@@ -119,12 +134,21 @@ class CallersTable(Table):
         self.send("store", subject, tuple(trials), winner)
 
     def trials(self, subject: Subject) -> list[Trial]:
-        self.send("trials", subject)
-        return self._reply()
+        winner = self._winners.get(subject.id)  # Its samples tell one finished search from another.
+        if (trials := _finished.pop((subject.id, winner), None)) is None:
+            self.send("trials", subject)
+            trials = self._reply()
+        if winner and len(trials) <= _KEPT_TRIALS:
+            _finished[subject.id, winner] = trials
+            if len(_finished) > _KEPT_SUBJECTS:
+                _finished.popitem(last=False)
+        return trials
 
     def entries(self, **where: Unpack[Where]) -> list[Entry]:
         self.send("entries", **where)
-        return self._reply()
+        entries: list[Entry] = self._reply()
+        self._winners = {entry.subject.id: entry.winner.best for entry in entries if entry.winner}
+        return entries
 
     def close(self) -> None:
         self._sender.shutdown()
