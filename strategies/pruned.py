@@ -45,7 +45,7 @@ class _Pruned(Strategy):
 
     def _choose(self, search: Search) -> Strategy:
         space = search.space
-        if _only_local(space) and len(space) > min(search.budget, Rapid.sizes):
+        if _only_local(space) and not (search.spend_all and search.budget == len(space)):
             return Refine(thorough=self.sizes > Rapid.sizes)
         rows = np.arange(len(space))
         if space.searches_local and len(space) > search.budget:

@@ -7,14 +7,25 @@ from tunekit.strategies.shapes import handicaps
 
 from tunekit.plugin import Rows, Search, Strategy, target_of
 
+Floats = NDArray[np.float64]
+
 _POOL = 600
-SETTINGS = dict(
-    scale=2.5, size_scale=2.5, amp=0.35, fine=0.03, noise=0.01, kappa=1.5, clip=0.7, first=6, step=3, stop=0.0
-)
+_EXTENT_SCALE, _SIZE_SCALE = 2.5, 2.0  # Doublings of one extent, and of the group's size, over which times decouple.
+_SPREAD, _OWN_SPREAD = 0.35, 0.04  # How far a time strays from its guess: with its neighbours, and alone.
+_OPTIMISM = 1.75
+_PLATEAU = 10  # This many near-ties for the lead mean that there is nothing more to find.
+
+
+def _squash(slowdown: Floats) -> Floats:
+    """How slow the slow ones are matters little."""
+    return 0.7 * np.log1p(slowdown / 0.7)
 
 
 class Refine(Strategy):
-    """Kriging on the logarithms of the extents, with each shape's handicap as the starting guess."""
+    """Kriging on the logarithms of the extents, with each shape's handicap as the first guess.
+
+    It works in rounds and keeps no state of its own, so a resumed search goes on, or stops, where the first would have.
+    """
 
     def __init__(self, thorough: bool) -> None:
         self._thorough = thorough
@@ -22,63 +33,63 @@ class Refine(Strategy):
     def start(self, search: Search) -> None:
         super().start(search)
         space, handicap = search.space, handicaps(search)
+        sized = space.local.any(axis=1)
         self._opening = np.empty(0, np.intp)
         if target_of(search.device).is_mali:
-            self._opening = (AclNormal() if self._thorough else AclRapid()).rows(space)
-            self._opening = self._opening[np.argsort(handicap[self._opening], kind="stable")][: search.budget * 3 // 4]
-        # Arm's rule: powers of two and divisors. Other extents come last, as do hopeless shapes.
+            listed = (AclNormal() if self._thorough else AclRapid()).rows(space)
+            listed = listed[sized[listed]]
+            self._opening = listed[np.argsort(handicap[listed], kind="stable")][: search.budget * 3 // 4]
+        # Arm's rule, powers of two and divisors, with the device's own multiple added. Other extents come last.
         local = space.local.clip(min=1)
         whole = local if space.global_size is None else space.global_size
-        regular = ((local & (local - 1) == 0) | (whole % local == 0) | (local % space.preferred_multiple == 0)).all(
-            axis=1
-        )
-        order = np.argsort(handicap + 10 * ~regular, kind="stable")
-        order = order[space.local[order].any(axis=1)]
-        self._pool = np.union1d(
-            order[: max(_POOL, search.budget)], self._opening[space.local[self._opening].any(axis=1)]
-        )
-        self._guess = handicap[self._pool] + 0.1 * ~regular[self._pool]
+        regular = (local & (local - 1) == 0) | (whole % local == 0) | (local % max(space.preferred_multiple, 16) == 0)
+        irregular = ~regular.all(axis=1)
+        order = np.argsort(handicap + 0.5 * irregular, kind="stable")
+        self._pool = np.union1d(order[sized[order]][: max(_POOL, search.budget)], self._opening)
+        self._guess = _squash(handicap[self._pool] + 0.1 * irregular[self._pool])
         logs = np.log2(space.local[self._pool].astype(float))
-        self._places = np.c_[logs / SETTINGS["scale"], logs.sum(axis=1) / SETTINGS["size_scale"]]
+        self._places = np.c_[logs / _EXTENT_SCALE, logs.sum(axis=1) / _SIZE_SCALE]
+        self._noise = 0.08 if search.device.kind == "cpu" else 0.01
 
     def ask(self, count: int) -> Rows:
-        search, S = self.search, SETTINGS
+        search = self.search
         if len(opening := self._opening[~search.taken[self._opening]]):
             return opening[:count]
         taken, times = search.taken[self._pool], search.time_ms[self._pool]
-        if taken.all() or np.isnan(times[taken]).any():
+        if np.isnan(times[taken]).any():
             return self._pool[:0]
-        known = np.flatnonzero(np.isfinite(times))
-        count = min(count, S["first"] if not len(known) else S["step"] * (2 if self._thorough else 1))
-        mean, best = self._guess.copy(), np.inf
-        variance = np.full(len(mean), S["amp"] ** 2 + S["fine"] ** 2)
-        factors = np.empty((0, len(mean)))
-        if len(known):
-            seen = np.log(times[known] / times[known].min())
-            seen, best = S["clip"] * np.log1p(seen / S["clip"]), 0.0  # How slow the slow ones are matters little.
-            mean = S["clip"] * np.log1p(mean / S["clip"])
-            mean += np.mean(seen - mean[known])
-            across = self._covariance(known)
-            noise = 0.08 if search.device.kind == "cpu" else S["noise"]
-            whiten = np.linalg.inv(np.linalg.cholesky(across[:, known] + np.diag((noise + 0.1 * seen) ** 2)))
-            factors = whiten @ across
-            mean += (whiten @ (seen - mean[known])) @ factors
-            variance -= (factors**2).sum(axis=0)
+        known, best = np.flatnonzero(taken), times[taken].min(initial=np.inf)
+        mean, variance, factors = self._predict(known, times[known])
+        enough = np.inf
+        if np.isfinite(best) and not search.spend_all:
+            enough = -np.inf if (times[known] < 1.03 * best).sum() >= _PLATEAU else 2 * (self._noise - 0.01)
         chosen = []
-        for _ in range(min(count, int((~taken).sum()))):
-            hope = np.where(taken, np.inf, mean - S["kappa"] * np.sqrt(variance.clip(min=0)))
+        for _ in range(min(count, 6 if self._thorough else 3 if len(known) else 5, len(taken) - len(known))):
+            hope = np.where(taken, np.inf, mean - _OPTIMISM * np.sqrt(variance.clip(min=0)))
             pick = int(hope.argmin())
-            if hope[pick] > best + S["stop"] and not search.spend_all:
+            if hope[pick] > enough:
                 break
             chosen.append(pick)
             taken[pick] = True
             # Measuring it will settle its neighbourhood, so the next pick looks elsewhere.
-            factor = (self._covariance(np.array([pick]))[0] - factors[:, pick] @ factors) / np.sqrt(
-                variance[pick] + 1e-4
-            )
+            factor = self._covariance(np.array([pick]))[0] - factors[:, pick] @ factors
+            factor /= np.sqrt(variance[pick] + self._noise**2)
             factors, variance = np.vstack([factors, factor]), variance - factor**2
         return self._pool[chosen]
 
-    def _covariance(self, members: Rows) -> NDArray[np.float64]:
-        apart = np.sqrt(3 * ((self._places[members, None] - self._places) ** 2).sum(axis=2))
-        return SETTINGS["amp"] ** 2 * (1 + apart) * np.exp(-apart) + SETTINGS["fine"] ** 2 * (apart == 0)  # type: ignore[no-any-return]
+    def _predict(self, known: Rows, times: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each size's slowdown against the leader: its mean, its variance, and what the trials explain of that."""
+        variance = np.full(len(self._pool), _SPREAD**2 + _OWN_SPREAD**2)
+        if not len(known):
+            return self._guess, variance, np.empty((0, len(self._pool)))
+        working, seen = np.isfinite(times), np.ones(len(known))  # A failure counts as very slow.
+        seen[working] = _squash(np.log(times[working] / times.min()))
+        mean = self._guess + np.mean((seen - self._guess[known])[working]) if working.any() else self._guess
+        across = self._covariance(known)
+        whiten = np.linalg.inv(np.linalg.cholesky(across[:, known] + np.diag((self._noise + 0.1 * seen) ** 2)))
+        factors = whiten @ across
+        return mean + whiten @ (seen - mean[known]) @ factors, variance - (factors**2).sum(axis=0), factors
+
+    def _covariance(self, members: Rows) -> Floats:
+        apart: Floats = np.sqrt(3 * sum((axis[members, None] - axis) ** 2 for axis in self._places.T))
+        return _SPREAD**2 * (1 + apart) * np.exp(-apart) + _OWN_SPREAD**2 * (apart == 0)

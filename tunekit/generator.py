@@ -81,7 +81,7 @@ class Generator:
         legal = np.ones(len(space), bool)
         for names, test in filters:
             legal &= truth(test(_scope(space, names | main.when.names)))
-        driver = ~local.any(axis=1)
+        driver = np.asarray(~local.any(axis=1))
         legal |= driver
         parents = parents[legal]
         return replace(

@@ -120,9 +120,10 @@ class Problem:
         return self._text if self._generator is None else self._expand(self._generator(params))
 
     def stamp(self, config: Config) -> str:
-        """A digest of what the problem's Python functions give for `config`, which no key can cover in advance."""
+        """A digest of what no key covers: what the problem's Python functions give for `config`, and its types."""
         scope = scope_of(config)
         given: list[object] = [float(formula(scope)) for formula in self.launch_formulas if formula.is_function]
+        given += sorted(name for name, value in config.params.items() if isinstance(value, float))  # 1.0 == 1
         if self._generator is not None:
             given.append(self.text(config.params))
         return digest(*given) if given else ""

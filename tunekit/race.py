@@ -46,37 +46,44 @@ class Race:
         self._sample, self._rng = sample, rng
         self._noise = self._floor = _NOISE_FLOORS.get(device_kind, 0.002)
         self._samples: dict[Config, list[float]] = {}
-        self._launches = 0
+        self._known: dict[Config, Trial] = {}
+        self._launches, self._drift = 0, 0.0
 
     async def run(
         self, trials: Sequence[Trial], baseline: Trial, champion: Trial | None, search_s: float, most: int | None
     ) -> Verdict:
         """`champion`, an earlier winner, always gets to run. `most` limits the launches, all but the final few."""
-        ranked = sorted((trial for trial in trials if trial.config != baseline.config), key=lambda t: t.time_ms)
-        known = {trial.config: trial for trial in (*ranked, *([champion] if champion else []))}
-        known.pop(baseline.config, None)
-        if not known:
-            return await self._duel(baseline, baseline, 0, ())
-        ranked = ranked or list(known.values())
-        await self._gauge(ranked[:3])
-        lead_ms = ranked[0].time_ms
+        self._known = {trial.config: trial for trial in (*([champion] if champion else []), *trials)}
+        ranked = sorted(self._known.values(), key=lambda trial: trial.time_ms)
+        leaders = [trial for trial in ranked[:3] if trial.time_ms <= HOPELESS * ranked[0].time_ms]
+        await self._gauge(leaders)
+        lead_ms = min(_retimed(trial, self._samples[trial.config]).time_ms for trial in leaders)
+        ranked = [t for t in ranked if t.config != baseline.config and t.time_ms <= HOPELESS * lead_ms]
+        if not ranked:
+            return await self._duel(baseline, baseline, 0, self._finalists())
         # Noisy timings earn more launches, as far as they stay cheap beside the search itself.
         earned = (10 + len(ranked) / 8) * min(max(self._noise / 0.01, 1) ** 2, 100)
         affordable_ms = min(20 * len(trials) * lead_ms, max(1e3, 300 * search_s))
         earned = min(earned, affordable_ms / (lead_ms + _LAUNCH_MS))
         allowance = int(min(max(earned, _FREE_MS / (lead_ms + _LAUNCH_MS), 12), most or math.inf))
-        field = await self._qualify([t for t in ranked if t.time_ms <= HOPELESS * lead_ms], allowance)
-        if champion and champion.config in known and champion.config not in field:
+        field = await self._qualify(ranked, allowance)
+        if champion and champion.config not in (*field, baseline.config):
             field.append(champion.config)
         leader = await self._eliminate(field, allowance)
-        finalists = tuple(_retimed(known[config], samples) for config, samples in self._samples.items())
-        return await self._duel(known[leader], baseline, allowance // 3, finalists)
+        return await self._duel(self._known[leader], baseline, allowance // 3, self._finalists())
+
+    def _finalists(self) -> tuple[Trial, ...]:
+        return tuple(_retimed(self._known[config], samples) for config, samples in self._samples.items())
 
     async def _gauge(self, leaders: Sequence[Trial]) -> None:
-        """Estimate the noise, with the drift since the first samples."""
+        """Estimate the noise, and the drift since the first samples."""
         times = await self._passes([trial.config for trial in leaders], 2)
         times = np.vstack([times, np.log([trial.time_ms for trial in leaders])])
-        self._noise = max(float(np.median(times.std(axis=0, ddof=1))) * 1.2, self._floor)
+        times -= times.mean(axis=0)
+        if len(leaders) > 1:  # What a whole pass has in common is drift, which says nothing about who is ahead.
+            self._drift = float(np.ptp(times.mean(axis=1)))
+            times -= times.mean(axis=1, keepdims=True)
+        self._noise = max(math.sqrt((times**2).sum() / (2 * max(len(leaders) - 1, 1))), self._floor)
 
     async def _qualify(self, ranked: Sequence[Trial], allowance: int) -> list[Config]:
         """Those that could be the best. A spike can hide it anywhere, so noisy timings get a second look."""
@@ -86,7 +93,7 @@ class Race:
             for config, logged in zip(again, (await self._passes(again, 1))[0], strict=True):
                 best[config] = min(best[config], math.exp(logged))
         order = sorted(best, key=best.__getitem__)
-        reach = best[order[min(1, len(order) - 1)]] * math.exp(max(4 * self._noise, 0.02))
+        reach = best[order[min(1, len(order) - 1)]] * math.exp(max(4 * self._noise, self._drift, 0.02))
         return [config for config in order if best[config] <= reach][: max((allowance - self._launches) // 4, 3)]
 
     async def _eliminate(self, field: list[Config], allowance: int) -> Config:
@@ -98,7 +105,7 @@ class Race:
             levels, error = self._levels(times)
             order, left = np.argsort(levels), allowance - self._launches
             if 2 * error < TIE or left < 2:
-                return field[order[0]]
+                return field[int(order[0])]
             order = order[levels[order] - levels[order[0]] < 3 * error][: max(left // (2 * len(times)), 2)]
             field, times = [field[index] for index in order], times[:, order]
         return field[0]
@@ -145,7 +152,7 @@ class Race:
             if isinstance(reading, float) and plausible(reading):
                 samples.append(reading)
                 times[row, column] = reading
-        slowest = [max(self._samples[config], default=8.64e7) for config in field]
+        slowest = [max(self._samples[config], default=self._known[config].time_ms) for config in field]
         return np.log(np.where(np.isnan(times), slowest, times))
 
 

@@ -1,7 +1,7 @@
 """Finds strategies, tables and bundled kernels by name, through entry points."""
 
 from functools import cache
-from importlib.metadata import EntryPoint, EntryPoints, entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal
 
 from tunekit.errors import InputError, suggest
@@ -11,7 +11,7 @@ _NOUNS = {"strategies": "strategy", "tables": "kind of table", "kernels": "bundl
 
 
 @cache
-def _installed() -> EntryPoints:
+def _installed() -> Any:
     return entry_points()
 
 

@@ -1,11 +1,12 @@
 """The `tunekit` command. Each command's module imports its heavy parts inside the function that needs them."""
 
 import sys
+import warnings
 
 import typer
 
 from tunekit.cli import compare, devices, report, run, table, tune
-from tunekit.errors import TunekitError
+from tunekit.errors import TunekitError, TunekitWarning
 
 app = typer.Typer(
     help="Find the fastest correct way to launch an OpenCL kernel.",
@@ -23,6 +24,10 @@ app.command()(report.report)
 
 
 def main() -> None:
+    shown = warnings.formatwarning
+    warnings.formatwarning = lambda message, category, *rest: (  # type: ignore[misc, assignment]
+        f"tunekit: warning: {message}\n" if issubclass(category, TunekitWarning) else shown(message, category, *rest)
+    )
     try:
         app(prog_name="tunekit")
     except TunekitError as error:

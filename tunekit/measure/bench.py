@@ -12,10 +12,10 @@ import pyopencl as cl
 from tunekit.devices import describe, select
 from tunekit.errors import DeviceError, InputError
 from tunekit.generator import KernelLimits
-from tunekit.measure.chain import Chain, check_program, elapsed_ms
 from tunekit.measure.backlog import Backlog
-from tunekit.measure.digests import Digests
+from tunekit.measure.chain import Chain, check_program, elapsed_ms
 from tunekit.measure.checker import Checker, Enqueue
+from tunekit.measure.digests import Digests
 from tunekit.measure.launcher import Launcher, limits_of
 from tunekit.measure.outcomes import Calibration, Compiled, Failure, Workload
 from tunekit.measure.programs import Loaded, Programs

@@ -4,21 +4,23 @@ import os
 import queue
 import re
 import threading
-from collections import OrderedDict, deque
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 
+from tunekit.errors import DeviceError
 from tunekit.measure.outcomes import Compiled, Failure, Lost
 from tunekit.measure.packing import can_pack
 from tunekit.measure.process import Worker
 from tunekit.plan import Build
-from tunekit.records import Status
+from tunekit.records import DeviceInfo, Status
 
 ROLE = "builder"
-_CACHE_BYTES = 256 << 20
 _DIAGNOSIS = re.compile(r":\d+:\d+: |too much|has no kernel")
 
 Built = tuple[Build, Compiled | Failure]
+Compiler = Callable[[Sequence[Build]], list[Compiled]]
 
 
 core_sharers = ContextVar("core_sharers", default=1)
@@ -30,28 +32,7 @@ def usable_cores() -> int:
     return max(cores // core_sharers.get(), 1)
 
 
-class Binaries:
-    """The most recent binaries, so that problems which differ only in their data share their builds."""
-
-    def __init__(self) -> None:
-        self._kept: OrderedDict[tuple[str, str], Compiled] = OrderedDict()
-        self._bytes, self._lock = 0, threading.Lock()
-
-    def get(self, device: str, build: Build) -> Compiled | None:
-        return self._kept.get((device, build.id))
-
-    def put(self, device: str, build: Build, compiled: Compiled) -> None:
-        with self._lock:
-            if self._kept.setdefault((device, build.id), compiled) is compiled:
-                self._bytes += len(compiled.binary) + 1000
-            while self._bytes > _CACHE_BYTES:
-                self._bytes -= len(self._kept.popitem(last=False)[1].binary) + 1000
-
-
-binaries = Binaries()
-
-
-def compile_surely(compile_: Callable[[Sequence[Build]], list[Compiled]], build: Build) -> Compiled | Failure:
+def compile_surely(compile_: Compiler, build: Build) -> Compiled | Failure:
     """A failure with no diagnosis is tried again: parallel builds can race in a driver's cache."""
     try:
         return compile_([build])[0]
@@ -69,16 +50,23 @@ def compile_surely(compile_: Callable[[Sequence[Build]], list[Compiled]], build:
 class Builders:
     """One thread per process takes builds from a common queue. A process that dies is replaced."""
 
-    def __init__(self, device: str, count: int, pack: int, timeout_s: float) -> None:
-        self.count, self.pack = count, pack
-        self._device, self._timeout_s = device, timeout_s
+    def __init__(self, device: DeviceInfo, timeout_s: float) -> None:
+        self.count, self.started, self.pack = 0, 0, 1
+        self._device, self._timeout_s = device.address, timeout_s
+        # NVIDIA opens one context at a time. Let in together, sixteen builders would all be ready only at the end.
+        self._gate = threading.Lock() if "NVIDIA" in device.platform else None
         self._jobs: deque[Build] = deque()
         self._done: queue.SimpleQueue[Built | BaseException] = queue.SimpleQueue()
         self._changed, self._closed = threading.Condition(), False
         self._busy: set[Worker] = set()
-        self._starting = count
-        self._packs_failed = self._packs_built = 0
-        for _ in range(count):
+        self._packs_failed = self._packs_built = self._serving = 0
+
+    def grow(self, count: int, pack: int) -> None:
+        """Have this many processes, each of which may pack this many variants into a program."""
+        added, self.count, self.pack = count - self.count, count, pack
+        with self._changed:
+            self._serving += added
+        for _ in range(added):
             threading.Thread(target=self._serve, name="tunekit-builder", daemon=True).start()
 
     def submit(self, builds: Sequence[Build]) -> None:
@@ -96,7 +84,7 @@ class Builders:
 
     def wait_until_started(self) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or not self._starting)
+            self._changed.wait_for(lambda: self._closed or self.started == self.count)
 
     def close(self) -> None:
         with self._changed:
@@ -107,39 +95,52 @@ class Builders:
         self._done.put(Lost(Status.crashed, "the search was stopped"))
 
     def _serve(self) -> None:
-        worker: Worker | None = Worker.acquire(self._device, ROLE)
+        worker: Worker | None = None
+        builds: list[Build] = []
 
         def compile_(builds: Sequence[Build]) -> list[Compiled]:
             nonlocal worker
-            with self._changed:
-                if self._closed:
-                    raise Failure(Status.timeout, "the search was stopped")
-                current = worker = worker or Worker.acquire(self._device, ROLE)
-                self._busy.add(current)
+            if self._closed:
+                raise Failure(Status.timeout, "the search was stopped")
+            worker = worker or Worker.acquire(self._device, ROLE)
             try:
-                current.ready()
-                return current.call("compile", builds, False, timeout_s=self._timeout_s)  # type: ignore[no-any-return]
-            except Lost:
+                with self._using(worker):
+                    worker.ready(self._gate)
+                    return worker.call("compile", builds, False, timeout_s=self._timeout_s) if builds else []
+            except (Lost, DeviceError):
                 worker = None
                 raise
-            finally:
-                with self._changed:
-                    self._busy.discard(current)
 
         try:
-            assert worker
             try:
-                worker.ready()
+                compile_([])
             finally:
                 with self._changed:
-                    self._starting -= 1
+                    self.started += 1
                     self._changed.notify_all()
             while builds := self._take():
                 self._build(compile_, builds)
         except Exception as error:
-            self._done.put(error)
+            with self._changed:
+                self._serving -= 1
+                # A device may have memory for only some of the contexts; the builders that started carry on.
+                if not (isinstance(error, DeviceError) and self._serving and not builds):
+                    self._done.put(error)
         if worker:
             worker.release()
+
+    @contextmanager
+    def _using(self, worker: Worker) -> Iterator[None]:
+        """Meanwhile, `close` kills it."""
+        with self._changed:
+            self._busy.add(worker)
+            if self._closed:
+                worker.kill()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._busy.discard(worker)
 
     def _take(self) -> list[Build]:
         with self._changed:
@@ -153,7 +154,7 @@ class Builders:
                 builds.append(self._jobs.popleft())
             return builds
 
-    def _build(self, compile_: Callable[[Sequence[Build]], list[Compiled]], builds: list[Build]) -> None:
+    def _build(self, compile_: Compiler, builds: list[Build]) -> None:
         if len(builds) > 1:
             try:
                 packed = compile_(builds)

@@ -6,7 +6,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyopencl as cl
 
 from tunekit.measure.outcomes import Lost
@@ -39,11 +38,11 @@ class Chain:
             raise Lost(Status.crashed, f"the device reported a fault: {error}") from None
 
 
-def elapsed_ms(events: Sequence[cl.Event], wall_s: float) -> float:
+def elapsed_ms(events: Sequence[Any], wall_s: float) -> float:
     """The time that these launches ran, or NaN if the timer claims more than the wall clock allows."""
     start, end = cl.profiling_info.START, cl.profiling_info.END
     try:
-        spans = [event.get_profiling_info(end) - event.get_profiling_info(start) for event in events]
+        spans: list[int] = [event.get_profiling_info(end) - event.get_profiling_info(start) for event in events]
     except cl.Error as error:
         raise Lost(Status.crashed, f"the device reported a fault: {error}") from None
     return sum(spans) / 1e6 if min(spans) >= 0 and sum(spans) / 1e9 <= 2 * wall_s + 1e-3 else math.nan

@@ -13,10 +13,10 @@ import numpy as np
 import pyopencl as cl
 
 from tunekit.arguments import Check
-from tunekit.measure.chain import Chain, elapsed_ms
 from tunekit.measure.backlog import Backlog
-from tunekit.measure.digests import Digests
+from tunekit.measure.chain import Chain, elapsed_ms
 from tunekit.measure.compare import mismatch
+from tunekit.measure.digests import Digests
 from tunekit.measure.outcomes import Calibration, Failure, Lost
 from tunekit.measure.slots import Slot
 from tunekit.records import Status

@@ -30,7 +30,7 @@ class Digests:
     def add(self, buffer: cl.Buffer, start: int, stop: int) -> int:
         """Enqueue a digest of these bytes; `stop` is a multiple of 16. Returns its index in `finish`'s list."""
         first, last, mask = np.uint64(start // 16), np.uint64(stop // 16), self._masks[start % 16]
-        self._kernel.set_args(buffer, first, last, mask, self._sums, np.uint32(self._count))  # type: ignore[arg-type]
+        self._kernel.set_args(buffer, first, last, mask, self._sums, np.uint32(self._count))
         self._chain.then(cl.enqueue_nd_range_kernel, self._kernel, (self._groups * self._group,), (self._group,))
         self._count += 1
         return self._count - 1

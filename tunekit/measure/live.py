@@ -17,12 +17,11 @@ from tunekit.errors import InputError, TunekitWarning, TuningError
 from tunekit.generator import Generator
 from tunekit.identity import subject_of
 from tunekit.measure.base import Findings, Measurer, Opened
-from tunekit.measure.builders import ROLE, Builders, binaries, compile_surely, usable_cores
 from tunekit.measure.hosts import Host
 from tunekit.measure.outcomes import Compiled, Failure, Lost
-from tunekit.measure.process import Worker
+from tunekit.measure.pipeline import Pipeline, binaries
 from tunekit.measure.session import Session
-from tunekit.plan import Build, Plan, Planner
+from tunekit.plan import Plan, Planner
 from tunekit.problem import Problem
 from tunekit.records import Config, Status, Trial
 from tunekit.source import digest
@@ -31,8 +30,6 @@ TIMEOUT_S = 20.0
 BATCH_S = 0.2
 """About how long a batch runs: the most that a kill can lose."""
 MAX_BATCH = 128
-MAX_PACK = 4
-_BUILDER_START_S = 1.0
 T = TypeVar("T")
 
 
@@ -62,14 +59,12 @@ class LiveMeasurer(Measurer):
     def __init__(self, problem: Problem, host: Host, timeout_s: float = TIMEOUT_S) -> None:
         self.findings = Findings()
         self._problem, self._host, self._timeout_s = problem, host, timeout_s
-        self._builders: Builders | None = None
         self._unbuilt: dict[str, list[_Job]] = {}
         self._ready: deque[_Job] = deque()
         self._done: list[Trial] = []
-        self._failed_builds: dict[str, Failure] = {}
         self._by_work: dict[object, Trial] = {}
         self._checked: dict[Config, _Job] = {}
-        self._batch, self._pending, self._build_s = 8, 0, 0.0
+        self._batch, self._pending = 8, 0
 
     async def open(self) -> Opened:
         opened = await _off_loop(self._open)
@@ -81,14 +76,7 @@ class LiveMeasurer(Measurer):
     def room(self, remaining: int) -> int:
         if self._variants == 1:
             return self._batch - self._pending
-        if self._builders is None and self._host.isolated:
-            self._start_builders(min(remaining, self._variants))
-        if self._builders is None:
-            return 1 - self._pending
-        count, pack = self._builders.count, self._builders.pack
-        if self._device.kind == "cpu":  # Turns of building and timing; longer ones leave the cores idle less often.
-            return 0 if self._pending else count * max(4, 2 * pack)
-        return min(count * (2 * pack if pack > 1 else 1) + 2 - len(self._unbuilt), 4 * MAX_BATCH - self._pending)
+        return min(self._pipeline.room(min(remaining, self._variants), self._pending), 4 * MAX_BATCH - self._pending)
 
     async def measure(self, configs: Sequence[Config]) -> list[Trial]:
         self._pending += len(configs)
@@ -100,8 +88,8 @@ class LiveMeasurer(Measurer):
         return await _off_loop(lambda: self._sample(configs))
 
     def close(self) -> None:
-        if self._builders:
-            self._builders.close()
+        if hasattr(self, "_pipeline"):
+            self._pipeline.close()
         self._host.close()
 
     def stamp(self, trial: Trial) -> str:
@@ -123,35 +111,29 @@ class LiveMeasurer(Measurer):
         self._planner, params = Planner(generator), generator.params
         self._variants = len(params)
         plan, limits = self._planner.plan(params.config(params.baseline)), None
-        self._baseline_build, began = plan.build.id, time.perf_counter()
+        if not plan.launches:
+            raise InputError("the baseline skips every step; set defaults under which one runs")
+        isolated, kernels = self._host.isolated, plan.build.kernels
+        self._pipeline = Pipeline(self._device, self._session.compile, self._timeout_s if isolated else None)
+        self._only_build, began = plan.build.id if self._variants == 1 else None, time.perf_counter()
         try:
-            kernel = problem.main.kernel if problem.main.kernel in plan.build.kernels else plan.build.kernels[0]
-            limits = self._session.limits(plan, kernel)
-        except IndexError:
-            raise InputError("the baseline skips every step; set defaults under which one runs") from None
+            limits = self._session.limits(plan, problem.main.kernel if problem.main.kernel in kernels else kernels[0])
+            self._pipeline.expect(time.perf_counter() - began)
         except Failure as failure:
             if self._variants == 1:
                 raise TuningError(f"{problem.name} cannot be built ({failure.status}):\n{failure.message}") from None
-            self._failed_builds[plan.build.id] = failure
-        self._build_s = time.perf_counter() - began
+            self._pipeline.record(plan.build, failure)
         assert params.global_size is not None
         subject = subject_of(problem, self._device, tuple(params.global_size[params.baseline].tolist()))
         return Opened(subject, generator.space(limits), problem.bounds_checked)
 
-    def _start_builders(self, builds: int) -> None:
-        """Only when the builds that may come would take longer than starting the processes."""
-        address, cores = self._device.address, usable_cores()
-        cores -= self._device.kind != "cpu" and cores > 2  # One core feeds the device.
-        repaid = int(builds * self._build_s / _BUILDER_START_S)
-        count = min(cores, builds, max(repaid, Worker.idle(address, ROLE)))
-        if count > 1:
-            pack = min(max(builds // (8 * count), 1), MAX_PACK)
-            self._builders = Builders(address, count, pack, self._timeout_s)
-
     def _measure(self, configs: Sequence[Config]) -> list[Trial]:
         self._submit(configs)
         while not self._done:
-            self._gather_builds()
+            for build, outcome in self._pipeline.finished(wait=not self._ready):
+                jobs = self._unbuilt.pop(build.id)
+                jobs[0].cost_s = outcome.seconds if isinstance(outcome, Compiled) else 0.0
+                self._built(jobs, outcome)
             if self._ready:
                 self._run_batch()
         done, self._done = self._done, []
@@ -162,41 +144,20 @@ class LiveMeasurer(Measurer):
         for config in configs:
             job = _Job(config, self._planner.plan(config))
             build = job.plan.build
-            job.compiled = binaries.get(self._device.identity, build)
-            if build.id in self._failed_builds:
-                self._done.append(job.trial(self._failed_builds[build.id]))
-            elif job.compiled or build.id == self._baseline_build:
+            if build.id == self._only_build:
                 self._ready.append(job)
+            elif build.id not in self._unbuilt and (outcome := self._pipeline.outcome(build)):
+                self._built([job], outcome)
             else:
                 new += [] if build.id in self._unbuilt else [build]
                 self._unbuilt.setdefault(build.id, []).append(job)
-        if self._builders:
-            self._builders.submit(new)
+        self._pipeline.submit(new)
 
-    def _gather_builds(self) -> None:
-        if self._builders is None:
-            for jobs in list(self._unbuilt.values()):
-                self._built(jobs[0].plan.build, compile_surely(self._session.compile, jobs[0].plan.build))
-            return
-        take_turns = self._device.kind == "cpu"  # A build would take cores from the kernel being timed.
-        while self._unbuilt:
-            for build, outcome in self._builders.finished(wait=take_turns or not self._ready):
-                self._built(build, outcome)
-            if not take_turns:
-                return
-        if take_turns:
-            self._builders.wait_until_started()
-
-    def _built(self, build: Build, outcome: Compiled | Failure) -> None:
-        jobs = self._unbuilt.pop(build.id)
+    def _built(self, jobs: Sequence[_Job], outcome: Compiled | Failure) -> None:
         if isinstance(outcome, Failure):
-            self._failed_builds[build.id] = outcome
             self._done += [job.trial(outcome) for job in jobs]
-            return
-        binaries.put(self._device.identity, build, outcome)
-        self._build_s = max(outcome.seconds, (self._build_s + outcome.seconds) / 2)
-        jobs[0].cost_s = outcome.seconds
-        self._ready += [replace(job, compiled=outcome) for job in jobs]
+        else:
+            self._ready += [replace(job, compiled=outcome) for job in jobs]
 
     def _run_batch(self) -> None:
         alone = self._ready[0].suspect or not self._session.has_reference
@@ -215,9 +176,7 @@ class LiveMeasurer(Measurer):
             outcomes = self._launch(batch)
         except Lost as lost:
             # Alone, a hang is its own. A crash may come from memory that an earlier launch spoilt.
-            if len(batch) > 1 or not (
-                batch[0].suspect or lost.status is Status.timeout or not self._session.has_reference
-            ):
+            if len(batch) > 1 or not (alone or lost.status is Status.timeout):
                 self._ready.extendleft(replace(job, suspect=True) for job in reversed(batch))
                 return
             outcomes = [lost]
@@ -257,11 +216,11 @@ class LiveMeasurer(Measurer):
             self._checked[job.config] = replace(job, compiled=None)  # Binaries are kept only within their limit.
 
     def _sample(self, configs: Sequence[Config]) -> list[float | Trial]:
-        failed: dict[Config, Trial] = {}
         unchecked = [config for config in dict.fromkeys(configs) if config not in self._checked]
-        while unchecked or self._unbuilt or self._ready:
-            failed.update({trial.config: trial for trial in self._measure(unchecked) if not trial.ok})
-            unchecked = []
+        trials = self._measure(unchecked) if unchecked else []
+        while len(trials) < len(unchecked):
+            trials += self._measure([])
+        failed = {trial.config: trial for trial in trials if not trial.ok}
         jobs = {config: self._checked[config] for config in configs if config not in failed}
         for job in jobs.values():
             job.compiled = binaries.get(self._device.identity, job.plan.build)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +27,6 @@ _DRIVER_VARIABLES = ("PYOPENCL_", "OCL_", "POCL_", "CL_", "CUDA_", "GPU_", "HIP_
 
 _STAGING_BYTES = 4 << 20
 
-# NVIDIA's driver opens one context at a time. Let in all at once, sixteen builders would all be ready only at the end.
-_opening = threading.Semaphore(int(os.environ.get("GATE", 2)))
 _lock = threading.Lock()
 _idle: dict["Worker", threading.Timer] = {}
 _alive: set["Worker"] = set()
@@ -108,15 +106,15 @@ class Worker:
     def started(self) -> bool:
         return self._info is not None
 
-    def ready(self) -> DeviceInfo:
-        """Wait until it has reached its device."""
+    def ready(self, gate: AbstractContextManager[Any] | None = None) -> DeviceInfo:
+        """Wait until it has reached its device. A builder opens it only once it holds `gate`."""
         if self._info is None:
             try:
                 if self._staging_path:
                     self._info = self.call("describe", timeout_s=START_S)
                 else:
                     self._reply(START_S)
-                    with _opening:
+                    with gate or nullcontext():
                         self._send("open")
                         self._info = self.call("describe", timeout_s=START_S)
             except Lost as lost:

@@ -28,6 +28,7 @@ class Loaded(NamedTuple):
     signatures: Mapping[str, tuple[Parameter, ...]]
     """Empty for a program that the caller built."""
     suffix: str = ""
+    from_source: bool = False
 
 
 class Programs:
@@ -44,10 +45,13 @@ class Programs:
             return self._kept[build.id]
         if compiled is None or not compiled.binary:
             program = self._build(cl.Program(self._context, build.source), build)
-            return self.keep(build.id, Loaded(program, self._signatures(program, build)))
+            return self.keep(build.id, Loaded(program, self._signatures(program, build), from_source=True))
         shared = self._kept.get(key := compiled.fingerprint.removesuffix(compiled.suffix))
         if shared is None:
-            program = self._build(cl.Program(self._context, [self._device], [compiled.binary]), build)
+            try:
+                program = self._build(cl.Program(self._context, [self._device], [compiled.binary]), build)
+            except (Failure, cl.Error):  # The source is not to blame for a binary that does not load.
+                return self.load(build)
             shared = self.keep(key, Loaded(program, {}))
         return self.keep(build.id, Loaded(shared.program, compiled.signatures, compiled.suffix))
 
@@ -61,10 +65,12 @@ class Programs:
         """Binaries for other processes. Several builds are packed into one program, and fail together."""
         began = time.perf_counter()
         source, suffixes = pack(builds) if len(builds) > 1 else (builds[0].source, [""])
-        program = self._build(cl.Program(self._context, source), builds[0])
+        kept = self._kept.get(builds[0].id) if keep else None
+        from_source = kept and kept.from_source
+        program = kept.program if kept and from_source else self._build(cl.Program(self._context, source), builds[0])
         signatures = [self._signatures(program, build, end) for build, end in zip(builds, suffixes, strict=True)]
         if keep:
-            self.keep(builds[0].id, Loaded(program, signatures[0]))
+            self.keep(builds[0].id, Loaded(program, signatures[0], from_source=True))
         # Asking PoCL for a binary compiles every kernel once more, which is wasted on the process that keeps it.
         wanted = not keep or "Portable" not in self._device.platform.name
         binary = program.binaries[program.devices.index(self._device)] if wanted else b""
@@ -76,7 +82,8 @@ class Programs:
     def _build(self, program: cl.Program, build: Build) -> cl.Program:
         options = [*build.options, "-cl-kernel-arg-info"]
         try:
-            return program.build(options, [self._device], cache_dir=False)  # type: ignore[arg-type]
+            program.build(options, [self._device], cache_dir=False)
+            return program
         except cl.Error as error:
             log = str(error)
         if saved := re.search(r"\(source saved as (.+\.cl)\)$", log):  # pyopencl leaves one such file per failure.

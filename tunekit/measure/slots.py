@@ -92,7 +92,7 @@ def _capacity(nbytes: int) -> int:
     return -(-nbytes // 16) * 16 + GUARD_BYTES
 
 
-def _whole(image: cl.Image) -> dict[str, Any]:
+def _whole(image: Any) -> dict[str, Any]:
     return {"offset": 0, "origin": (0,) * len(image.shape), "region": image.shape}
 
 
@@ -151,8 +151,9 @@ class Slots:
         elif isinstance(argument, Scratch):
             self._add(position, argument.nbytes, np.uint8(0), compared=False)
         elif isinstance(argument, cl.Image):
-            image = cl.create_image(self._context, _READ_WRITE, argument.format, argument.shape)
-            start = cl.Buffer(self._context, _READ_WRITE, int(np.prod(argument.shape)) * argument.element_size)
+            shape = _whole(argument)["region"]
+            image = cl.create_image(self._context, _READ_WRITE, argument.format, shape)
+            start = cl.Buffer(self._context, _READ_WRITE, math.prod(shape) * argument.element_size)
             self._chain.then(cl.enqueue_copy, start, argument, **_whole(argument))
             self._add(position, start.size, start, image=image)
         else:

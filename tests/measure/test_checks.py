@@ -1,0 +1,138 @@
+"""A winner is correct, and the caller's data is never changed. On a real driver."""
+
+import numpy as np
+import pyopencl.array as cl_array
+import pytest
+
+from tunekit import Problem, Tolerance, TunekitError, tune
+from tunekit.measure.compare import mismatch
+
+N = 256
+X = np.random.default_rng(0).random(N, np.float32) + 1
+
+
+def by_size(body, out=None, **options):
+    """Launches differ by local size alone, which `L` holds, so there is one build. The baseline has 16."""
+    source = f"kernel void k(global float *x, global float *out) {{ int i = get_global_id(0), L = get_local_size(0); {body} }}"
+    args = [X.copy(), np.zeros(N, np.float32) if out is None else out]
+    return Problem(source, "k", args, N, params={"B": [16, 32, 64]}, local_size="B", **options)
+
+
+def statuses(result):
+    return [trial.status.value for trial in sorted(result.trials, key=lambda trial: trial.config.params["B"])]
+
+
+@pytest.mark.parametrize("expected", [{}, {1: 2 * X}], ids=["baseline", "expected"])
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("if (L != 32 || i < 128) out[i] = 2 * x[i];", "element 128"),
+        ("out[i] = L == 32 && i == 7 ? NAN : 2 * x[i];", "nan at element 7"),
+        ("out[i] = 2 * x[i]; if (L == 32 && i == 0) out[256] = 0;", "argument 1 is written past its end"),
+        ("out[i] = 2 * x[i]; if (L == 32 && i == 0) x[256] = 0;", "argument 0 is written past its end"),
+    ],
+)
+def test_a_faulty_candidate_is_wrong_and_its_batch_mates_are_not(body, said, expected):
+    result = tune(by_size(body, expected=expected), "exhaustive")
+    assert statuses(result) == ["ok", "wrong", "ok"]
+    assert said in next(trial.message for trial in result.trials if not trial.ok)
+
+
+@pytest.mark.parametrize("border", ["1", "i > 0"], ids=["whole", "with an unwritten border"])
+def test_unwritten_output_shows_even_where_it_held_the_answer(border):
+    problem = by_size(f"if ({border} && (L != 32 || i < 128)) out[i] = 2 * x[i];", out=2 * X)
+    assert statuses(tune(problem, "exhaustive")) == ["ok", "wrong", "ok"]
+
+
+def test_a_candidate_that_spoils_an_input_is_wrong():
+    assert statuses(tune(by_size("out[i] = x[i]; if (L == 32) x[i] = 0;"), "exhaustive")) == ["ok", "wrong", "ok"]
+
+
+def test_an_in_place_kernel_always_starts_from_the_given_data():
+    # It would never end on its own output.
+    problem = by_size("while (((volatile global float *)x)[i] >= 2) {} x[i] += 1;", expected={0: X + 1})
+    assert statuses(tune(problem, "exhaustive")) == ["ok"] * 3
+    np.testing.assert_array_equal(problem.args[0], X)
+
+
+def test_in_the_callers_context_the_buffers_are_left_alone(queue):
+    x = cl_array.to_device(queue, X)
+    source = "kernel void k(global float *x, global float *same) { int i = get_global_id(0); x[i] += 1; same[i] *= 2; }"
+    result = tune(Problem(source, "k", [x, x], N, expected={0: (X + 1) * 2}), budget=3, device=queue)
+    assert [trial.status for trial in result.trials] == ["ok"] * 3
+    np.testing.assert_array_equal(x.get(), X)
+
+
+def test_no_size_past_what_local_memory_holds_wins():
+    source = """kernel void k(global const float *x, global float *out) {
+        local float t[64];
+        t[get_local_id(0) % 64] = x[get_global_id(0)];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        out[get_global_id(0)] = t[get_local_id(0) % 64];
+    }"""
+    problem = Problem(source, "k", [X, np.zeros_like(X)], N, expected={1: X}, constraints=["local_x >= 32"])
+    result = tune(problem, "exhaustive")
+    sized = {trial.config.local_size: trial.status for trial in result.trials if trial.config.local_size}
+    assert sized == {(32,): "ok", (64,): "ok", (128,): "wrong", (256,): "wrong"}
+    assert result.best.ok and result.baseline.ok
+
+
+@pytest.mark.parametrize(("guard", "status"), [("", "wrong"), ("if (i < 100)", "ok")])
+def test_padding_is_caught_unless_the_kernel_checks_bounds(guard, status):
+    source = f"kernel void k(global int *out) {{ int i = get_global_id(0); {guard} out[i] = i; }}"
+    problem = Problem(
+        source, "k", [np.zeros(100, np.int32)], 100, bounds_checked=True, constraints=["local_x in (50, 64)"]
+    )
+    assert {t.config.local_size: t.status for t in tune(problem, "exhaustive").trials} == {
+        None: "ok",
+        (50,): "ok",
+        (64,): status,
+    }
+
+
+def test_a_baseline_that_disagrees_with_itself_is_kept(device):
+    if "Intel" not in device.platform.name:
+        pytest.skip("it needs a variable that outlives a launch")
+    source = "global int calls = 0; kernel void k(global int *out) { out[get_global_id(0)] = atomic_inc(&calls); }"
+    result = tune(Problem(source, "k", [np.zeros(N, np.int32)], N, build_options="-cl-std=CL2.0"))
+    assert result.best.config.local_size is None and len(result.trials) == 1
+    assert "changes from launch to launch" in result.notes[0]
+
+
+def test_the_tolerance_can_be_set_or_replaced():
+    def tuned(**options):
+        return statuses(
+            tune(by_size("out[i] = x[i] * (L == 32 ? 1.00001f : L == 64 ? 1.01f : 1);", **options), "exhaustive")
+        )
+
+    assert tuned() == ["ok", "ok", "wrong"]
+    assert tuned(check=Tolerance(rtol=0)) == ["ok", "wrong", "wrong"]
+    assert tuned(check=lambda got, want: np.abs(got - want).max() < 0.1) == ["ok", "ok", "ok"]
+
+
+def test_mending_the_expected_output_retries_what_was_wrong(tmp_path):
+    with pytest.raises(TunekitError, match=r"none of the 3 .*\n.*element 0"):
+        tune(by_size("out[i] = x[i];", expected={1: -X}), "exhaustive", table=tmp_path / "t.db")
+    assert (
+        statuses(tune(by_size("out[i] = x[i];", expected={1: X}), "exhaustive", table=tmp_path / "t.db")) == ["ok"] * 3
+    )
+
+
+@pytest.mark.parametrize(
+    ("got", "want", "dtype", "right"),
+    [
+        ([1e-6, 1000], [0, 1000], "f4", True),
+        ([1e-9, 2e-9], [2e-9, 1e-9], "f4", False),
+        ([np.nan, np.inf], [np.nan, np.inf], "f4", True),
+        ([1, 1e30], [1, np.inf], "f4", False),
+        ([1, 1], [1, np.nan], "f4", False),
+        ([1.002], [1], "f2", True),
+        ([1 + 1e-7], [1], "f8", False),
+        ([2**60 + 1], [2**60], "i8", False),
+        ([1 + 1e-6j], [1], "c8", True),
+        ([(1.000001, 2)], [(1, 2)], "f4,i4", True),
+        ([(1, 3)], [(1, 2)], "f4,i4", False),
+    ],
+)
+def test_the_default_tolerance_suits_the_type_and_scale(got, want, dtype, right):
+    assert (mismatch(np.array(got, dtype), np.array(want, dtype), Tolerance()) is None) == right

@@ -1,0 +1,213 @@
+"""One bad configuration costs one row, and nothing measured is lost. On a real CPU driver."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import anyio
+import numpy as np
+import psutil
+import pyopencl as cl
+import pytest
+
+from tunekit import Problem, TunekitError, atune, open_table, tune
+from tunekit.measure import pipeline
+from tunekit.measure.builders import compile_surely
+from tunekit.measure.outcomes import Compiled, Failure
+from tunekit.measure.process import Worker
+from tunekit.records import Status
+
+SOURCE = """
+#if MODE == 1
+#error this variant does not build
+#elif MODE == 6
+#pragma clang __debug crash
+#endif
+kernel void k(volatile global int *out) {
+    const int i = get_global_id(0);
+    if (MODE == 3) out[(1L << 44) + i] = 1;
+    while (MODE == 4 && out[i] != -5) {}
+    for (int n = 0; n < (MODE == 5 ? 1 : 3000); n++) out[i] = MODE == 2 ? 0 : i;
+}"""
+FATES = {0: "ok", 1: "build_failed", 2: "wrong", 3: "crashed", 4: "timeout", 5: "ok"}
+
+
+@pytest.fixture(autouse=True)
+def only_on_a_cpu(device):
+    if not device.type & cl.device_type.CPU:
+        pytest.skip("crashes and endless loops are for CPU drivers")
+
+
+def modes(*listed, source=SOURCE):
+    return Problem(
+        source,
+        "k",
+        [np.zeros(256, np.int32)],
+        256,
+        params={"MODE": listed},
+        local_size=64,
+        expected={0: np.arange(256)},
+    )
+
+
+def fates(result):
+    return {trial.config.params["MODE"]: trial.status.value for trial in result.trials}
+
+
+def with_builders(monkeypatch):
+    monkeypatch.setattr(pipeline, "_BUILDER_START_S", 1e-9)
+    monkeypatch.setattr(pipeline, "usable_cores", lambda: 2)
+
+
+def spinning():
+    """Child processes that are still using the processor."""
+    busy = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            busy += [child] if all(child.cpu_percent(0.05) > 10 for _ in range(20)) else []
+    return busy
+
+
+def test_each_kind_of_failure_costs_its_own_row_and_a_resume_skips_it(tmp_path, monkeypatch):
+    with_builders(monkeypatch)
+    options = {"table": tmp_path / "t.jsonl", "timeout_s": 6}
+    result = tune(modes(*FATES), "exhaustive", **options)
+    assert fates(result) == FATES and result.best.config.params == {"MODE": 5}
+    assert "does not build" in next(trial.message for trial in result.trials if trial.status == "build_failed")
+    assert not spinning()
+    again = tune(modes(*FATES), "exhaustive", **options)
+    assert fates(again) == FATES and all(trial.reused for trial in again.trials)
+
+
+def test_a_compiler_that_crashes_costs_one_row(monkeypatch):
+    with_builders(monkeypatch)
+    assert fates(tune(modes(0, 6, 5), "exhaustive")) in (
+        {0: "ok", 6: lost, 5: "ok"} for lost in ("crashed", "build_failed")
+    )
+
+
+def test_an_endless_build_times_out():
+    doubling = (
+        "".join(f"#define A{n} A{n + 1} A{n + 1}\n" for n in range(60)) + "#define A60\n#if MODE == 8\nA0\n#endif\n"
+    )
+    assert fates(tune(modes(5, 8, source=doubling + SOURCE), timeout_s=5)) == {5: "ok", 8: "timeout"}
+    assert not spinning()
+
+
+def test_a_baseline_that_fails_is_replaced_and_the_user_is_told():
+    result = tune(modes(1, 0))
+    assert result.baseline.config.params == {"MODE": 0} and "is build_failed" in result.notes[0]
+
+
+@pytest.mark.parametrize("params", [{}, {"A": [1, 2]}])
+def test_when_nothing_builds_the_error_holds_the_compilers_message(params):
+    with pytest.raises(TunekitError, match=r"(?s):2:.*undeclared_name"):
+        tune(
+            Problem(
+                "kernel void k(global int *o) {\n *o = undeclared_name + A; }",
+                "k",
+                [np.zeros(1, "i4")],
+                1,
+                params=params,
+            )
+        )
+
+
+def test_a_passing_build_failure_is_retried_but_a_diagnosed_one_is_not():
+    def flaky(message):
+        outcomes = [Compiled(b"", "", {})]
+
+        def compile_(builds, failures=[Failure(Status.build_failed, message)]):  # noqa: B006, B008
+            if failures:
+                raise failures.pop()
+            return outcomes
+
+        return compile_
+
+    assert isinstance(compile_surely(flaky("cannot open the cache"), None), Compiled)
+    assert isinstance(compile_surely(flaky("k.cl:3:9: error: no"), None), Failure)
+
+
+def test_no_build_runs_during_a_timed_launch_and_packed_variants_stay_apart(monkeypatch):
+    with_builders(monkeypatch)
+    spans, call = [], Worker.call
+
+    def logged(self, method, *args, **options):
+        began = time.perf_counter()
+        try:
+            return call(self, method, *args, **options)
+        finally:
+            spans.append((method, began, time.perf_counter(), len(args[0]) if method == "compile" else 0))
+
+    monkeypatch.setattr(Worker, "call", logged)
+    source = """typedef struct { int v; } box;
+    constant int offset = V % 8 == 7;
+    #define PLUS(a) ((a) + offset)
+    inline int value(box b) { return PLUS(b.v); }
+    kernel void k(global int *out) { box b = {get_global_id(0)}; out[get_global_id(0)] = value(b); }"""
+    result = tune(Problem(source, "k", [np.zeros(8, np.int32)], 8, params={"V": range(34)}, local_size=8), "exhaustive")
+    assert sorted(t.config.params["V"] for t in result.trials if t.status == "wrong") == [7, 15, 23, 31]
+    assert sum(trial.ok for trial in result.trials) == 30
+    builds, timed = [s for s in spans if s[0] == "compile"], [s for s in spans if s[0] in ("measure", "sample")]
+    assert max(build[3] for build in builds) > 1 and sum(build[3] for build in builds) == 34
+    assert not any(build[1] < launch[2] and launch[1] < build[2] for build in builds for launch in timed)
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_the_event_loop_stays_free_and_cancelling_keeps_what_was_measured(backend):
+    table, beats = open_table(None), []
+
+    async def main():
+        async with anyio.create_task_group() as group:
+            group.start_soon(lambda: atune(modes(0, 4), table=table, timeout_s=600))
+            while len(beats) < 150:  # Counted only once the baseline is in, while the endless kernel builds and runs.
+                await anyio.sleep(0.01)
+                beats.extend(table.entries())
+            group.cancel_scope.cancel()
+
+    anyio.run(main, backend=backend)
+    (entry,) = table.entries()
+    assert entry.winner is None and [trial.status for trial in table.trials(entry.subject)] == ["ok"]
+    assert not spinning()
+
+
+def test_tune_works_inside_a_running_event_loop():
+    async def main():
+        return tune(modes(5))
+
+    assert anyio.run(main).best.ok
+
+
+SCRIPT = """
+import os, sys, time, numpy as np, tunekit
+
+def stop(progress):
+    if len(sys.argv) > 2 and progress.done >= 20:
+        print(progress.done, flush=True)
+        os.kill(os.getpid(), int(sys.argv[2]))
+        time.sleep(1)
+
+source = "kernel void k(global int *o) { o[get_global_id(0)] = 1; }"
+problem = tunekit.Problem(source, "k", [np.zeros(999, "i4")], "8 * A", params={"A": range(1, 51)}, local_size=8, check=lambda *_: True)
+result = tunekit.tune(problem, "random", table=sys.argv[1], progress=stop)
+print(sum(trial.reused for trial in result.trials), len(result.trials))
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "how"), [("t.db", signal.SIGKILL), ("t.jsonl", signal.SIGKILL), ("t.db", signal.SIGINT)]
+)
+def test_a_killed_script_leaves_no_process_and_resumes(tmp_path, name, how):
+    (tmp_path / "script.py").write_text(SCRIPT)  # It has no __main__ guard.
+    command, mark = [sys.executable, tmp_path / "script.py", tmp_path / name], f"{os.getpid()}{tmp_path}"
+    killed = subprocess.run([*command, str(int(how))], capture_output=True, text=True, env={**os.environ, "MARK": mark})
+    assert killed.returncode == -how
+    left = [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("MARK") == mark]
+    assert all(process.status() == "zombie" for process in psutil.wait_procs(left, timeout=10)[1])
+    with open_table(tmp_path / name) as table:
+        assert table.entries()[0].winner is None
+    reused, total = map(int, subprocess.run(command, capture_output=True, check=True).stdout.split())
+    assert int(killed.stdout.split()[0]) <= reused < total == 50

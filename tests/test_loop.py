@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from simulated import Simulated
+
+import tunekit
+
+TIMES = np.linspace(2, 1, 50)
+
+
+@pytest.mark.parametrize("strategy", ["exhaustive", "random", "normal", "rapid", "bayesian"])
+def test_a_budget_counts_distinct_configurations(strategy):
+    result = Simulated(TIMES).tune(strategy, budget=40)
+    assert len({trial.config for trial in result.trials}) == len(result.trials) == 40
+    assert result.trials[0].config == result.baseline.config
+
+
+@pytest.mark.parametrize(
+    ("option", "said"),
+    [
+        ({"budget": 0}, "budget"),
+        ({"budget": -3}, "budget"),
+        ({"budget": 2.5}, "budget"),
+        ({"time_limit_s": 0}, "time limit"),
+        ({"seed": -1}, "seed"),
+        ({"budgit": 3}, "did you mean 'budget'"),
+        ({"strategy": "nromal"}, "did you mean 'normal'"),
+        ({"strategy": 3}, "instance of tunekit.Strategy"),
+    ],
+)
+def test_bad_options_are_refused(option, said):
+    with pytest.raises(tunekit.TunekitError, match=said):
+        Simulated(TIMES).tune(**option)
+
+
+def test_a_time_limit_stops_proposals_but_still_gives_a_result():
+    assert len(Simulated(TIMES).tune(time_limit_s=1e-9).trials) == 1
+
+
+def test_an_unseeded_search_resumes_and_has_no_winner_until_it_ends():
+    def interrupt(progress):
+        if progress.done >= 17:
+            raise RuntimeError("stop")
+
+    table = tunekit.open_table(None)
+    with pytest.raises(RuntimeError, match="stop"):
+        Simulated(TIMES).tune("random", budget=30, table=table, progress=interrupt)
+    assert table.entries()[0].winner is None
+    result = Simulated(TIMES).tune("random", budget=30, table=table)
+    assert [trial.reused for trial in result.trials] == [True] * 17 + [False] * 13
+    assert table.entries()[0].winner.best.config == result.best.config
+
+
+def test_a_finished_search_launches_only_to_check_and_added_candidates_reuse_it():
+    table = tunekit.open_table(None)
+    first = Simulated(TIMES[:20]).tune(table=table)
+    again = Simulated(TIMES[:20])
+    assert again.tune(table=table).best.config == first.best.config
+    assert again.launches.total() == 2
+    wider = Simulated(TIMES).tune(table=table)
+    assert sum(trial.reused for trial in wider.trials) == 20
+    assert wider.best.config.params == {"X": 49}
+
+
+def test_a_small_search_does_not_displace_a_better_stored_winner():
+    table = tunekit.open_table(None)
+    best = Simulated(TIMES).tune(table=table).best.config
+    assert Simulated(TIMES).tune("random", budget=3, seed=0, table=table).best.config == best
+    assert table.entries()[0].winner.best.config == best
+
+
+def test_a_strategy_that_repeats_itself_is_named():
+    class Stuck(tunekit.Strategy):
+        def ask(self, count):
+            return [1]
+
+    with pytest.raises(tunekit.TunekitError, match="Stuck"):
+        Simulated(TIMES).tune(Stuck())

@@ -1,0 +1,109 @@
+"""Decides where each build happens: nowhere if its binary is at hand, on the bench, or in builder processes."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from tunekit.measure.builders import ROLE, Builders, Built, Compiler, compile_surely, usable_cores
+from tunekit.measure.outcomes import Compiled, Failure
+from tunekit.measure.process import Worker
+from tunekit.plan import Build
+from tunekit.records import DeviceInfo
+
+MAX_PACK = 4
+_BUILDER_START_S = 1.0
+_CACHE_BYTES = 256 << 20
+
+
+class Binaries:
+    """The most recent binaries, so that problems which differ only in their data share their builds."""
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[tuple[str, str], Compiled] = OrderedDict()
+        self._bytes, self._lock = 0, threading.Lock()
+
+    def get(self, device: str, build: Build) -> Compiled | None:
+        return self._kept.get((device, build.id))
+
+    def put(self, device: str, build: Build, compiled: Compiled) -> None:
+        with self._lock:
+            if self._kept.setdefault((device, build.id), compiled) is compiled:
+                self._bytes += len(compiled.binary) + 1000
+            while self._bytes > _CACHE_BYTES:
+                self._bytes -= len(self._kept.popitem(last=False)[1].binary) + 1000
+
+
+binaries = Binaries()
+
+
+class Pipeline:
+    """The builds of one search. `on_bench` compiles in the measuring process; `timeout_s` of None forbids others."""
+
+    def __init__(self, device: DeviceInfo, on_bench: Compiler, timeout_s: float | None) -> None:
+        self._device, self._on_bench = device, on_bench
+        self._builders = None if timeout_s is None else Builders(device, timeout_s)
+        self._take_turns = device.kind == "cpu"  # A build would take cores from the kernel being timed.
+        self._failed: dict[str, Failure] = {}
+        self._waiting: list[Build] = []
+        self._running, self._build_s = 0, 0.0
+
+    def outcome(self, build: Build) -> Compiled | Failure | None:
+        return self._failed.get(build.id) or binaries.get(self._device.identity, build)
+
+    def record(self, build: Build, outcome: Compiled | Failure) -> None:
+        if isinstance(outcome, Failure):
+            self._failed[build.id] = outcome
+        else:
+            binaries.put(self._device.identity, build, outcome)
+            self.expect(outcome.seconds)
+
+    def expect(self, build_s: float) -> None:
+        self._build_s = max(build_s, (self._build_s + build_s) / 2)
+
+    def room(self, builds: int, pending: int) -> int:
+        """How many more configurations to take on, when up to `builds` builds may still come.
+
+        Builders start only as far as those builds would take longer than starting them.
+        """
+        builders, cores = self._builders, usable_cores()
+        if builders is None:
+            return 1 - pending
+        cores -= not self._take_turns and cores > 2  # One core feeds the device.
+        repaid = int(builds * self._build_s / _BUILDER_START_S)
+        count = min(cores, builds, max(repaid, Worker.idle(self._device.address, ROLE)))
+        if count > max(builders.count, 1):
+            builders.grow(count, pack=min(max(builds // (8 * count), 1), MAX_PACK))
+        if not builders.count:
+            return 1 - pending
+        if self._take_turns:  # Longer turns leave the cores idle less often.
+            return 0 if pending else builders.count * max(4, 3 * builders.pack)
+        # Few pending rows keep a model well informed, so short searches get only what keeps the builders busy.
+        wanted = 2 * builders.count * builders.pack if builders.pack > 1 else builders.started + 2
+        return wanted - self._running
+
+    def submit(self, builds: Sequence[Build]) -> None:
+        if self._builders and self._builders.count:
+            self._running += len(builds)
+            self._builders.submit(builds)
+        else:
+            self._waiting += builds
+
+    def finished(self, wait: bool) -> list[Built]:
+        """At least one if `wait` is set and any is under way. On a CPU device, all of them."""
+        done = [(build, compile_surely(self._on_bench, build)) for build in self._waiting]
+        self._waiting = []
+        while self._builders and self._running:
+            arrived = self._builders.finished(wait=self._take_turns or (wait and not done))
+            self._running -= len(arrived)
+            done += arrived
+            if not self._take_turns:
+                break
+        if self._builders and self._take_turns:
+            self._builders.wait_until_started()
+        for built in done:
+            self.record(*built)
+        return done
+
+    def close(self) -> None:
+        if self._builders:
+            self._builders.close()
