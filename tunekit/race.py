@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from tunekit.records import Config, Trial
 
-HOPELESS = 4.0
+HOPELESS = 8.0
 """A first sample this many times the leader's earns no second one."""
 TIE = 0.005
 """Differences smaller than this share are not worth resolving."""
 _LAUNCH_MS = 0.02  # What submitting a launch costs, besides running it.
 _FREE_MS = 2.0  # Time that any race may take, however few launches it has earned.
+_NOISY, _NOISIEST = 0.02, 0.2  # Beyond the second, an estimate from so few samples is one spike.
 _NOISE_FLOORS = {"cpu": 0.04}
 
 Sampler = Callable[[Sequence[Config]], Awaitable[list[float | Trial]]]
@@ -56,14 +57,14 @@ class Race:
         self._known = {trial.config: trial for trial in (*([champion] if champion else []), *trials)}
         ranked = sorted(self._known.values(), key=lambda trial: trial.time_ms)
         leaders = [trial for trial in ranked[:3] if trial.time_ms <= HOPELESS * ranked[0].time_ms]
-        await self._gauge(leaders)
+        await self._gauge(leaders, most)
         lead_ms = min(_retimed(trial, self._samples[trial.config]).time_ms for trial in leaders)
         ranked = [t for t in ranked if t.config != baseline.config and t.time_ms <= HOPELESS * lead_ms]
         if not ranked:
             return await self._duel(baseline, baseline, 0, self._finalists())
         # Noisy timings earn more launches, as far as they stay cheap beside the search itself.
         earned = (10 + len(ranked) / 8) * min(max(self._noise / 0.01, 1) ** 2, 100)
-        affordable_ms = min(20 * len(trials) * lead_ms, max(1e3, 300 * search_s))
+        affordable_ms = min(20 * max(len(trials), 32) * lead_ms, max(1e3, 300 * search_s))
         earned = min(earned, affordable_ms / (lead_ms + _LAUNCH_MS))
         allowance = int(min(max(earned, _FREE_MS / (lead_ms + _LAUNCH_MS), 12), most or math.inf))
         field = await self._qualify(ranked, allowance)
@@ -75,20 +76,25 @@ class Race:
     def _finalists(self) -> tuple[Trial, ...]:
         return tuple(_retimed(self._known[config], samples) for config, samples in self._samples.items())
 
-    async def _gauge(self, leaders: Sequence[Trial]) -> None:
+    async def _gauge(self, leaders: Sequence[Trial], most: int | None) -> None:
         """Estimate the noise, and the drift since the first samples."""
-        times = await self._passes([trial.config for trial in leaders], 2)
-        times = np.vstack([times, np.log([trial.time_ms for trial in leaders])])
-        times -= times.mean(axis=0)
-        if len(leaders) > 1:  # What a whole pass has in common is drift, which says nothing about who is ahead.
-            self._drift = float(np.ptp(times.mean(axis=1)))
-            times -= times.mean(axis=1, keepdims=True)
-        self._noise = max(math.sqrt((times**2).sum() / (2 * max(len(leaders) - 1, 1))), self._floor)
+        times = np.log([[trial.time_ms for trial in leaders]])
+        for passes in (2, 4):  # A few samples show that a device is quiet; how noisy it is takes more.
+            times = np.vstack([times, await self._passes([trial.config for trial in leaders], passes)])
+            residuals = times - times.mean(axis=0)
+            if len(leaders) > 1:  # What a whole pass has in common is drift, which says nothing about who is ahead.
+                self._drift = float(np.ptp(residuals.mean(axis=1)))
+                residuals -= residuals.mean(axis=1, keepdims=True)
+            freedom = (len(times) - 1) * max(len(leaders) - 1, 1)
+            self._noise = min(max(math.sqrt((residuals**2).sum() / freedom), self._floor), _NOISIEST)
+            if self._noise < _NOISY or most is not None:
+                break
+        self._noise *= 1.25 if self._noise > _NOISY else 1  # Too low an estimate drops the best; too high, only time.
 
     async def _qualify(self, ranked: Sequence[Trial], allowance: int) -> list[Config]:
         """Those that could be the best. A spike can hide it anywhere, so noisy timings get a second look."""
         best = {trial.config: min([trial.time_ms, *self._samples.get(trial.config, ())]) for trial in ranked}
-        if self._noise > 0.02:
+        if self._noise > _NOISY:
             again = [config for config in best if config not in self._samples][: allowance // 3]
             for config, logged in zip(again, (await self._passes(again, 1))[0], strict=True):
                 best[config] = min(best[config], math.exp(logged))
@@ -106,14 +112,14 @@ class Race:
             order, left = np.argsort(levels), allowance - self._launches
             if 2 * error < TIE or left < 2:
                 return field[int(order[0])]
-            order = order[levels[order] - levels[order[0]] < 3 * error][: max(left // (2 * len(times)), 2)]
+            order = order[levels[order] - levels[order[0]] < 3.5 * error][: max(left // (2 * len(times)), 2)]
             field, times = [field[index] for index in order], times[:, order]
         return field[0]
 
     async def _duel(self, best: Trial, baseline: Trial, allowance: int, finalists: tuple[Trial, ...]) -> Verdict:
         """Fresh samples, since the leader's own were the ones that made it look best."""
         self._samples, pair = {}, list(dict.fromkeys([best.config, baseline.config]))
-        times = await self._passes(pair, 2 if self._noise < 0.02 else 5)
+        times = await self._passes(pair, 2 if self._noise < _NOISY else 5)
         wins = False
         while len(pair) == 2:
             levels, error = self._levels(times)

@@ -67,7 +67,8 @@ def test_an_array_of_the_wrong_type_and_a_wrong_kernel_name_are_named():
 def test_three_dimensions_with_an_offset_and_an_include(tmp_path):
     (tmp_path / "my headers").mkdir()
     (tmp_path / "my headers/at.h").write_text("#define AT(x, y, z) (((z) * 6 + (y)) * 8 + (x))\n")
-    source = "#include <at.h>\nkernel void k(global char *o) { o[AT(get_global_id(0), get_global_id(1), get_global_id(2))] = 1; }"
+    source = """#include <at.h>
+    kernel void k(global char *o) { o[AT(get_global_id(0), get_global_id(1), get_global_id(2))] = 1; }"""
     wanted = np.zeros((4, 6, 8), np.int8)
     wanted[1:, 2:, 4:] = 1
     options = {

@@ -13,7 +13,8 @@ X = np.random.default_rng(0).random(N, np.float32) + 1
 
 def by_size(body, out=None, **options):
     """Launches differ by local size alone, which `L` holds, so there is one build. The baseline has 16."""
-    source = f"kernel void k(global float *x, global float *out) {{ int i = get_global_id(0), L = get_local_size(0); {body} }}"
+    source = f"""kernel void k(global float *x, global float *out) {{
+        int i = get_global_id(0), L = get_local_size(0); {body} }}"""
     args = [X.copy(), np.zeros(N, np.float32) if out is None else out]
     return Problem(source, "k", args, N, params={"B": [16, 32, 64]}, local_size="B", **options)
 

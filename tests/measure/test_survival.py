@@ -191,7 +191,8 @@ def stop(progress):
         time.sleep(1)
 
 source = "kernel void k(global int *o) { o[get_global_id(0)] = 1; }"
-problem = tunekit.Problem(source, "k", [np.zeros(999, "i4")], "8 * A", params={"A": range(1, 51)}, local_size=8, check=lambda *_: True)
+options = {"params": {"A": range(1, 51)}, "local_size": 8, "check": lambda *_: True}
+problem = tunekit.Problem(source, "k", [np.zeros(999, "i4")], "8 * A", **options)
 result = tunekit.tune(problem, "random", table=sys.argv[1], progress=stop)
 print(sum(trial.reused for trial in result.trials), len(result.trials))
 """
