@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from tunekit.cli import compare, devices, report, run, table, tune
+from tunekit.cli import compare, devices, learn, report, run, table, tune
 from tunekit.errors import TunekitError, TunekitWarning
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command()(tune.tune)
 app.command()(compare.compare)
 app.command(cls=run.Command)(run.run)
 app.add_typer(table.app, name="table")
+app.command()(learn.learn)
 app.command()(report.report)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tunekit.errors import InputError, suggest
 from tunekit.heuristics.rules import Case, Rule
 from tunekit.heuristics.targets import target_of
-from tunekit.records import Value
+from tunekit.records import DeviceInfo, Value
 
 VERSION = 1
 MAX_DEPTH = 100
@@ -199,8 +199,7 @@ def _joined(trees: Mapping[str, Case], dtype: str) -> Case:
 class GemmTree:
     """A binary tree for one device and data type. Each test is `FEATURE <= NUMBER`, and its second case is the rest."""
 
-    device: str
-    compute_units: int
+    device: DeviceInfo
     dtype: str
     root: Case
 
@@ -216,7 +215,7 @@ def format_mlgo(trees: Sequence[GemmTree]) -> str:
         for kind, wanted in [(_TYPE, kinds), *((f"gemm-config-{each}", [each]) for each in kinds)]:
             number = len(entries)
             entries.append(
-                f"{number}, {gpu}, {tree.compute_units}, {dtype}, best-performance, static, {kind}, [m,n,k,b]"
+                f"{number}, {gpu}, {tree.device.compute_units}, {dtype}, best-performance, static, {kind}, [m,n,k,b]"
             )
             blocks += [f"<heuristic, {number}>", *_node_lines(tree.root, kind, wanted, 0), "</heuristic>"]
     header = ["<header>", f"gemm-version, [{VERSION},2,1]", "ip-type, gpu", "</header>"]

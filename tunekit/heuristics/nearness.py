@@ -9,6 +9,8 @@ from tunekit.records import Value
 
 FAR = 1e3
 """The gap between unlike words, such as two kinds of kernel. No change of numbers comes near it."""
+LOCAL_REACH = 2.1
+"""The furthest that a local size is moved. Beyond that, the driver chooses."""
 
 
 def gaps(values: Sequence[Value], wanted: Value) -> NDArray[np.float64]:

@@ -23,7 +23,7 @@ class Interception:
 
     def install(self) -> None:
         kernel_type: Any = cl.Kernel
-        call, set_arg, enqueue = kernel_type.__call__, kernel_type.set_arg, cl.enqueue_nd_range_kernel
+        call, set_arg, enqueue = kernel_type.__call__, kernel_type.set_arg, vars(cl)["enqueue_nd_range_kernel"]
 
         def tuned_call(kernel: Any, queue: Any, global_size: Any, local_size: Any, *args: Any, **options: Any) -> Any:
             vars(kernel).pop(_GIVEN, None)  # This call replaces them.

@@ -1,38 +1,32 @@
-"""One launch that needs a configuration, and which configurations are legal for it."""
+"""One launch that needs a configuration."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-import numpy as np
 import pyopencl as cl
 
 from tunekit.devices import describe
-from tunekit.generator import Generator
-from tunekit.heuristics.nearness import FAR, gaps
+from tunekit.heuristics.fitting import Fitter
 from tunekit.identity import subject_of
 from tunekit.problem import Problem
-from tunekit.records import Config, Size, Value
+from tunekit.records import Config
 from tunekit.runtime.answers import Answer, Origin
 from tunekit.runtime.reach import group_word, side_effect
 
 device_info = lru_cache(maxsize=32)(describe)
 
 
-class Request:
+class Request(Fitter):
     """`program` is the caller's own build, if there is one. `accepts` has the last word on an answer."""
 
     def __init__(
         self, problem: Problem, queue: cl.CommandQueue, accepts: Callable[[Answer], bool], program: Any = None
     ) -> None:
-        self.problem, self.queue, self.accepts, self.program = problem, queue, accepts, program
         device = device_info(queue.device)
-        self.generator = Generator(problem, device)
-        params = self.generator.params
-        assert params.global_size is not None
-        self.baseline = params.config(params.baseline)
-        self.exact = self.subject = subject_of(problem, device, tuple(params.global_size[params.baseline].tolist()))
+        super().__init__(problem, device)
+        self.queue, self.accepts, self.program, self.exact = queue, accepts, program, self.subject
         if problem.global_offset is not None and problem.main.offset:
             # Equal slices of one range are filed as one launch.
             whole = subject_of(replace(problem, global_offset=None), device, self.exact.global_size)
@@ -57,49 +51,3 @@ class Request:
 
     def answer(self, config: Config, origin: Origin, why: str, **details: Any) -> Answer:
         return Answer(self.subject.kernel, self.subject.global_size, config, origin, why, **details)
-
-    def legal(self, config: Config) -> Config | None:
-        """The configuration with the local size at this launch's rank, or None if it cannot be launched."""
-        rank, local = len(self.problem.main.global_size), config.local_size
-        if local and any(extent != 1 for extent in local[rank:]):
-            return None
-        config = Config(config.params, local and (*local, 1, 1)[:rank])
-        if not self.generator.allows(config):
-            return None
-        main = self.problem.main
-        if not main.when(config.params):
-            return Config(config.params)
-        if main.searched:
-            return config
-        return Config(config.params, tuple(each.extent(config.params) for each in main.local_size or ()) or None)
-
-    def fitted(self, proposed: Config, move_local: bool) -> Config | None:
-        """What a rule's proposal comes to here. It may leave parameters out, or give values that are not legal."""
-        params, main = self._nearest_params(proposed.params), self.problem.main
-        if params is None:
-            return None
-        local = proposed.local_size
-        if not (local and main.searched and main.when(params)):
-            return self.legal(Config(params)) if proposed.params or not local else None
-        if (config := self.legal(Config(params, local))) is None and move_local:
-            config = self._nearest_local(params, local)
-        return config or (self.legal(Config(params)) if proposed.params else None)
-
-    def _nearest_params(self, wanted: Mapping[str, Value]) -> Mapping[str, Value] | None:
-        space, baseline = self.generator.params, self.baseline.params
-        given = {name: value for name, value in wanted.items() if name in space.values}
-        if wanted and not given:
-            return None
-        if self.generator.allows(Config({**baseline, **given})):
-            return {**baseline, **given}
-        distance = np.zeros(len(space))
-        for (name, values), codes in zip(space.values.items(), space.codes.T, strict=True):
-            # What the rule leaves open stays near the baseline, but only as a tie-break.
-            distance += (gaps(values, given[name]) if name in given else gaps(values, baseline[name]) / FAR**2)[codes]
-        return space.config(int(distance.argmin())).params if distance.min() < FAR else None
-
-    def _nearest_local(self, params: Mapping[str, Value], wanted: Size) -> Config | None:
-        sizes = self.generator.rules.list([formula.extent(params) for formula in self.problem.main.global_size])
-        distance = np.sum([gaps(axis, w) for axis, w in zip(sizes.T.tolist(), (*wanted, 1, 1), strict=False)], axis=0)
-        near = [row for row in np.argsort(distance, kind="stable")[:64] if distance[row] <= 2]
-        return next(filter(None, (self.legal(Config(params, tuple(sizes[row].tolist()))) for row in near)), None)

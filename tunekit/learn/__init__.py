@@ -1,0 +1,1 @@
+"""Learns rules from a table's trials."""
