@@ -45,8 +45,10 @@ def test_unwritten_output_shows_even_where_it_held_the_answer(border):
     assert statuses(tune(problem, "exhaustive")) == ["ok", "wrong", "ok"]
 
 
-def test_a_candidate_that_spoils_an_input_is_wrong():
-    assert statuses(tune(by_size("out[i] = x[i]; if (L == 32) x[i] = 0;"), "exhaustive")) == ["ok", "wrong", "ok"]
+@pytest.mark.parametrize("expected", [{}, {1: X}], ids=["baseline", "expected"])
+def test_a_candidate_that_spoils_an_input_is_wrong(expected):
+    problem = by_size("out[i] = x[i]; if (L == 32) x[i] = 0;", expected=expected)
+    assert statuses(tune(problem, "exhaustive")) == ["ok", "wrong", "ok"]
 
 
 def test_an_in_place_kernel_always_starts_from_the_given_data():

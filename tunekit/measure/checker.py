@@ -44,6 +44,8 @@ class Checker:
         first = self._alone(baseline, whole=True)
         for slot in self._slots:
             slot.written = first.state[slot] != before[slot] or slot.reference is not None
+            # Given expected outputs, whatever else the baseline writes is taken for workspace.
+            slot.compared = slot.compared and not (self._has_expected and slot.written and slot.reference is None)
             if not slot.guard_is_intact(self._chain):
                 raise self._wrong(slot, "is written past its end")
             if slot.reference is not None and (fault := mismatch(slot.fetch(self._chain), slot.reference, self._check)):
@@ -64,7 +66,7 @@ class Checker:
                 # Poison in an input that holds indices would send the kernel astray, and shows nothing.
                 # Where a crash would not be survived, only floating-point data are poisoned.
                 safe = slot.like is not None and (probe or slot.like.dtype.kind in "fc")
-                if slot.compared and safe and (slot.written or not writes):
+                if slot.compared and safe and (slot.written or not (writes or self._has_expected)):
                     writes |= self._poison(slot, baseline, second.state)
         self._fresh = self._restored()
         return Calibration((second.time_ms,), failure is None, writes, blank)
@@ -133,6 +135,8 @@ class Checker:
                 fault = mismatch(outputs[slot], slot.reference, self._check)
             else:
                 fault = "differs from the baseline's output" if slot.compared else None
+            if fault and not (strays or slot.written):
+                fault += "; the baseline leaves it alone, so if it is workspace, pass it as a tunekit.Scratch"
             slot.verdicts[state[slot]] = fault
             if fault is None and not slot.written:  # This configuration may write what the baseline left alone.
                 slot.written = True

@@ -125,13 +125,10 @@ class Slots:
                 self._add_host(position, argument)
         for pieces in regions.values():
             self._add_regions(sorted(pieces, key=lambda piece: piece[:3]), args)
-        for slot in self.all:
-            slot.compared &= not expected
         for position, wanted in expected.items():
             slot = self._at[position]
             if slot.like is None:
                 raise InputError(f"argument {position} overlaps another, so it cannot have an expected output")
-            slot.compared = True
             slot.reference = np.asarray(np.reshape(wanted, slot.like.shape), slot.like.dtype, slot.order)
 
     def write(self, position: int, offset: int, data: Any) -> None:
