@@ -20,6 +20,11 @@ def test_the_parameter_that_sets_the_time_matters_most():
     assert shares["IDLE"] == 0 and "local_z" not in shares
 
 
+def test_an_extent_that_repeats_a_parameter_is_left_out():
+    trials = [Trial(Config({"BX": x, "A": a}, (x,)), Status.ok, (x + a / 10,)) for x in (1, 2, 4) for a in range(3)]
+    assert list(case(trials).importance()) == ["BX", "A"]
+
+
 def test_many_values_explain_nothing_by_chance():
     rng = np.random.default_rng(0)
     trials = [Trial(Config({"A": i // 2, "B": i % 2}), Status.ok, (rng.uniform(1, 2),)) for i in range(2000)]

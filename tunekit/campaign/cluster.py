@@ -98,12 +98,13 @@ class ClusterPool(Pool):
         raise SeatLost(seat.worker)
 
     async def _run(self, seat: Seat, payload: bytes, settings: Mapping[str, Any], sharers: int) -> Result | str | None:
-        client, channel, future = self._client, f"tunekit-{uuid.uuid4().hex}", None
+        client, channel, held = self._client, f"tunekit-{uuid.uuid4().hex}", []
         ending: Result | str | None = None
         calls, replies = await _wait(lambda: [distributed.Queue(name, client) for name in remote.queue_names(channel)])
         try:
-            data = await _wait(client.scatter, payload, workers=[seat.worker], hash=False, direct=False)
-            future = client.submit(remote.tune_there, channel, seat, data, sharers, key=channel, workers=[seat.worker])
+            held.append(await _wait(client.scatter, payload, workers=[seat.worker], hash=False, direct=False))
+            future = client.submit(remote.tune_there, channel, seat, *held, sharers, key=channel, workers=[seat.worker])
+            held.append(future)
             future.add_done_callback(lambda _: None if ending else _end(calls))
             while call := await _wait(calls.get):
                 method, args, keywords = pickle.loads(call)
@@ -121,7 +122,7 @@ class ClusterPool(Pool):
             return ending
         finally:
             with anyio.move_on_after(5, shield=True):
-                await _wait(_clear_up, None if ending else future, calls, replies)
+                await _wait(_clear_up, held, calls, replies, bool(ending))
 
 
 def _pack(problem: Problem, settings: Mapping[str, Any]) -> bytes:
@@ -138,11 +139,14 @@ def _end(calls: distributed.Queue) -> None:
         calls.put(None)
 
 
-def _clear_up(future: distributed.Future[Any] | None, calls: distributed.Queue, replies: distributed.Queue) -> None:
-    with suppress(Exception):
-        if future:
-            future.cancel()
-            replies.put(pickle.dumps([]))  # The task may be waiting for one.
+def _clear_up(
+    futures: Sequence[distributed.Future[Any]], calls: distributed.Queue, replies: distributed.Queue, ended: bool
+) -> None:
+    with suppress(Exception):  # The scheduler may have gone.
+        for future in futures:
+            future.release()  # This cancels a task that still runs.
+        if not ended:  # Either side may be waiting for the other.
+            replies.put(pickle.dumps([]))
             calls.put(None)
         calls.close()
         replies.close()

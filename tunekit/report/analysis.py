@@ -87,7 +87,9 @@ class Case:
         names = dict.fromkeys(name for config in configs for name in config.params)
         columns: dict[str, list[Value | None]] = {name: [c.params.get(name) for c in configs] for name in names}
         for axis, name in enumerate(LOCAL_NAMES):
-            columns[name] = [(*c.local_size, 1, 1)[axis] if c.local_size else None for c in configs]
+            extents: list[Value | None] = [(*c.local_size, 1, 1)[axis] if c.local_size else None for c in configs]
+            if all(extents != columns[param] for param in names):  # It may only repeat a parameter.
+                columns[name] = extents
         shares = {}
         for name, column in columns.items():
             codes = {value: code for code, value in enumerate(dict.fromkeys(column))}

@@ -18,6 +18,7 @@ from tunekit.report.analysis import Case
 LEADERS = 6
 _BLUE, _PALE, _ORANGE = "#2563b0", "#9db8dc", "#d9701a"
 _MAX_DOTS, _MAX_BARS, _MAX_TICKS = 400, 10, 11
+_ROUND = [1, 2, 5, 10]
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # Names come from the user.
     "svg.fonttype": "none",
@@ -77,6 +78,7 @@ def _best_so_far(axes: Axes, case: Case) -> str | None:
     if baseline:
         axes.axhline(baseline.time_ms, color=_ORANGE, linewidth=1, linestyle="--")
     axes.set(xlabel="working trials" if clock is None else "seconds of tuning", ylabel="kernel time, ms", yscale="log")
+    axes.xaxis.set(major_locator=MaxNLocator(5, steps=_ROUND), major_formatter=_PLAIN)
     _plain_ticks(axes.yaxis, *axes.get_ylim())
     shown = "Dots are trials" if len(dots) == len(times) else f"Dots are {len(dots)} of the trials"
     return shown + ("; the dashed line is the baseline." if baseline else ".")
@@ -108,7 +110,7 @@ def _importance(axes: Axes, case: Case) -> str | None:
     axes.barh(range(len(shares)), [share for _, share in shares], 0.62, color=_BLUE)
     _rows(axes, [name for name, _ in shares])
     axes.set_xlim(0, max(1.05 * shares[0][1], 0.1))
-    axes.xaxis.set(major_locator=MaxNLocator(5, steps=[1, 2, 5, 10]), major_formatter=PercentFormatter(1, 0))
+    axes.xaxis.set(major_locator=MaxNLocator(5, steps=_ROUND), major_formatter=PercentFormatter(1, 0))
     axes.set_xlabel("variation explained")
     return "How much of the variation in log time each explains alone, among the trials made."
 
@@ -129,7 +131,7 @@ def _finalists(axes: Axes, case: Case) -> str | None:
     slowest = max(trial.time_ms for trial in ranks.values())
     if spiked := axes.get_xlim()[1] > 2 * slowest:
         axes.set_xlim(0.9 * min(min(trial.samples_ms) for trial in ranks.values()), 1.5 * slowest)
-    axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=_PLAIN)
+    axes.xaxis.set(major_locator=MaxNLocator(5, steps=_ROUND), major_formatter=_PLAIN)
     axes.set_xlabel("kernel time, ms")
     return "Launches in the final race, with their median." + " Spikes lie beyond the edge." * bool(spiked)
 
@@ -144,7 +146,7 @@ def _rows(axes: Axes, names: Sequence[str]) -> None:
 def _plain_ticks(axis: Any, low: float, high: float) -> None:
     """On a logarithmic axis, whose own labels are made with mathtext."""
     steps = (1,) if high > 300 * low else (1, 2, 5)
-    locator = LogLocator(subs=steps) if high > 6 * low else MaxNLocator(5)
+    locator = LogLocator(subs=steps) if high > 6 * low else MaxNLocator(6, steps=_ROUND)
     axis.set(major_locator=locator, major_formatter=_PLAIN, minor_locator=NullLocator())
 
 
