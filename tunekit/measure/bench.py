@@ -85,7 +85,7 @@ class Bench:
         self._launcher(plan, {}, strict=True)
         return limits_of(self._load(plan.build, {}), kernel, self._chain.device)
 
-    def calibrate(self, plan: Plan, binaries: Binaries, probe: bool) -> Calibration:
+    def calibrate(self, plan: Plan, binaries: Binaries, probe: str) -> Calibration:
         """Make this configuration the reference, or raise its `Failure`."""
         check = self._workload.check
         checker = Checker(

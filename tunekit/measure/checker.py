@@ -38,8 +38,11 @@ class Checker:
         self._baseline: Enqueue | None = None
         self._has_expected = any(slot.reference is not None for slot in slots)
 
-    def calibrate(self, baseline: Enqueue, probe: bool) -> Calibration:
-        """Learn what a right launch leaves in each buffer, which buffers it writes, and which of those it reads."""
+    def calibrate(self, baseline: Enqueue, probe: str) -> Calibration:
+        """Learn what a right launch leaves in each buffer, which buffers it writes, and which of those it reads.
+
+        `probe` holds the NumPy kinds of the buffers that may be poisoned to find that out.
+        """
         before = self._restored(whole=True)
         first = self._alone(baseline, whole=True)
         for slot in self._slots:
@@ -64,10 +67,8 @@ class Checker:
         if same:
             for slot in self._slots:
                 # Poison in an input that holds indices would send the kernel astray, and shows nothing.
-                # Where a crash would not be survived, only floating-point data are poisoned.
-                safe = slot.like is not None and (probe or slot.like.dtype.kind in "fc")
-                if slot.compared and safe and (slot.written or not (writes or self._has_expected)):
-                    writes |= self._poison(slot, baseline, second.state)
+                if slot.compared and (slot.written or not (writes or self._has_expected)):
+                    writes |= self._poison(slot, baseline, second.state, probe)
         self._fresh = self._restored()
         return Calibration((second.time_ms,), failure is None, writes, blank)
 
@@ -144,17 +145,18 @@ class Checker:
         faults = ((slot, slot.verdicts.get(digest)) for slot, digest in state.items())
         return next((self._wrong(slot, fault) for slot, fault in faults if fault), None)
 
-    def _poison(self, slot: Slot, baseline: Enqueue, right: State) -> bool:
+    def _poison(self, slot: Slot, baseline: Enqueue, right: State, kinds: str) -> bool:
         """Start `slot` from poison wherever the baseline overwrites it unread, so that a gap in the output shows.
 
         Returns whether that is all of it.
         """
-        assert slot.like is not None
+        if slot.like is None:
+            return False
         lane = slot.like.dtype[0] if slot.like.dtype.names else slot.like.dtype
-        if lane.kind not in "biufc":
+        if lane.kind not in kinds:
             return False
         # Mild values: if the kernel does read them, they make neither a wild index nor an endless loop.
-        poison = lane.type(-0.8137) if lane.kind in "fc" else np.dtype(f"u{lane.itemsize}").type(107)
+        poison = lane.type(0.8137) if lane.kind in "fc" else np.dtype(f"u{lane.itemsize}").type(107)
         if slot.nbytes % poison.nbytes:
             return False
         original, slot.start = slot.start, poison

@@ -27,7 +27,8 @@ class Session:
         self._host, self._timeout_s = host, timeout_s
         self._args, self._workload = problem.args, _workload(problem, host.isolated)
         self._loaded = self._calibrated = False
-        self._probe = host.isolated  # Poison could crash a kernel that reads its outputs.
+        # A kernel may read poisoned integers as indices, which is worth the risk only where a crash is survived.
+        self._probe = "biufc" if host.isolated else "fc"
         self._reference: tuple[Plan, Binaries] | None = None
 
     @property
@@ -57,11 +58,11 @@ class Session:
         except Lost:
             if not self._probe:
                 raise
-            self._probe = False
+            probe, self._probe = self._probe, ""
             try:
                 return self.calibrate(plan, binaries)
             except Failure:
-                self._probe = True  # The poison was not to blame.
+                self._probe = probe  # The poison was not to blame.
                 raise
         self._reference, self._calibrated = (plan, binaries), True
         return calibration
