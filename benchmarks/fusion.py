@@ -11,13 +11,15 @@ import pyopencl.array as cla
 from gemm_peers import Runner, time_us
 from tunekit.kernels.library import Library
 
+import tunekit
 from tunekit.devices import select
 from tunekit.runtime import Tuner
 
-SHAPES = ["4096x4096x4096", "1024x1024x1024", "12544x64x147", "401408x64x32"]
+SHAPES = ["1024x1024x1024", "12544x64x147", "100352x128x64"]
 
 
-def compare(library, queue, m, n, k):
+def variants(library, queue, m, n, k):
+    """Each way as a runner, already run once and checked."""
     rng = np.random.default_rng(0)
     host = [rng.standard_normal(shape, np.float32) for shape in [(m, k), (k, n), (n,)]]
     a, b, bias = (cla.to_device(queue, array) for array in host)
@@ -34,11 +36,12 @@ def compare(library, queue, m, n, k):
         library.elementwise(biased, epilogue="relu", out=outs[2])
 
     calls = zip((fused, two, three), outs, strict=True)
-    times = time_us({call.__name__: Runner(call, queue.finish, out.get) for call, out in calls})
+    runners = {call.__name__: Runner(call, queue.finish, out.get) for call, out in calls}
     wanted = np.maximum(host[0] @ host[1] + host[2], 0)
-    for out in outs:
-        assert np.linalg.norm(out.get() - wanted) < 1e-5 * np.linalg.norm(wanted)
-    return times
+    for runner in runners.values():
+        runner.call()
+        assert np.linalg.norm(runner.result() - wanted) < 1e-5 * np.linalg.norm(wanted)
+    return runners
 
 
 def main():
@@ -46,14 +49,22 @@ def main():
     parser.add_argument("--device", default="")
     parser.add_argument("--table", default=":memory:")
     parser.add_argument("--budget", type=int)
+    parser.add_argument("--time-limit", type=float, help="seconds of search per kernel")
     parser.add_argument("--shape", nargs="+", default=SHAPES)
     options = parser.parse_args()
 
     context = cl.Context([select(options.device)])
-    queue, library = cl.CommandQueue(context), Library(Tuner(options.table, "normal", budget=options.budget))
+    queue, table = cl.CommandQueue(context), tunekit.open_table(options.table)
+    search = {"table": table, "budget": options.budget, "time_limit_s": options.time_limit, "seed": 0}
     print(f"{queue.device.name}, microseconds")
     for shape in options.shape:
-        times = compare(library, queue, *map(int, shape.split("x")))
+        sizes = [int(size) for size in shape.split("x")]
+        untuned, tuned = (Library(Tuner(each, tune_new=False)) for each in (":memory:", table))
+        variants(untuned, queue, *sizes)
+        for problem in untuned.problems():
+            tunekit.tune(problem, "normal", device=queue.device, **search)
+        times = time_us(variants(tuned, queue, *sizes))
+        assert all(answer.measured for answer in tuned.answers.values())
         shown = (f"{name} {us:7.1f} ({us / times['fused']:.2f}×) " for name, us in times.items())
         print(f"{shape:16}", *shown, flush=True)
 

@@ -14,6 +14,7 @@ import pyopencl.array as cla
 from numpy.lib.stride_tricks import sliding_window_view
 from tunekit.kernels.library import Constant, Library
 
+import tunekit
 from tunekit.devices import select
 from tunekit.runtime import Tuner
 
@@ -52,7 +53,7 @@ def run_numpy(x, layers):
 
 
 def record(library, x, layers):
-    """Runs the network once, which tunes it. Returns its output, and a function that runs it again in place."""
+    """Runs the network once. Returns its output, and a function that runs it again in place."""
     calls = []
 
     def call(function, *args, **options):
@@ -88,7 +89,7 @@ def time_ms(queue, infer):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="")
-    parser.add_argument("--small", action="store_true", help="one block, 32×32 images and 4 configurations a kernel")
+    parser.add_argument("--small", action="store_true", help="one block, 32×32 images and 3 configurations a kernel")
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--modes", nargs="*", default=["rapid", "normal"])
     options = parser.parse_args()
@@ -106,16 +107,20 @@ def main():
         on_device.append((kind, stride, weights if kind == "depthwise" else Constant(weights), bias))
 
     print(f"{queue.device.name}, batch of {options.batch}")
-    for mode in [None, *options.modes]:
-        with Tuner(":memory:", mode or "rapid", tune_new=bool(mode), budget=4 if options.small else None) as tuner:
-            began = time.perf_counter()
-            scores, infer = record(Library(tuner), cla.to_device(queue, images), on_device)
-            first_s, each_ms = time.perf_counter() - began, time_ms(queue, infer)
-            np.testing.assert_allclose(scores.get(), wanted, rtol=1e-3, atol=1e-3)
-            print(
-                f"{mode or 'untuned':10} {each_ms:8.3f} ms, matches NumPy; the first run took {first_s:.1f} s",
-                flush=True,
-            )
+    table, library = tunekit.open_table(None), None
+    for mode in ["untuned", *options.modes]:
+        # Ahead of time, variants are built in parallel. Tuner(table, mode) would tune each kernel as it is launched.
+        began = time.perf_counter()
+        for problem in library.problems() if library else ():
+            tunekit.tune(problem, mode, device=queue.device, table=table, budget=3 if options.small else None)
+        tuning_s = time.perf_counter() - began
+
+        library = Library(Tuner(table, tune_new=False))
+        scores, infer = record(library, cla.to_device(queue, images), on_device)
+        each_ms = time_ms(queue, infer)
+        np.testing.assert_allclose(scores.get(), wanted, rtol=1e-3, atol=1e-3)
+        tuned = sum(answer.measured for answer in library.answers.values())
+        print(f"{mode:10} {each_ms:8.3f} ms, matches NumPy; {tuned} kernels tuned in {tuning_s:.0f} s", flush=True)
 
 
 if __name__ == "__main__":

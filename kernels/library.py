@@ -1,7 +1,7 @@
 """The bundled kernels as calls on pyopencl arrays."""
 
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 
 import pyopencl as cl
@@ -17,6 +17,7 @@ from tunekit.kernels.selection import Selector, suited_kinds
 from tunekit.devices import describe
 from tunekit.errors import InputError
 from tunekit.heuristics.targets import target_of
+from tunekit.problem import Problem
 from tunekit.runtime import Answer, Tuner
 
 MAX_PLANS = 1024
@@ -55,6 +56,10 @@ class Library:
     def answers(self) -> dict[str, Answer]:
         """By config id, the configuration of each kernel launched so far, and where it came from."""
         return {plan.config_id: plan.launch.answer for plan in list(self._plans.values()) if plan.launch}
+
+    def problems(self) -> Iterator[Problem]:
+        """Each kernel launched so far, on sample data: `tune` on these leaves winners that a tuner will find."""
+        return (operation.sample() for operation in dict.fromkeys(p.operation for p in list(self._plans.values())))
 
     def gemm(
         self, a: Array, b: Array | Constant, *operands: Array, epilogue: str = "", out: Array | None = None

@@ -18,7 +18,7 @@ class Plan:
     """Binds tensors at each launch. The first launch asks the tuner for a configuration."""
 
     def __init__(self, tuner: Tuner, queue: cl.CommandQueue, operation: Operation, result: Shape) -> None:
-        self._tuner, self._queue, self._operation, self._result = tuner, queue, operation, result
+        self._tuner, self._queue, self.operation, self._result = tuner, queue, operation, result
         self._lock = threading.Lock()
         self._rest: Sequence[Any] = ()
         self.launch: PreparedLaunch | None = None
@@ -42,7 +42,7 @@ class Plan:
         return out
 
     def _prepare(self, buffers: Sequence[Any], pending: Sequence[cl.Event]) -> PreparedLaunch:
-        operation = self._operation
+        operation = self.operation
         with self._lock:
             if self.launch is None:
                 shapes = zip(buffers, (operation.output, *operation.tensors, *operation.packed), strict=True)
