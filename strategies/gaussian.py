@@ -69,9 +69,8 @@ class Covariance:
         radius = _geometry(points, points)[1]
         decay = misfit * self.amplitude * np.exp(-radius)
         by_distance = -5 / 6 * (1 + radius) * decay
-        weights = by_distance.sum(axis=1) @ points**2 + (((_LINEAR / 2 * misfit - by_distance) @ points) * points).sum(
-            0
-        )
+        mixed = (_LINEAR / 2 * misfit - by_distance) @ points
+        weights = by_distance.sum(axis=1) @ points**2 + (mixed * points).sum(axis=0)
         amplitude = (decay * (1 + radius * (1 + radius / 3))).sum() / 2
         noise = np.exp(self.logs[-1]) * np.trace(misfit) / 2
         slope: Floats = np.r_[weights, amplitude, noise] - (self.logs - self.expected) / _SPREAD**2

@@ -14,7 +14,6 @@ from tunekit.plugin import Rows, Search
 
 _START_UP = 5
 """Trials that must have arrived before the model is worth asking."""
-_WARM_START_UP = 3
 _SAMPLE = 30_000
 """Rows drawn once from a larger space, to start from and to draw candidates from."""
 _RANDOM_CANDIDATES = 1200
@@ -25,16 +24,13 @@ _LOCAL_EVERY = 3
 _MAX_POINTS = 256
 """The model sees no more trials than these, so the cost of a choice is bounded."""
 _SPARE = 40
+"""Choices before the candidates are drawn afresh, at the latest."""
 _REFIT_GROWTH = 1.15
 # Hardware favours powers of two, so they are tried sooner. Trials overrule this, as they do a warm start.
-_UNEVEN_RARITY = 2.0
+_UNEVEN_RARITY = 3.0
 _UNEVEN_PENALTY = 0.5
-_WARM_SLOPE = 4.0
-_WARM_LOG_WEIGHT = 1.0
-_WARM_EACH = 0.0
-_WARM_PICKS = 3
-_WARM_DOUBT = 1.0
-_MIX = 0
+_WARM_SLOPE = 2.0
+_WARM_LOG_WEIGHT = 1.5
 
 
 class Guide:
@@ -46,7 +42,7 @@ class Guide:
         self._warm = warm = WarmStart(search, self._features)
         log_weights = self._features.log_weights
         if warm:
-            log_weights = np.r_[log_weights, _WARM_LOG_WEIGHT, _WARM_EACH + np.log(warm.shares.clip(1e-3))]
+            log_weights = np.r_[log_weights, _WARM_LOG_WEIGHT, _WARM_LOG_WEIGHT + np.log(warm.shares)]
         self._covariance = Covariance.expecting(log_weights)
         self._codes = [axis.codes.astype(np.min_scalar_type(len(axis.values))) for axis in search.space.axes]
         self._near: dict[int, tuple[Rows, Rows]] = {}
@@ -57,16 +53,16 @@ class Guide:
         self._scores: Floats = np.empty(0)
         self._refit_at = 0.0
         self._drawn: Rows = np.empty(0, np.intp)
+        self._leader = -1
 
     @property
     def starting(self) -> bool:
         """Whether the next row is chosen without the model."""
-        if self._posterior or self._refit_at:
+        if self._refit_at:
             return False
-        if self._warm:
-            return len(self._seen) <= _WARM_PICKS or not np.isfinite(self._times()).any()
         times = self._times()
-        return bool((~np.isnan(times)).sum() < _START_UP or not np.isfinite(times).any())
+        enough = len(times) > 1 if self._warm else (~np.isnan(times)).sum() >= _START_UP
+        return not (enough and np.isfinite(times).any())
 
     def note(self, row: int) -> None:
         """Learn of a row that it may not have proposed."""
@@ -97,9 +93,8 @@ class Guide:
         self._opening = [row for row in self._opening if self._free[row]]
         if not self._opening:
             self._opening = self._draw(32, _UNEVEN_RARITY).tolist()
-            if self._warm and len(self._seen) <= _WARM_PICKS:
-                rows = np.union1d(self._warm.leaders[self._free[self._warm.leaders]], self._opening)
-                self._opening = self._warm.portfolio(rows, _WARM_PICKS)
+            if len(favourites := self._warm.leaders[self._free[self._warm.leaders]]):
+                self._opening.insert(0, int(favourites[self._describe(favourites)[1].argmax()]))
         return self._opening.pop(0)
 
     def _improve(self) -> int:
@@ -136,7 +131,7 @@ class Guide:
         """Choose the trials to model and the rows to predict, and refit when enough trials have come since."""
         half = _MAX_POINTS // 2
         measured = np.r_[ranked[:half], self._rng.permutation(ranked[half:])[:half]]
-        self._leader, self._points = ranked[0], np.r_[measured, pending[-half:]]
+        self._leader, self._points = int(ranked[0]), np.r_[measured, pending[-half:]]
         known, self._point_hunches = self._describe(self._points)
         if len(ranked) >= self._refit_at:
             hunches = self._point_hunches[: len(measured)]
@@ -161,7 +156,7 @@ class Guide:
         features, hunches = self._features(rows), -_UNEVEN_PENALTY * self._features.unevenness(rows)
         if not self._warm:
             return features, hunches
-        speeds = self._warm.speeds(rows) - 0.7
+        speeds = self._warm.speeds(rows) - 0.7  # About the middle of those that get measured.
         blend = speeds @ self._warm.shares
         return np.column_stack([features, blend, speeds]).astype(np.float32), hunches + _WARM_SLOPE * blend
 
@@ -189,23 +184,17 @@ def _scores(times: Floats) -> Floats:
     Speed says how much better a row is, and rank keeps the leaders apart once they are all close.
     """
     scores, measured = np.full(len(times), np.nan), ~np.isnan(times)
-    speeds = 1 / times[measured]
-    speeds = np.maximum(speeds, speeds[speeds > 0].min() * 0.9)
+    speeds = times[measured].min() / times[measured]
+    speeds = np.maximum(speeds, 0.9 * speeds[speeds > 0].min())
     ordered = np.sort(speeds)
-    quantiles = _quantiles(len(speeds)) if _MIX != 1 else np.arange(len(speeds))
-    ranks = quantiles[ordered.searchsorted(speeds)] + quantiles[ordered.searchsorted(speeds, "right") - 1]
-    scores[measured] = _standard(_standard(ranks) + _standard(speeds / ordered[-1]) * (_MIX != 2))
+    ranks = (ordered.searchsorted(speeds) + ordered.searchsorted(speeds, "right")) / 2
+    scores[measured] = _standard(_standard(ranks) + _standard(speeds))
     return scores
 
 
 def _standard(values: Floats) -> Floats:
     centred: Floats = values - values.mean()
     return centred / (math.sqrt(centred @ centred / len(values)) + 1e-9)
-
-
-@cache
-def _quantiles(count: int) -> Floats:
-    return np.array([NormalDist().inv_cdf((index + 0.5) / count) for index in range(count)])
 
 
 def _log_expected_gain(lead: Floats, deviation: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """The Optuna side of the Bayesian strategy: a study whose trials are rows of a space."""
 
+import copy
 import importlib.util
 import uuid
 from collections.abc import Callable, Sequence
@@ -82,9 +83,11 @@ class SnappedSampler(RowSampler):
     ) -> dict[str, Any]:
         inner = self._inner
         self._wanted = dict(inner.sample_relative(study, trial, inner.infer_relative_search_space(study, trial)))
+        draft = copy.deepcopy(trial)  # A sampler may look at the values that the trial has so far.
         for name, distribution in self.distributions.items():
             if name not in self._wanted:
-                self._wanted[name] = inner.sample_independent(study, trial, name, distribution)
+                self._wanted[name] = inner.sample_independent(study, draft, name, distribution)
+            draft.params[name], draft.distributions[name] = self._wanted[name], distribution
         return super().sample_relative(study, trial, search_space)
 
     def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:

@@ -1,22 +1,18 @@
 """Turns trials from other sizes and devices into a guess at each row's speed."""
 
-import math
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from tunekit.strategies.features import Features, Floats
 from tunekit.strategies.gaussian import Covariance
 
-from tunekit.plugin import Prior, Rows, Search, Subject, Value
+from tunekit.plugin import Prior, Rows, Search
 
 _MAX_PRIORS = 8
 _MAX_POINTS = 128
 _LEADERS = 32
-# Distances are in doublings of a size.
-_OTHER_DEVICE = 2.0
-_OTHER_VALUE = 2.0
-_REACH = 2.0
+_REACH = 6
+"""Priors come nearest first. This many places down, one counts for half."""
 
 
 class _Source:
@@ -55,14 +51,12 @@ class WarmStart:
 
     def __init__(self, search: Search, features: Features) -> None:
         priors = [prior for prior in search.priors() if np.isfinite(prior.time_ms).any()]
-        distances = np.array([_distance(search.subject, prior.subject) for prior in priors])
-        nearest = np.argsort(distances, kind="stable")[:_MAX_PRIORS]
-        self._sources = [_Source(priors[index], features, search.rng) for index in nearest]
-        nearness = np.exp(-(distances[nearest] - distances.min(initial=math.inf)) / _REACH)
+        self._sources = [_Source(prior, features, search.rng) for prior in priors[:_MAX_PRIORS]]
+        nearness = 1 / (np.arange(len(self)) + _REACH)
         self.shares: Floats = nearness / nearness.sum()
         """Per prior: how far to follow it before there are trials to judge it by."""
         self.leaders: Rows = np.unique([row for source in self._sources for row in source.leaders]).astype(np.intp)
-        self._speeds = np.empty((len(search.space), len(nearest)), np.float32)
+        self._speeds = np.empty((len(search.space), len(self)), np.float32)
         self._known = np.zeros(len(search.space), bool)
 
     def __len__(self) -> int:
@@ -75,26 +69,3 @@ class WarmStart:
             self._speeds[new, column] = source(new)
         self._known[new] = True
         return self._speeds[rows]
-
-    def portfolio(self, rows: Rows, count: int) -> list[int]:
-        """A few of these rows, such that whichever prior proves right, one of them is fast."""
-        speeds, chosen = self.speeds(rows), list[int]()
-        covered = np.zeros(len(self))
-        for _ in range(min(count, len(rows))):
-            gains = (np.maximum(speeds, covered) + 0.1 * speeds) @ self.shares
-            gains[chosen] = -np.inf
-            chosen.append(int(gains.argmax()))
-            covered = np.maximum(covered, speeds[chosen[-1]])
-        return [int(row) for row in rows[chosen]]
-
-
-def _distance(here: Subject, there: Subject) -> float:
-    names = here.sizes.keys() & there.sizes.keys()
-    pairs: Sequence[tuple[Value, Value]] = [(here.sizes[name], there.sizes[name]) for name in sorted(names)]
-    distance = _OTHER_DEVICE * (here.device.name != there.device.name)
-    for a, b in pairs or zip(here.global_size, there.global_size, strict=False):
-        if not isinstance(a, str) and not isinstance(b, str) and min(a, b) > 0:
-            distance += abs(math.log2(a / b))
-        elif a != b:
-            distance += _OTHER_VALUE
-    return distance
