@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from tunekit.api import run_sync
+from tunekit.blocking import run_inline
 from tunekit.loop import search
 from tunekit.measure.base import Findings, Measurer, Opened
 from tunekit.records import Config, DeviceInfo, Status, Subject, Trial
@@ -33,7 +33,7 @@ class Simulated(Measurer):
         return [float(self.read(row, self.times[row])) for row in rows]
 
     def tune(self, strategy="exhaustive", **options):
-        return run_sync(lambda: search(self, strategy, **options))
+        return run_inline(search(self, strategy, **options))
 
 
 def noisy(seed):

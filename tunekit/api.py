@@ -1,13 +1,10 @@
 """`tune` and `atune`."""
 
 import sys
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any, TypeVar, Unpack
+from typing import Any, Unpack
 
-from anyio.from_thread import start_blocking_portal
-
+from tunekit.blocking import run_inline
 from tunekit.errors import InputError
 from tunekit.loop import Options, check_options, check_seconds, search
 from tunekit.measure.hosts import ContextHost, Host, WorkerHost
@@ -16,8 +13,6 @@ from tunekit.problem import Problem
 from tunekit.records import DeviceInfo
 from tunekit.result import Result
 from tunekit.strategy import Strategy
-
-T = TypeVar("T")
 
 
 def tune(
@@ -42,7 +37,7 @@ def tune(
     Raises:
         TunekitError: If the input is not valid, or if no configuration works.
     """
-    return run_sync(partial(atune, problem, strategy, device=device, timeout_s=timeout_s, **options))
+    return run_inline(atune(problem, strategy, device=device, timeout_s=timeout_s, **options))
 
 
 async def atune(
@@ -60,12 +55,6 @@ async def atune(
     check_seconds("the timeout", timeout_s)
     result = await search(LiveMeasurer(problem, host_of(device), timeout_s), strategy, **options)
     return replace(result, figures=problem.figures)
-
-
-def run_sync(function: Callable[..., Awaitable[T]], *args: object) -> T:
-    """Run on an event loop of its own, in another thread, so that it works where a loop is already running."""
-    with start_blocking_portal() as portal:
-        return portal.call(function, *args)
 
 
 def host_of(device: Any) -> Host:

@@ -11,9 +11,9 @@ from os import PathLike
 from typing import TypedDict, Unpack
 
 import numpy as np
-from anyio import to_thread
 
 from tunekit import registry
+from tunekit.blocking import off_loop
 from tunekit.errors import InputError, TuningError, suggest
 from tunekit.measure.base import Measurer, Opened
 from tunekit.priors import read_priors
@@ -73,7 +73,7 @@ async def search(measurer: Measurer, strategy: Strategy | str = "normal", **opti
     began = time.perf_counter()
     with closing(measurer):
         check_options(options)
-        chooser = await to_thread.run_sync(strategy_of, strategy)
+        chooser = await off_loop(strategy_of, strategy)
         with borrowed(options.get("table")) as table:
             return await _Loop(measurer, await measurer.open(), chooser, table, options, began).run()
 
@@ -105,7 +105,7 @@ class _Loop:
         """How many trials there were at the last gain that renews the patience, and its time."""
 
     async def run(self) -> Result:
-        previous = await to_thread.run_sync(self._begin)
+        previous = await off_loop(self._begin)
         try:
             await self._measure_baseline()
             await self._explore()
@@ -156,7 +156,7 @@ class _Loop:
             remaining = self._limit() - len(self.trials) - len(self.pending)
             is_open = time.perf_counter() < deadline and not self.measurer.findings.unverifiable
             room = min(remaining, self.measurer.room(remaining)) if is_open and remaining > 0 else 0
-            rows = await to_thread.run_sync(self._consult, room)
+            rows = await off_loop(self._consult, room)
             configs = self._take(rows)
             if self.pending:
                 await self._measure(configs)

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from anyio import to_thread
 
-from tunekit.api import run_sync
+from tunekit.blocking import run_on_loop
 from tunekit.campaign.dispatch import Dispatcher
 from tunekit.campaign.jobs import Job, Sizes, Source, jobs_of
 from tunekit.campaign.local import LocalPool
@@ -54,7 +54,7 @@ def tune_all(
     Raises:
         TunekitError: If an option is not valid, no device is found, or the table cannot be written.
     """
-    return run_sync(partial(atune_all, problems, strategy, sizes=sizes, **options))
+    return run_on_loop(partial(atune_all, problems, strategy, sizes=sizes, **options))
 
 
 async def atune_all(

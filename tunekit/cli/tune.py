@@ -91,12 +91,12 @@ def _single(job: "Job", settings: dict[str, Any], as_json: bool) -> None:
 
 
 def _campaign(jobs: "list[Job]", settings: dict[str, Any], as_json: bool) -> None:
-    from tunekit.api import run_sync
+    from tunekit.blocking import run_on_loop
     from tunekit.campaign.api import run_jobs
     from tunekit.cli.display import campaign_progress, print_campaign
 
     with campaign_progress() as (watch, progress):
-        campaign = run_sync(partial(run_jobs, jobs, watch=watch, progress=progress, **settings))
+        campaign = run_on_loop(partial(run_jobs, jobs, watch=watch, progress=progress, **settings))
     if as_json:
         print(json.dumps(campaign.to_dict()))
     else:

@@ -71,6 +71,10 @@ class WorkerHost(Host):
         except Lost:
             self._worker = None
             raise
+        except KeyboardInterrupt:  # It is still at work, and its reply would be taken for the next call's.
+            self._worker = None
+            worker.kill()
+            raise
         finally:
             self._busy = False
 

@@ -5,14 +5,13 @@ import time
 import warnings
 import zlib
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
-from anyio import to_thread
 
+from tunekit.blocking import off_loop
 from tunekit.errors import InputError, TunekitWarning, TuningError
 from tunekit.generator import Generator
 from tunekit.identity import subject_of
@@ -30,7 +29,6 @@ TIMEOUT_S = 20.0
 BATCH_S = 0.2
 """About how long a batch runs: the most that a kill can lose."""
 MAX_BATCH = 128
-T = TypeVar("T")
 
 
 @dataclass
@@ -54,7 +52,7 @@ class _Job:
 
 
 class LiveMeasurer(Measurer):
-    """All of its waiting happens on a thread. On cancellation that thread is abandoned, and `close` ends it."""
+    """Under an event loop it waits on a thread. On cancellation that thread is abandoned, and `close` ends it."""
 
     def __init__(self, problem: Problem, host: Host, timeout_s: float = TIMEOUT_S) -> None:
         self.findings = Findings()
@@ -67,7 +65,7 @@ class LiveMeasurer(Measurer):
         self._batch, self._pending = 8, 0
 
     async def open(self) -> Opened:
-        opened = await _off_loop(self._open)
+        opened = await off_loop(self._open, abandon=True)
         for name in self._planner.unused(opened.space.config(opened.space.baseline).params):
             message = f"parameter {name} appears neither in the source nor in any size; is it misspelt?"
             warnings.warn(message, TunekitWarning, stacklevel=1)
@@ -80,12 +78,12 @@ class LiveMeasurer(Measurer):
 
     async def measure(self, configs: Sequence[Config]) -> list[Trial]:
         self._pending += len(configs)
-        trials = await _off_loop(lambda: self._measure(configs))
+        trials = await off_loop(self._measure, configs, abandon=True)
         self._pending -= len(trials)
         return trials
 
     async def sample(self, configs: Sequence[Config]) -> list[float | Trial]:
-        return await _off_loop(lambda: self._sample(configs))
+        return await off_loop(self._sample, configs, abandon=True)
 
     def close(self) -> None:
         if hasattr(self, "_pipeline"):
@@ -242,7 +240,3 @@ class LiveMeasurer(Measurer):
 
 def _plans(jobs: Sequence[_Job]) -> tuple[list[Plan], dict[str, Compiled]]:
     return [job.plan for job in jobs], {job.plan.build.id: job.compiled for job in jobs if job.compiled}
-
-
-async def _off_loop(function: Callable[[], T]) -> T:
-    return await to_thread.run_sync(function, abandon_on_cancel=True)

@@ -5,13 +5,13 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Self, Unpack
 
 import numpy as np
 
-from tunekit.api import run_sync
+from tunekit.blocking import run_inline
 from tunekit.errors import InputError
 from tunekit.formats.recorded import read_bytes, read_recordings
 from tunekit.loop import Options, search
@@ -149,4 +149,4 @@ def replay(
     """
     recording = source if isinstance(source, Recording) else Recording.load(source, problem, device)
     measurer = ReplayMeasurer(recording, seed=options.get("seed"), pending=pending)
-    return run_sync(partial(search, measurer, strategy, **options))
+    return run_inline(search(measurer, strategy, **options))

@@ -127,5 +127,5 @@ class Chooser:
 
 
 def _warm_up(context: cl.Context, device: cl.Device) -> None:
-    import_module("tunekit.runtime.searching").run_sync(import_module("anyio").sleep, 0)
+    import_module("tunekit.runtime.searching")
     import_module("tunekit.measure.bench").check_program(context, device)

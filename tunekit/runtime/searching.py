@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
-from tunekit.api import run_sync
+from tunekit.blocking import run_inline
 from tunekit.loop import Options, search
 from tunekit.measure.base import Opened
 from tunekit.measure.hosts import ContextHost
@@ -36,4 +35,4 @@ class _Measurer(LiveMeasurer):
 
 
 def run(request: Request, strategy: Strategy | str, options: Options) -> Result:
-    return run_sync(partial(search, _Measurer(request), strategy, **options))
+    return run_inline(search(_Measurer(request), strategy, **options))
