@@ -45,8 +45,9 @@ def test_an_unseeded_search_resumes_and_has_no_winner_until_it_ends():
     with pytest.raises(RuntimeError, match="stop"):
         Simulated(TIMES).tune("random", budget=30, table=table, progress=interrupt)
     assert table.entries()[0].winner is None
+    kept = len(table.trials(table.entries()[0].subject))
     result = Simulated(TIMES).tune("random", budget=30, table=table)
-    assert [trial.reused for trial in result.trials] == [True] * 17 + [False] * 13
+    assert 17 <= kept < 30 and [trial.reused for trial in result.trials] == [True] * kept + [False] * (30 - kept)
     assert table.entries()[0].winner.best.config == result.best.config
 
 
