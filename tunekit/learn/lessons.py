@@ -1,7 +1,7 @@
 """Turns a table's trials into rules, and says how well they do on shapes that they were not shown."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -42,7 +42,8 @@ class Lesson:
     def rule(self) -> Rule:
         subject = self.subject
         when = " and ".join(f"{name} == {value!r}" for name, value in labels_of(subject).items())
-        cases = (Case(when, cases=self.tree.cases or (self.tree,)),) if when else self.tree.cases or (self.tree,)
+        leaves = tuple(_listed(self.tree, ()))
+        cases = (Case(when, cases=leaves),) if when else leaves
         operations, name = (subject.operation,) * bool(subject.operation), f"learned from {self.shapes} shapes"
         return Rule(cases, operations, (subject.kernel,), (subject.device.name,), learned=True, name=name)
 
@@ -133,6 +134,15 @@ def _case(node: Node, configs: Sequence[Config], when: str = "") -> Case:
         return Case(when, config.params, config.local_size or (None if config.params else ()))
     test = f"{node.feature} <= {np.format_float_positional(node.limit, trim='-')}"
     return Case(when, cases=(_case(node.children[0], configs, test), _case(node.children[1], configs)))
+
+
+def _listed(case: Case, tests: tuple[str, ...]) -> Iterator[Case]:
+    """The leaves in order, which reads better than nesting. The first that matches is the one that the tree reaches."""
+    tests += (case.when,) * bool(case.when)
+    for inner in case.cases:
+        yield from _listed(inner, tests)
+    if not case.cases:
+        yield replace(case, when=" and ".join(tests))
 
 
 def _usable(for_mlgo: bool, subject: Subject, config: Config) -> bool:

@@ -1,0 +1,100 @@
+"""Learned GEMM rules on shapes left out of training: python benchmarks/learned.py TABLE [--live] [--device NAME]
+
+From the table alone, each shape is compared with its fastest trial. That is the least of thousands of noisy samples,
+so it overstates the loss. --live tunes shapes that the table lacks, and times all the choices again side by side.
+"""
+
+import argparse
+import random
+import statistics
+import time
+import warnings
+
+from tunekit.kernels.gemm import Gemm
+
+import tunekit
+from tunekit.blocking import run_inline
+from tunekit.heuristics.fitting import Fitter
+from tunekit.learn.lessons import learn
+from tunekit.learn.losses import losses_of, read_families
+from tunekit.measure.hosts import WorkerHost
+from tunekit.measure.live import LiveMeasurer
+from tunekit.tables.base import Batch
+
+NEW_SHAPES = [
+    (640, 640, 640),
+    (6272, 96, 288),
+    (12, 3072, 768),
+    (98, 1280, 320),
+    (1200, 1800, 900),
+    (320, 320, 5120),
+    (1, 5120, 1280),
+    (2304, 192, 96),
+]
+PASSES = 15
+
+
+def gemm_family(table):
+    return max(read_families(table, "gemm", lambda subject, config: True), key=len)
+
+
+def retime(problem, device, configs):
+    """The median of interleaved samples of each configuration, after its output has been checked."""
+
+    async def sample():
+        measurer = LiveMeasurer(problem, WorkerHost(device))
+        try:
+            await measurer.open()
+            order = [config for _ in range(PASSES) for config in random.sample(configs, len(configs))]
+            return list(zip(order, await measurer.sample(order), strict=True))
+        finally:
+            measurer.close()
+
+    readings = run_inline(sample())
+    assert all(isinstance(reading, float) for _, reading in readings), readings
+    return [statistics.median(reading for config, reading in readings if config == each) for each in configs]
+
+
+def live(shapes, lesson, options):
+    """Each search starts warm from the table, which makes it a harder rival than a cold one of this length."""
+    losses, priors = losses_of(shapes), tunekit.open_table(None)
+    single = losses.configs[losses.best_single(losses.lost.any(axis=1))]
+    priors.store_all(Batch(s.subject, sorted(s.trials, key=lambda trial: trial.time_ms)[:300]) for s in shapes)
+    known, ratios, began = {tuple(s.subject.sizes[name] for name in "mnk") for s in shapes}, [], time.perf_counter()
+    print(f"\n{'m, n, k':20} {'trials':>6} {'tuned µs':>9} {'learned':>8} {'single':>8} {'default':>8}")
+    for shape in (shape for shape in NEW_SHAPES[: options.shapes] if shape not in known):
+        if time.perf_counter() - began > options.seconds:
+            print("(out of time)")
+            break
+        problem = Gemm(*shape, kinds=Gemm(*shape).possible_kinds[:-3]).sample()
+        limit_s = options.each * (1 if ratios else 2)  # The first search also starts the builders.
+        result = tunekit.tune(problem, "bayesian", device=options.device, table=priors, time_limit_s=limit_s)
+        fitter = Fitter(problem, lesson.subject.device)
+        learned = next(filter(None, (fitter.fitted(c, True) for c, _ in lesson.rule.answers(fitter.subject))))
+        configs = [result.best.config, learned, fitter.fitted(single, True), fitter.baseline]
+        tuned, *others = retime(problem, options.device, configs)
+        ratios.append([other / tuned for other in others])
+        print(f"{shape!s:20} {len(result.trials):6} {tuned * 1e3:9.1f}", *(f"{ratio:8.3f}" for ratio in ratios[-1]))
+    means = (f"{statistics.geometric_mean(column):8.3f}" for column in zip(*ratios, strict=True))
+    print(f"{'geometric mean (target: learned 1.10)':37}", *means)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table")
+    parser.add_argument("--live", action="store_true")
+    parser.add_argument("--device", default="")
+    parser.add_argument("--shapes", type=int, default=len(NEW_SHAPES))
+    parser.add_argument("--each", type=float, default=3, help="seconds of tuning per shape")
+    parser.add_argument("--seconds", type=float, default=40, help="start no shape after this long")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    with tunekit.open_table(options.table) as table:
+        lesson = max(learn(table, "gemm"), key=lambda lesson: lesson.shapes)
+        print(lesson)
+        if options.live:
+            live(gemm_family(table), lesson, options)
+
+
+if __name__ == "__main__":
+    main()
