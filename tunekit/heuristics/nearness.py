@@ -18,7 +18,8 @@ def gaps(values: Sequence[Value], wanted: Value) -> NDArray[np.float64]:
     if isinstance(wanted, str) or any(isinstance(value, str) for value in values):
         return np.array([FAR * (value != wanted) for value in values])
     steps = _scale(np.array(values, float)) - _scale(np.array(float(wanted)))
-    return np.abs(steps) + 1e-3 * (steps > 0)  # type: ignore[no-any-return]
+    # A value far beyond all that exist, as for "the largest", must not drag the other parameters along.
+    return np.minimum(np.abs(steps), 8 + np.abs(steps) / 100) + 1e-3 * (steps > 0)  # type: ignore[no-any-return]
 
 
 def _scale(numbers: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -54,7 +54,7 @@ class Checker:
             if slot.reference is not None and (fault := mismatch(slot.fetch(self._chain), slot.reference, self._check)):
                 raise self._wrong(slot, fault)
         writes = first.state != before
-        blank = all(slot.is_zero(self._chain) for slot in self._slots if slot.written and slot.compared)
+        zero = {s: s.is_zero(self._chain) for s in self._slots if s.compared and (s.written or not writes)}
         for slot in self._slots:
             if slot.compared or not slot.written:
                 slot.verdicts[first.state[slot]] = None
@@ -70,6 +70,7 @@ class Checker:
                 if slot.compared and (slot.written or not (writes or self._has_expected)):
                     writes |= self._poison(slot, baseline, second.state, probe)
         self._fresh = self._restored()
+        blank = all(zero[slot] for slot in zero if slot.written)
         return Calibration((second.time_ms,), failure is None, writes, blank)
 
     def run(self, batch: Sequence[Enqueue]) -> list[float | Failure]:

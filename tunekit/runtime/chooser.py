@@ -53,7 +53,7 @@ class Chooser:
             answer = self._advisor.stored(request)
             if answer is None and refusal:
                 answer = request.answer(request.baseline, Origin.driver, refusal)
-            return self.note(request.subject.launch, answer or self._miss(request, wait_for, attempt))
+            return self.note(request.key, answer or self._miss(request, wait_for, attempt))
 
     def note(self, key: object, answer: Answer) -> Answer:
         """Keep the latest answer for each launch. One that was tuned here stays, as it tells what that cost."""

@@ -34,6 +34,7 @@ class PreparedLaunch:
         self._chooser, self._lock = chooser, threading.Lock()
         self._count, self._kernels = len(problem.args), {stage.kernel for stage in problem.stages}
         self._own = {i for i, arg in enumerate(problem.args) if isinstance(arg, Scratch) or i in problem.variables}
+        self._arrays = {i: (a.dtype, a.size) for i, a in enumerate(problem.args) if isinstance(a, Array | np.ndarray)}
         self._attempt = self._launches = 0
         self._problem: Problem | None = None
         """Kept, without the caller's memory, only while the answer may still change."""
@@ -56,9 +57,10 @@ class PreparedLaunch:
         if len(args) != self._count:
             raise InputError(f"{self.answer.kernel} takes the problem's {self._count} arguments, but got {len(args)}")
         arrays = [arg for arg in args if isinstance(arg, Array)]
+        values: Sequence[Any] = args
         if arrays:
             wait_for = events_of(arrays, wait_for)
-        values = [_buffer(arg) if isinstance(arg, Array) else arg for arg in args] if arrays else args
+            values = [self._buffer(i, arg) if isinstance(arg, Array) else arg for i, arg in enumerate(args)]
         with self._lock:
             if steps is not None:
                 steps = self._named(steps)
@@ -87,7 +89,7 @@ class PreparedLaunch:
             why = f"the driver refused {self.answer.config}, which was {self.answer.origin}"
             self._use(
                 request,
-                self._chooser.note(request.subject.launch, request.answer(request.baseline, Origin.driver, why)),
+                self._chooser.note(request.key, request.answer(request.baseline, Origin.driver, why)),
             )
             event = self._program.enqueue(queue, values, wait_for, None)
         if not self.answer.retry:
@@ -121,6 +123,16 @@ class PreparedLaunch:
         except Failure as failure:
             raise TuningError(f"{answer.kernel} cannot run ({failure.status}):\n{failure.message}") from None
 
+    def _buffer(self, position: int, array: Array) -> Any:
+        if array.offset:
+            raise InputError(f"argument {position} starts inside its buffer, where no kernel can start; copy it first")
+        dtype, size = self._arrays.get(position, (array.dtype, 0))
+        if array.dtype != dtype or array.size < size:
+            raise InputError(
+                f"argument {position} needs {size:,} elements of {dtype}, not {array.size:,} of {array.dtype}"
+            )
+        return array.base_data
+
     def _named(self, steps: Collection[str]) -> Collection[str]:
         steps = [steps] if isinstance(steps, str) else steps
         for name in steps:
@@ -136,12 +148,6 @@ class PreparedLaunch:
                 new = Array(queue, old.shape, old.dtype, data=new)
             current.append(old if position in self._own else new)
         return replace(problem, args=current)
-
-
-def _buffer(array: Array) -> Any:
-    if array.offset:
-        raise InputError("an array starts inside its buffer, which a kernel cannot be given; copy it first")
-    return array.base_data
 
 
 def _stand_in(argument: Any) -> Any:

@@ -36,6 +36,11 @@ class Request(Fitter):
         self.unstorable = ""
         """Why its winner must stay out of the table, if it must."""
 
+    @property
+    def key(self) -> object:
+        """Equal for requests that get the same answer."""
+        return self.subject.launch, self.subject.operation, *self.subject.sizes.items()
+
     @cached_property
     def group_word(self) -> str | None:
         """What lets the kernel's result depend on a local size that the tuner chooses."""

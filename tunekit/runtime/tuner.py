@@ -78,6 +78,7 @@ class Tuner:
         sizes: Mapping[str, Value] | None = None,
         tune: bool = True,
         any_local_size: bool = False,
+        bounds_checked: bool = False,
     ) -> TunedKernel:
         """The kernel, with the local size chosen wherever a call leaves it as None.
 
@@ -88,13 +89,14 @@ class Tuner:
             tune: False leaves every launch to the driver.
             any_local_size: Declares that it is right at every local size. Without this, a kernel that uses local
                 ids, group ids, barriers or local memory is not tuned on launch.
+            bounds_checked: Declares that it ignores work-items past the global size, which may then be rounded up.
         """
         if not isinstance(kernel, cl.Kernel):
             raise InputError(f"wrap takes a pyopencl.Kernel, not {type(kernel).__name__}; a Problem goes to prepare")
         with suppress(cl.Error):  # Intel's CPU runtime forgets a context that only its kernels hold.
             if tune and len(devices := kernel.context.devices) == 1:
                 self._chooser.warm_up(kernel.context, devices[0])
-        description = Description(config_id, operation, dict(sizes or {}), tune, any_local_size)
+        description = Description(config_id, operation, dict(sizes or {}), tune, any_local_size, bounds_checked)
         return TunedKernel(kernel, self.sites, description)
 
     def prepare(

@@ -14,6 +14,7 @@ import pyopencl as cl
 
 from tunekit.arguments import kind_of
 from tunekit.errors import InputError
+from tunekit.local_sizes import GroupRules
 from tunekit.problem import Problem
 from tunekit.records import Config, Size, Value
 from tunekit.runtime import capture
@@ -24,6 +25,7 @@ from tunekit.source import expand, split_options
 
 Arguments = Callable[[], dict[int, Any]]
 _INFO: Any = cl.kernel_work_group_info
+_PADDED = GroupRules(0, (), padded=True)
 _REFUSALS = (
     cl.status_code.INVALID_WORK_GROUP_SIZE,
     cl.status_code.INVALID_WORK_ITEM_SIZE,
@@ -40,6 +42,7 @@ class Description:
     sizes: Mapping[str, Value] = field(default_factory=dict)
     tune: bool = True
     any_local_size: bool = False
+    bounds_checked: bool = False
 
 
 @dataclass
@@ -125,6 +128,7 @@ class Site:
                 args,
                 size,
                 global_offset=offset,
+                bounds_checked=told.bounds_checked,
                 build_options=self._options,
                 sizes=told.sizes,
                 operation=told.operation,
@@ -195,11 +199,12 @@ def events_of(args: Sequence[Any], wait_for: Any) -> list[cl.Event]:
 class TunedKernel:
     """Called like a pyopencl kernel, from any thread. Other attributes are the kernel's own."""
 
-    __slots__ = ("_call", "_current", "_description", "_lock", "_on_device", "_program", "_sites", "kernel")
+    __slots__ = ("_call", "_current", "_description", "_lock", "_on_device", "_pads", "_program", "_sites", "kernel")
 
     def __init__(self, kernel: cl.Kernel, sites: Sites, description: Description) -> None:
         self.kernel, self._sites, self._description = kernel, sites, description
         self._call: Any = kernel.__call__
+        self._pads = description.bounds_checked
         self._program = capture.program_of(kernel)  # Keeps it alive.
         self._lock = threading.Lock()
         self._on_device: dict[int, Site] = {}
@@ -221,8 +226,9 @@ class TunedKernel:
                 local_size = site
             if local_size is site or options:
                 local_size = choose_for_call(site, self.kernel, queue, global_size, args, options)
+            whole = _PADDED.cover(global_size, local_size) if self._pads and local_size else global_size
             try:
-                return self._call(queue, global_size, local_size, *args, **options)  # type: ignore[no-any-return]
+                return self._call(queue, whole, local_size, *args, **options)  # type: ignore[no-any-return]
             except cl.Error as error:
                 if not (local_size and site.refused(error, global_size)):
                     raise

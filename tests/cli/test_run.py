@@ -1,0 +1,85 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from tunekit import cli
+from tunekit.errors import InputError
+
+PROGRAM = '''
+import sys
+import numpy as np, pyopencl as cl, pyopencl.array as cla
+
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+program = cl.Program(context, """
+kernel void called(global int *x, int step) { x[get_global_id(0)] += step; }
+kernel void enqueued(global int *x, int step) { x[get_global_id(0)] *= step; }
+kernel void talks(global int *x) { if (get_global_id(0) == 0) printf("hello\\\\n"); }
+""").build()
+x = cla.to_device(queue, np.arange(8, dtype=np.int32))
+for step in (1, 2):
+    program.called(queue, (8,), None, x.data, np.int32(step))
+kernel = cl.Kernel(program, "enqueued")
+kernel.set_scalar_arg_dtypes([None, np.int32])
+kernel.set_args(x.data, 1)
+kernel.set_arg(1, np.int32(2))
+cl.enqueue_nd_range_kernel(queue, kernel, (8,), None)
+kernel(queue, (8,), (2,), x.data, 1)
+program.talks(queue, (8,), None, x.data).wait()
+print(x.get().tolist(), sys.argv[1:], __name__)
+sys.exit(3)
+'''
+
+
+@pytest.fixture
+def run(tmp_path, device):
+    def command(*args):
+        environment = os.environ | {"PYOPENCL_CTX": device.platform.name, "PYTHONWARNINGS": "ignore"}
+        words = [sys.executable, "-m", "tunekit", "run", *args]
+        return subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120)
+
+    return command
+
+
+def test_a_program_keeps_its_output_and_status_and_is_tuned_once(run, tmp_path):
+    (tmp_path / "app.py").write_text(PROGRAM)
+    first = run("--enable-tuner=true", "--tuner-mode=RAPID", "--budget", "2", "--tuner-file=t.csv", "app.py", "--help")
+    second = run("--tuning-level", "0", "--tuning-path", "t.csv", "-m", "app", "--help")
+    for done in (first, second):
+        assert done.returncode == 3, done.stderr
+        assert sorted(done.stdout.splitlines()) == [f"{list(range(6, 22, 2))} ['--help'] __main__", "hello"]
+    assert "tuned 2 of 3 distinct launches" in first.stderr
+    assert "printf" in first.stderr
+    assert "left alone: enqueued." in first.stderr
+    assert "tuned nothing; 2 of 3" in second.stderr
+
+
+def test_an_exception_shows_the_programs_own_traceback(run, tmp_path):
+    (tmp_path / "app.py").write_text("raise EOFError('mine')")
+    done = run("app.py")
+    assert done.returncode == 1
+    assert done.stderr.count('File "') == 1
+    assert "EOFError: mine" in done.stderr
+    assert "no launch" in done.stderr
+
+
+def test_a_missing_module_gets_one_line(run):
+    done = run("-m", "no_such_module")
+    assert (done.returncode, done.stderr) == (1, "tunekit: cannot run no_such_module: No module named no_such_module\n")
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["missing.py"], "no script"),
+        (["--tuning-level", "0", "--enable-tuner", __file__], "contradicts"),
+        (["--enable-tuner=false", "--table", "missing.db", __file__], "no table"),
+        (["--mode", "rappid", __file__], "did you mean 'rapid'"),
+    ],
+)
+def test_bad_options(args, message):
+    with pytest.raises(InputError, match=message):
+        CliRunner().invoke(cli.app, ["run", *args], catch_exceptions=False)
