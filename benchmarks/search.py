@@ -3,7 +3,8 @@
     python benchmarks/search.py FOLDER [cold] [warm] [peers] [cost]
     python benchmarks/search.py TABLE campaign
 
-FOLDER holds Kernel Tuner caches (*.json.gz). TABLE holds one kernel, fully measured on many shapes.
+FOLDER holds Kernel Tuner caches (*.json.gz); for `cold`, also tables of one problem (*.jsonl).
+TABLE holds one kernel, fully measured on many shapes.
 Quality is the mean of (optimum / best found) after so many distinct configurations, failures included.
 """
 
@@ -187,10 +188,10 @@ def main():
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--peers", nargs="+", default=[*PEERS, "optuna-tpe", "optuna-cmaes"])
     args = parser.parse_args()
-    seeds = range(args.seeds)
-    paths = sorted(args.source.glob("*.json.gz"))
+    seeds = range(1000, 1000 + args.seeds)  # None of these served to choose the strategy's settings.
+    paths = sorted([*args.source.glob("*.json.gz"), *args.source.glob("*.jsonl")])
     if not paths and args.parts != ["campaign"]:
-        parser.error(f"{args.source} holds no *.json.gz file")
+        parser.error(f"{args.source} holds no *.json.gz or *.jsonl file")
     recordings = [Recording.load(path) for path in paths]
     parts = {
         "cold": lambda: cold(recordings, seeds),

@@ -14,9 +14,9 @@ Floats = NDArray[np.floating[Any]]
 # How much each kind of feature is expected to matter: the logarithm of its weight in a squared distance.
 _MAGNITUDE = -0.25
 _POWER_OF_TWO = -0.5
-_CHOICE = -0.5
+_CHOICE = -1.2
 _ALIGNMENT = -2.0
-_PRODUCT = -2.5
+_PRODUCT = -2.0
 # Beyond these counts the expected weights shrink, or else all rows of a wide space would look unrelated.
 _USUAL_AXES = 10
 _USUAL_PRODUCTS = 28

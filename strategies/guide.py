@@ -20,15 +20,15 @@ _RANDOM_CANDIDATES = 1200
 _NEAR_CANDIDATES = 600
 _KEPT_CANDIDATES = 300
 _LEADERS = 8
-_LOCAL_EVERY = 3
+_LOCAL_EVERY = 4
 _MAX_POINTS = 256
 """The model sees no more trials than these, so the cost of a choice is bounded."""
 _SPARE = 40
 """Choices before the candidates are drawn afresh, at the latest."""
 _REFIT_GROWTH = 1.15
 # Hardware favours powers of two, so they are tried sooner. Trials overrule this, as they do a warm start.
-_UNEVEN_RARITY = 3.0
-_UNEVEN_PENALTY = 0.5
+_UNEVEN_RARITY = 3.5
+_UNEVEN_PENALTY = 0.7
 _WARM_SLOPE = 2.0
 _WARM_LOG_WEIGHT = 1.5
 
@@ -94,7 +94,7 @@ class Guide:
         if not self._opening:
             self._opening = self._draw(32, _UNEVEN_RARITY).tolist()
             if len(favourites := self._warm.leaders[self._free[self._warm.leaders]]):
-                self._opening.insert(0, int(favourites[self._describe(favourites)[1].argmax()]))
+                self._opening.insert(0, int(favourites[(self._warm.speeds(favourites) @ self._warm.shares).argmax()]))
         return self._opening.pop(0)
 
     def _improve(self) -> int:

@@ -11,7 +11,7 @@ from tunekit.plugin import Prior, Rows, Search
 _MAX_PRIORS = 8
 _MAX_POINTS = 128
 _LEADERS = 32
-_REACH = 6
+_REACH = 4
 """Priors come nearest first. This many places down, one counts for half."""
 
 

@@ -123,8 +123,10 @@ class TestWarmStart:
         assert found(BOWL, 15, table=table_of(prior, every=11)) == 1
 
     def test_trusts_the_nearest_size_most(self):
-        priors = [recording(partial(bowl, x=x), n=x * 100) for x in (1, 2, 4, 16, 64)]
-        assert found(recording(n=1500), 2, table=table_of(*priors)) == 1
+        priors = [recording(partial(bowl, x=x), n=x * 100) for x in (4, 8)]
+        for n, x in ((300, 4), (900, 8)):
+            first = tunekit.replay(recording(n=n), "bayesian", budget=2, table=table_of(*priors)).trials[1]
+            assert first.config.params["X"] == x
 
     def test_recovers_from_a_misleading_prior(self):
         backwards = recording(lambda **params: 1 / bowl(**params), device="another")
