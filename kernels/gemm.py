@@ -30,7 +30,6 @@ class Gemm(Operation):
     """The kinds to choose among, the baseline's first. By default, all that suit the shape."""
 
     def __post_init__(self) -> None:
-        check_shape((self.batch,))
         super().__post_init__()
         for shape in (self._packed_lhs, self._packed_rhs):
             check_shape(shape)

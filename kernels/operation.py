@@ -30,6 +30,7 @@ class Operation(ABC):
     epilogue: Epilogue = field(default_factory=Epilogue)
 
     def __post_init__(self) -> None:
+        use_plain_ints(self)
         if self.dtype not in ("float32", "float16"):
             raise InputError(f"the bundled kernels take float32 or float16, not {self.dtype}")
         for shape in (*self.inputs, self.output):
@@ -89,6 +90,17 @@ class Operation(ABC):
         """The rate at which the kernel would move each tensor once."""
         moved = sum(map(math.prod, (*self.tensors, self.output))) * np.dtype(self.dtype).itemsize
         return {"GB/s": f"{moved} / time_ms / 1e6"}
+
+
+def use_plain_ints(record: object) -> None:
+    """Turns a frozen record's NumPy integers into Python's, whose products cannot overflow."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, tuple):
+            return tuple(map(plain, value))
+        return int(value) if isinstance(value, np.integer) else value
+
+    vars(record).update({name: plain(value) for name, value in vars(record).items()})
 
 
 def check_shape(shape: Sequence[int]) -> None:

@@ -53,7 +53,7 @@ class Plan:
 
     def _copy(self, source: Array, target: Array) -> Array:
         ends: Any = (target.base_data, source.base_data)
-        offsets = {"dst_offset": target.offset, "src_offset": source.offset}
+        offsets: Any = {"dst_offset": target.offset, "src_offset": source.offset}
         pending = [*source.events, *target.events]
         target.add_event(cl.enqueue_copy(self._queue, *ends, byte_count=source.nbytes, wait_for=pending, **offsets))
         return target

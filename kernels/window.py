@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from tunekit.kernels.operation import Floats, Operation, Shape, check_shape, ints
+from tunekit.kernels.operation import Floats, Operation, Shape, check_shape, ints, use_plain_ints
 
 from tunekit.errors import InputError
 from tunekit.problem import Problem, Range
@@ -27,6 +27,7 @@ class Window:
     padding: int
 
     def __post_init__(self) -> None:
+        use_plain_ints(self)
         check_shape(self.images)
         steps = (self.kernel_height, self.kernel_width, self.stride)
         if not all(isinstance(n, int) for n in (*steps, self.padding)) or min(steps) < 1 or self.padding < 0:

@@ -68,6 +68,8 @@ def test_each_has_a_name_and_default_sizes(name):
         (lambda: gemm.problem(4, 4, 4.5), "whole numbers"),
         (lambda: gemm.problem(dtype="float64"), "float32 or float16"),
         (lambda: gemm.problem(2**16, 2**16, 1), "exceeds"),
+        (lambda: gemm.problem(*np.int32([2**16, 2**16, 1])), "exceeds"),
+        (lambda: gemm.problem(batch=0), "at least 1"),
         (lambda: gemm.problem(kind="tield"), "did you mean 'tiled'"),
         (lambda: gemm.problem(m=500, kind="skinny"), "500 rows"),
         (lambda: gemm.problem(epilogue="bias+rleu"), "did you mean 'relu'"),
