@@ -10,7 +10,7 @@ from tunekit.runtime.tuner import Tuner
 from tunekit.runtime.wrapped import Description, Site, choose_for_call
 
 _UNDESCRIBED = Description()
-_SITES, _GIVEN = "_tunekit_sites", "_tunekit_arguments"
+_SITE, _SITES, _GIVEN, _EXPLICIT = "_tunekit_site", "_tunekit_sites", "_tunekit_arguments", "_tunekit_explicit"
 
 
 class Interception:
@@ -26,7 +26,7 @@ class Interception:
         call, set_arg, enqueue = kernel_type.__call__, kernel_type.set_arg, vars(cl)["enqueue_nd_range_kernel"]
 
         def tuned_call(kernel: Any, queue: Any, global_size: Any, local_size: Any, *args: Any, **options: Any) -> Any:
-            vars(kernel).pop(_GIVEN, None)  # This call replaces them.
+            kernel.__dict__.pop(_GIVEN, None)  # This call replaces them.
             site = self._site(kernel, queue, local_size)
             if site and (chosen := choose_for_call(site, kernel, queue, global_size, args, options)):
                 try:
@@ -73,21 +73,23 @@ class Interception:
 
     def _site(self, kernel: Any, queue: Any, local_size: Any) -> Site | None:
         """None for a launch that is left as it is."""
-        if _is_ours(3) or not (isinstance(kernel, cl.Kernel) and isinstance(queue, cl.CommandQueue)):
+        if _is_ours(3) or not isinstance(kernel, cl.Kernel):
             return None
-        if _SITES not in vars(kernel):
-            vars(kernel)[_SITES] = kernel.function_name, {}
-        name, sites = vars(kernel)[_SITES]
+        notes = kernel.__dict__
         if local_size is not None:
-            self.explicit.add(name)
+            if _EXPLICIT not in notes:
+                notes[_EXPLICIT] = True
+                self.explicit.add(kernel.function_name)
             return None
-        device = queue.device
-        if device.int_ptr not in sites:
-            sites[device.int_ptr] = self._tuner.sites.of(kernel, device, _UNDESCRIBED)
-        site: Site = sites[device.int_ptr]
-        return site
+        last, site = notes.get(_SITE, (None, None))
+        if queue is not last and isinstance(queue, cl.CommandQueue):
+            _, site = notes[_SITE] = (
+                queue,
+                self._tuner.sites.of(kernel, queue.device, _UNDESCRIBED, notes.setdefault(_SITES, {})),
+            )
+        return site  # type: ignore[no-any-return]
 
 
 def _is_ours(depth: int) -> bool:
     """Whether the caller is tunekit itself, whose trials and choices must reach the driver unchanged."""
-    return str(sys._getframe(depth).f_globals.get("__name__")).startswith("tunekit.")
+    return sys._getframe(depth).f_globals.get("__package__") in ("tunekit.measure", "tunekit.runtime")

@@ -35,6 +35,7 @@ class PreparedLaunch:
         self._count, self._kernels = len(problem.args), {stage.kernel for stage in problem.stages}
         self._own = {i for i, arg in enumerate(problem.args) if isinstance(arg, Scratch) or i in problem.variables}
         self._arrays = {i: (a.dtype, a.size) for i, a in enumerate(problem.args) if isinstance(a, Array | np.ndarray)}
+        self._memory = [i for i, arg in enumerate(problem.args) if kind_of(arg) == "buffer" and i not in self._own]
         self._attempt = self._launches = 0
         self._problem: Problem | None = None
         """Kept, without the caller's memory, only while the answer may still change."""
@@ -56,11 +57,11 @@ class PreparedLaunch:
     ) -> cl.Event:
         if len(args) != self._count:
             raise InputError(f"{self.answer.kernel} takes the problem's {self._count} arguments, but got {len(args)}")
-        arrays = [arg for arg in args if isinstance(arg, Array)]
-        values: Sequence[Any] = args
-        if arrays:
-            wait_for = events_of(arrays, wait_for)
-            values = [self._buffer(i, arg) if isinstance(arg, Array) else arg for i, arg in enumerate(args)]
+        arrays, values = [], list(args)
+        for position in self._memory:
+            if isinstance(array := args[position], Array):
+                arrays.append(array)
+                values[position], wait_for = self._buffer(position, array), [*(wait_for or ()), *array.events]
         with self._lock:
             if steps is not None:
                 steps = self._named(steps)

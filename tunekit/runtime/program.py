@@ -82,7 +82,8 @@ class Program:
             _, _, whole, local, offset = step.launch
             event = cl.enqueue_nd_range_kernel(queue, step.kernel, whole, local, offset, wait_for)
             wait_for, self.started = [event], True
-        event = event or cl.enqueue_marker(queue, wait_for)
+        if event is None:
+            event = cl.enqueue_marker(queue, wait_for)
         if self._scratch:
             self._last = queue, event
         return event

@@ -176,7 +176,13 @@ class Sites:
         self._chooser = chooser
         self._sites: dict[object, Site] = {}
 
-    def of(self, kernel: cl.Kernel, device: cl.Device, description: Description) -> Site:
+    def of(self, kernel: cl.Kernel, device: cl.Device, description: Description, known: dict[int, Site]) -> Site:
+        """`known` holds this kernel's sites by device, so that a change of queue is cheap."""
+        if device.int_ptr not in known:
+            known[device.int_ptr] = self._find(kernel, device, description)
+        return known[device.int_ptr]
+
+    def _find(self, kernel: cl.Kernel, device: cl.Device, description: Description) -> Site:
         program = capture.program_of(kernel)
         source = capture.source_of(kernel, program)
         # Where the options are lost, one that no other build has keeps this kernel from sharing answers.
@@ -219,7 +225,8 @@ class TunedKernel:
                 return self._call(queue, global_size, local_size, *args, **options)  # type: ignore[no-any-return]
             last, site = self._current
             if queue is not last:
-                site = self._site(queue)
+                site = self._sites.of(self.kernel, queue.device, self._description, self._on_device)
+                self._current = queue, site
             try:
                 local_size = site.settled[global_size]
             except (KeyError, TypeError):
@@ -241,13 +248,6 @@ class TunedKernel:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "kernel"), name)
-
-    def _site(self, queue: cl.CommandQueue) -> Site:
-        device = queue.device
-        if device.int_ptr not in self._on_device:
-            self._on_device[device.int_ptr] = self._sites.of(self.kernel, device, self._description)
-        self._current = queue, self._on_device[device.int_ptr]
-        return self._on_device[device.int_ptr]
 
 
 def choose_for_call(
