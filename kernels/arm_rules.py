@@ -1,8 +1,8 @@
 """The kind of GEMM that Arm Compute Library (v52) chooses on each Mali GPU."""
 
-from tunekit.kernels.gemm import Gemm
-
 from tunekit.heuristics.targets import Target
+
+from .gemm import Gemm
 
 
 def arm_kind(gemm: Gemm, target: Target) -> str:

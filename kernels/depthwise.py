@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from tunekit.kernels.epilogue import Epilogue
-from tunekit.kernels.operation import Floats, Shape
-from tunekit.kernels.window import Sliding, Window
 
 from tunekit.problem import Problem
+
+from .epilogue import Epilogue
+from .operation import Floats, Shape
+from .window import Sliding, Window
 
 
 @dataclass(frozen=True)

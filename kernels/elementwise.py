@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from tunekit.kernels.epilogue import Epilogue
-from tunekit.kernels.operation import Floats, Operation, Shape, ints
-
 from tunekit.problem import Problem
+
+from .epilogue import Epilogue
+from .operation import Floats, Operation, Shape, ints
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from tunekit.kernels import gemm_space as space
-from tunekit.kernels.epilogue import Epilogue
-from tunekit.kernels.gemm_defaults import defaults, desktop_kinds
-from tunekit.kernels.operation import Floats, Operation, Shape, ceil_div, check_shape, ints
 
 from tunekit.arguments import Scalar, Scratch
 from tunekit.errors import InputError, suggest
 from tunekit.problem import Problem, Step
 from tunekit.records import Value
+
+from . import gemm_space as space
+from .epilogue import Epilogue
+from .gemm_defaults import defaults, desktop_kinds
+from .operation import Floats, Operation, Shape, ceil_div, check_shape, ints
 
 
 @dataclass(frozen=True)

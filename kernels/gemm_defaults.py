@@ -4,10 +4,10 @@ The tiled and skinny ones were chosen from timings of 48 shapes on an H100. None
 32 KiB of local memory.
 """
 
-from tunekit.kernels.gemm_space import PARAMS, SKINNY_ROWS, WIDEST_PANEL
-from tunekit.kernels.operation import ceil_div
-
 from tunekit.records import Value
+
+from .gemm_space import PARAMS, SKINNY_ROWS, WIDEST_PANEL
+from .operation import ceil_div
 
 
 def desktop_kinds(m: int, n: int, batch: int) -> tuple[str, ...]:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tunekit.kernels.operation import Floats, Operation, Shape, ints
-
 from tunekit.problem import Problem, Step
+
+from .operation import Floats, Operation, Shape, ints
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from tunekit.kernels.operation import Floats, Shape
-from tunekit.kernels.window import Window, Windowed
 
 from tunekit.problem import Problem
+
+from .operation import Floats, Shape
+from .window import Window, Windowed
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,20 @@ from dataclasses import replace
 
 import pyopencl as cl
 from pyopencl.array import Array, to_device
-from tunekit.kernels import shapes
-from tunekit.kernels.epilogue import Epilogue
-from tunekit.kernels.gemm import Gemm, pack_rhs
-from tunekit.kernels.gemv import Gemv
-from tunekit.kernels.operation import Operation, Shape
-from tunekit.kernels.plan import Plan, check_arrays
-from tunekit.kernels.selection import Selector, suited_kinds
 
 from tunekit.devices import describe
 from tunekit.errors import InputError
 from tunekit.heuristics.targets import target_of
 from tunekit.problem import Problem
 from tunekit.runtime import Answer, Tuner
+
+from . import shapes
+from .epilogue import Epilogue
+from .gemm import Gemm, pack_rhs
+from .gemv import Gemv
+from .operation import Operation, Shape
+from .plan import Plan, check_arrays
+from .selection import Selector, suited_kinds
 
 MAX_PLANS = 1024
 Size = int | tuple[int, int]

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tunekit.kernels.epilogue import Epilogue
 
 from tunekit.errors import InputError
 from tunekit.problem import Problem
 from tunekit.source import expand
+
+from .epilogue import Epilogue
 
 Shape = tuple[int, ...]
 Floats = NDArray[np.floating[Any]]

@@ -6,10 +6,11 @@ from typing import Any
 
 import pyopencl as cl
 from pyopencl.array import Array
-from tunekit.kernels.operation import Operation, Shape
 
 from tunekit.errors import InputError
 from tunekit.runtime import PreparedLaunch, Tuner
+
+from .operation import Operation, Shape
 
 _PARENT = cl.mem_info.ASSOCIATED_MEMOBJECT
 

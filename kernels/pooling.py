@@ -5,11 +5,12 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from tunekit.kernels.operation import Floats, Shape
-from tunekit.kernels.window import Sliding, Window
 
 from tunekit.errors import InputError
 from tunekit.problem import Problem
+
+from .operation import Floats, Shape
+from .window import Sliding, Window
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tunekit.kernels.arm_rules import arm_kind
-from tunekit.kernels.gemm import Gemm
-from tunekit.kernels.gemm_defaults import desktop_kinds
-from tunekit.kernels.gemm_space import ARM_KINDS
-
 from tunekit.errors import InputError
 from tunekit.formats.rules import load_rules
 from tunekit.heuristics.targets import target_of
 from tunekit.records import DeviceInfo, Subject
 from tunekit.tables import TableSpec
+
+from .arm_rules import arm_kind
+from .gemm import Gemm
+from .gemm_defaults import desktop_kinds
+from .gemm_space import ARM_KINDS
 
 
 class Selector(ABC):

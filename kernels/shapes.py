@@ -3,18 +3,18 @@
 import math
 from typing import Any
 
-from tunekit.kernels.col2im import Col2im
-from tunekit.kernels.depthwise import Depthwise
-from tunekit.kernels.depthwise_im2col import DepthwiseIm2col
-from tunekit.kernels.elementwise import Elementwise
-from tunekit.kernels.gemm import Gemm
-from tunekit.kernels.gemv import Gemv
-from tunekit.kernels.im2col import Im2col
-from tunekit.kernels.operation import Operation, Shape
-from tunekit.kernels.pooling import Pooling
-from tunekit.kernels.window import Window
-
 from tunekit.errors import InputError
+
+from .col2im import Col2im
+from .depthwise import Depthwise
+from .depthwise_im2col import DepthwiseIm2col
+from .elementwise import Elementwise
+from .gemm import Gemm
+from .gemv import Gemv
+from .im2col import Im2col
+from .operation import Operation, Shape
+from .pooling import Pooling
+from .window import Window
 
 Found = tuple[Operation, Shape]
 Geometry = tuple[int | tuple[int, int], int, int]

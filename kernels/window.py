@@ -6,11 +6,12 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from tunekit.kernels.operation import Floats, Operation, Shape, check_shape, ints, use_plain_ints
 
 from tunekit.errors import InputError
 from tunekit.problem import Problem, Range
 from tunekit.records import Value
+
+from .operation import Floats, Operation, Shape, check_shape, ints, use_plain_ints
 
 
 @dataclass(frozen=True)

@@ -65,8 +65,8 @@ def host_of(device: Any) -> Host:
             from tunekit.devices import describe
 
             device = describe(device)
-    if isinstance(device, DeviceInfo):  # By name: a process that met OpenCL before tunekit may list fewer platforms.
-        return WorkerHost(f"{device.platform}:{device.address.partition(':')[2] or device.name}")
+    if isinstance(device, DeviceInfo):
+        return WorkerHost(device.selector)
     if not isinstance(device, str | int | None):
         raise InputError(f"device must be a name, a device or a pyopencl queue, not {type(device).__name__}")
     return WorkerHost("" if device is None else str(device))

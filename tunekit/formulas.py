@@ -77,9 +77,10 @@ class Formula:
     def extent(self, values: Mapping[str, Any]) -> int:
         """Its value as a size."""
         value: Any = self(values)
-        if not isinstance(value, numbers.Real) or value < 1 or not value < 2**63 or value % 1:
+        is_number = isinstance(value, numbers.Real)
+        if not (is_number and 1 <= value < 2**63 and value % 1 == 0):
             raise InputError(f"{self.what} must be a whole number of at least 1, not {value!r}")
-        return round(value)
+        return int(value)
 
     def _evaluate(self, values: Mapping[str, Any]) -> Any:
         scope = {name: self._sizes[name] if name in self._sizes else values[name] for name in self._read}

@@ -103,6 +103,10 @@ class _Lister:
         scope = {known: self.values[known].take(self.codes[known].take(parents)) for known in needed}
         scope[name] = self.values[name].take(added)
         passed = np.ones(np.broadcast_shapes(parents.shape, added.shape), bool)
-        for each in filters:
+        for index, each in enumerate(filters):
+            if index and np.count_nonzero(passed) * 4 < passed.size:  # The other filters need see only what is left.
+                left = (np.broadcast_to(rows, passed.shape)[passed] for rows in (parents, added))
+                passed[passed] = self._test(name, filters[index:], *left) if passed.any() else False
+                break
             passed &= truth(each.test(scope))
         return passed

@@ -66,17 +66,17 @@ class Planner:
                 launches.append(Launch(stage.kernel, stage.args, self._rules.cover(whole, local), local, stage.offset))
         used = {position for launch in launches for position in launch.args}
         variables = tuple((i, self._variable(i, f, config)) for i, f in problem.variables.items() if i in used)
-        kernels = tuple(dict.fromkeys(launch.kernel for launch in launches))
-        return Plan(self._build(config.params, kernels), tuple(launches), variables)
+        return Plan(self._build(config.params), tuple(launches), variables)
 
     def unused(self, params: Mapping[str, Value]) -> list[str]:
         """Parameters that neither the source nor any size mentions."""
         problem = self._problem
         read = {name for formula in problem.launch_formulas for name in formula.names}
-        read |= {name for name, _ in self._build(params, ()).macros}
+        read |= {name for name, _ in self._build(params).macros}
         return [] if callable(problem.source) else [name for name in params if name not in read]
 
-    def _build(self, params: Mapping[str, Value], kernels: tuple[str, ...]) -> Build:
+    def _build(self, params: Mapping[str, Value]) -> Build:
+        kernels = tuple(dict.fromkeys(stage.kernel for stage in self._problem.stages))
         text, options = self._problem.text(params), tuple(self._problem.options)
         key, words = _read(text)
         # A parameter that the source cannot see makes no new build. Token pasting could form any name.

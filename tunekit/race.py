@@ -63,7 +63,7 @@ class Race:
         if not ranked:
             return await self._duel(baseline, baseline, 0, self._finalists())
         # Noisy timings earn more launches, as far as they stay cheap beside the search itself.
-        earned = (10 + len(ranked) / 8) * min(max(self._noise / 0.01, 1) ** 2, 100)
+        earned = (10 + len(ranked) / 8) * min(max(self._noise / 0.025, 1) ** 3, 100)
         affordable_ms = min(20 * max(len(trials), 32) * lead_ms, max(1e3, 300 * search_s))
         earned = min(earned, affordable_ms / (lead_ms + _LAUNCH_MS))
         allowance = int(min(max(earned, _FREE_MS / (lead_ms + _LAUNCH_MS), 12), most or math.inf))

@@ -89,6 +89,11 @@ class DeviceInfo:
     """`platform:device` indices on the machine that listed it; a valid `device=` there."""
 
     @property
+    def selector(self) -> str:
+        """A `device=` for it in another process here, which may number the platforms otherwise."""
+        return f"{self.platform}:{self.address.partition(':')[2] or self.name}"
+
+    @property
     def identity(self) -> str:
         """Equal for devices whose timings stand for one another: the same model under the same driver."""
         return f"{self.name} ({self.compute_units} units), {self.platform} {self.driver}".strip()

@@ -26,7 +26,7 @@ app.command()(report.report)
 
 def main() -> None:
     shown = warnings.formatwarning
-    warnings.formatwarning = lambda message, category, *rest: (  # type: ignore[misc, assignment]
+    warnings.formatwarning = lambda message, category, *rest: (
         f"tunekit: warning: {message}\n" if issubclass(category, TunekitWarning) else shown(message, category, *rest)
     )
     try:

@@ -9,7 +9,8 @@ import time
 import numpy as np
 import pyopencl as cl
 
-from tunekit.measure.chain import Chain, check_program, elapsed_ms
+from tunekit.measure.chain import Chain, elapsed_ms
+from tunekit.measure.programs import check_program
 
 SHORT_MS = 0.1
 _LONGEST_S = 0.02

@@ -13,12 +13,12 @@ from tunekit.devices import describe, select
 from tunekit.errors import DeviceError, InputError
 from tunekit.generator import KernelLimits
 from tunekit.measure.backlog import Backlog
-from tunekit.measure.chain import Chain, check_program, elapsed_ms
+from tunekit.measure.chain import Chain, elapsed_ms
 from tunekit.measure.checker import Checker, Enqueue
 from tunekit.measure.digests import Digests
-from tunekit.measure.launcher import Launcher, limits_of
+from tunekit.measure.launcher import Launcher
 from tunekit.measure.outcomes import Calibration, Compiled, Failure, Workload
-from tunekit.measure.programs import Loaded, Programs
+from tunekit.measure.programs import Loaded, Programs, check_program
 from tunekit.measure.slots import Slots
 from tunekit.plan import Build, Plan
 from tunekit.records import DeviceInfo, Status
@@ -82,8 +82,7 @@ class Bench:
         """Also checks the arguments against the signatures, which for the baseline is the user's mistake to mend."""
         for future in self._building:
             future.result()
-        self._launcher(plan, {}, strict=True)
-        return limits_of(self._load(plan.build, {}), kernel, self._chain.device)
+        return self._launcher(plan, {}, strict=True).limits[kernel]
 
     def calibrate(self, plan: Plan, binaries: Binaries, probe: str) -> Calibration:
         """Make this configuration the reference, or raise its `Failure`."""

@@ -17,7 +17,7 @@ from tunekit.plan import Build
 from tunekit.records import DeviceInfo, Status
 
 ROLE = "builder"
-_DIAGNOSIS = re.compile(r":\d+:\d+: |too much|has no kernel")
+_DIAGNOSIS = re.compile(r":\d+:\d+: |too much")
 
 Built = tuple[Build, Compiled | Failure]
 Compiler = Callable[[Sequence[Build]], list[Compiled]]
@@ -52,7 +52,7 @@ class Builders:
 
     def __init__(self, device: DeviceInfo, timeout_s: float) -> None:
         self.count, self.started, self.pack = 0, 0, 1
-        self._device, self._timeout_s = device.address, timeout_s
+        self._device, self._timeout_s = device.selector, timeout_s
         # NVIDIA opens one context at a time. Let in together, sixteen builders would all be ready only at the end.
         self._gate = threading.Lock() if "NVIDIA" in device.platform else None
         self._jobs: deque[Build] = deque()

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
@@ -46,14 +44,3 @@ def elapsed_ms(events: Sequence[Any], wall_s: float) -> float:
     except cl.Error as error:
         raise Lost(Status.crashed, f"the device reported a fault: {error}") from None
     return sum(spans) / 1e6 if min(spans) >= 0 and sum(spans) / 1e9 <= 2 * wall_s + 1e-3 else math.nan
-
-
-@lru_cache(maxsize=4)
-def check_program(context: cl.Context, device: cl.Device) -> cl.Program:
-    """The kernels of digest.cl. A caller who knows the context early can have them built in advance."""
-    options = ["-DCONTIGUOUS"] if device.type & cl.device_type.CPU else []
-    source = Path(__file__).with_name("digest.cl").read_text(encoding="utf-8")
-    # Not through `Program.build`, which would warn the caller about a build log that is not theirs.
-    program: Any = cl._cl._Program(context, source)
-    program._build(" ".join(options).encode(), [device])
-    return cl.Program(program)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from tunekit.measure.chain import Chain, check_program
+from tunekit.measure.chain import Chain
+from tunekit.measure.programs import check_program
 
 
 class Digests:
@@ -40,4 +41,4 @@ class Digests:
         assert self._sums is not None
         sums = np.empty(self._count + 1, np.uint64)
         self._chain.wait((sums, self._sums, 0))
-        return sums.tolist()  # type: ignore[no-any-return]
+        return sums.tolist()

@@ -16,17 +16,7 @@ from tunekit.plan import Plan
 from tunekit.records import Status
 
 
-def limits_of(loaded: Loaded, name: str, device: cl.Device) -> KernelLimits:
-    return _limits(_kernel(loaded, name), device)
-
-
-def _kernel(loaded: Loaded, name: str) -> cl.Kernel:
-    """A caller whose program is out of reach gives a kernel in its place."""
-    program: Any = loaded.program
-    return program.clone() if isinstance(program, cl.Kernel) else cl.Kernel(program, name + loaded.suffix)
-
-
-def _limits(kernel: cl.Kernel, device: cl.Device) -> KernelLimits:
+def limits_of(kernel: cl.Kernel, device: cl.Device) -> KernelLimits:
     """Of a kernel whose arguments are not yet set, so that only its own local memory counts."""
     info: Any = cl.kernel_work_group_info
     asked = (
@@ -48,10 +38,12 @@ class Launcher:
     def __init__(self, chain: Chain, loaded: Loaded, plan: Plan, args: Sequence[Any], values: Sequence[Any]) -> None:
         self._chain, self._capacity = chain, chain.device.local_mem_size
         self._kernels = []
+        self.limits: dict[str, KernelLimits] = {}
         variable = dict(plan.variables)
         for name, positions, *_ in plan.launches:
-            kernel, signature = _kernel(loaded, name), loaded.signatures.get(name)
-            limits, varying = _limits(kernel, chain.device), []
+            kernel, signature = loaded.kernel(name), loaded.signatures.get(name)
+            limits, varying = limits_of(kernel, chain.device), []
+            self.limits[name] = limits
             if signature is not None:
                 check_arguments(name, signature, [args[position] for position in positions])
             elif kernel.num_args != len(positions):
@@ -81,9 +73,8 @@ class Launcher:
                 for index, position, is_memory, parameter in varying:
                     value = variables[position]
                     local_bytes += int(value) if is_memory else 0
-                    kernel.set_arg(
-                        index, cl.LocalMemory(int(value)) if is_memory else typed(name, index, parameter, value)
-                    )
+                    given: Any = cl.LocalMemory(int(value)) if is_memory else typed(name, index, parameter, value)
+                    kernel.set_arg(index, given)
                 if local_bytes > self._capacity:  # PoCL would abort.
                     raise InputError(
                         f"it needs {local_bytes:,} bytes of local memory; the device has {self._capacity:,}"

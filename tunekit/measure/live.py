@@ -111,8 +111,8 @@ class LiveMeasurer(Measurer):
         plan, limits = self._planner.plan(params.config(params.baseline)), None
         if not plan.launches:
             raise InputError("the baseline skips every step; set defaults under which one runs")
-        isolated, kernels = self._host.isolated, plan.build.kernels
-        self._pipeline = Pipeline(self._device, self._session.compile, self._timeout_s if isolated else None)
+        kernels = [launch.kernel for launch in plan.launches]
+        self._pipeline = Pipeline(self._device, self._session.compile, self._timeout_s)
         self._only_build, began = plan.build.id if self._variants == 1 else None, time.perf_counter()
         try:
             limits = self._session.limits(plan, problem.main.kernel if problem.main.kernel in kernels else kernels[0])

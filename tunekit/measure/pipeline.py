@@ -1,5 +1,6 @@
 """Decides where each build happens: nowhere if its binary is at hand, on the bench, or in builder processes."""
 
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -37,11 +38,11 @@ binaries = Binaries()
 
 
 class Pipeline:
-    """The builds of one search. `on_bench` compiles in the measuring process; `timeout_s` of None forbids others."""
+    """The builds of one search. `on_bench` compiles in the measuring process."""
 
-    def __init__(self, device: DeviceInfo, on_bench: Compiler, timeout_s: float | None) -> None:
+    def __init__(self, device: DeviceInfo, on_bench: Compiler, timeout_s: float) -> None:
         self._device, self._on_bench = device, on_bench
-        self._builders = None if timeout_s is None else Builders(device, timeout_s)
+        self._builders = Builders(device, timeout_s)
         self._take_turns = device.kind == "cpu"  # A build would take cores from the kernel being timed.
         self._failed: dict[str, Failure] = {}
         self._waiting: list[Build] = []
@@ -66,11 +67,12 @@ class Pipeline:
         Builders start only as far as those builds would take longer than starting them.
         """
         builders, cores = self._builders, usable_cores()
-        if builders is None:
+        # Another process cannot reach a sub-device, and a frozen application has no interpreter to start.
+        if not self._device.address or getattr(sys, "frozen", False):
             return 1 - pending
         cores -= not self._take_turns and cores > 2  # One core feeds the device.
         repaid = int(builds * self._build_s / _BUILDER_START_S)
-        count = min(cores, builds, max(repaid, Worker.idle(self._device.address, ROLE)))
+        count = min(cores, builds, max(repaid, Worker.idle(self._device.selector, ROLE)))
         if count > max(builders.count, 1):
             builders.grow(count, pack=min(max(builds // (8 * count), 1), MAX_PACK))
         if not builders.count:
@@ -82,7 +84,7 @@ class Pipeline:
         return wanted - self._running
 
     def submit(self, builds: Sequence[Build]) -> None:
-        if self._builders and self._builders.count:
+        if self._builders.count:
             self._running += len(builds)
             self._builders.submit(builds)
         else:
@@ -92,18 +94,17 @@ class Pipeline:
         """At least one if `wait` is set and any is under way. On a CPU device, all of them."""
         done = [(build, compile_surely(self._on_bench, build)) for build in self._waiting]
         self._waiting = []
-        while self._builders and self._running:
+        while self._running:
             arrived = self._builders.finished(wait=self._take_turns or (wait and not done))
             self._running -= len(arrived)
             done += arrived
             if not self._take_turns:
                 break
-        if self._builders and self._take_turns:
+        if self._take_turns:
             self._builders.wait_until_started()
         for built in done:
             self.record(*built)
         return done
 
     def close(self) -> None:
-        if self._builders:
-            self._builders.close()
+        self._builders.close()

@@ -6,8 +6,9 @@ import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -30,6 +31,40 @@ class Loaded(NamedTuple):
     suffix: str = ""
     from_source: bool = False
 
+    def kernel(self, name: str) -> cl.Kernel:
+        program: Any = self.program
+        if isinstance(program, cl.Kernel):  # A caller whose program is out of reach gives a kernel in its place.
+            return program.clone()
+        if name + self.suffix not in (names := program.kernel_names.split(";")):
+            known = [known.removesuffix(self.suffix) for known in names if known and known.endswith(self.suffix)]
+            raise Failure(Status.build_failed, f"the source has no kernel {name!r}; {suggest(name, known)}")
+        return cl.Kernel(program, name + self.suffix)
+
+
+def build_program(context: cl.Context, device: cl.Device, code: str | bytes, options: Sequence[str]) -> cl.Program:
+    """From source or a binary. Raises `Failure` with the compiler's log.
+
+    `Program.build` is bypassed: it would warn the caller of logs that are not theirs, leave a file behind for each
+    failure, and take a lock on pyopencl's cache that a killed builder would never give back.
+    """
+    raw: Any = cl._cl._Program
+    program, log = None, ""
+    try:
+        program = raw(context, code) if isinstance(code, str) else raw(context, [device], [code])
+        program._build(" ".join(options).encode(), [device])
+    except cl.Error as error:
+        with suppress(cl.Error, UnicodeDecodeError):
+            log = program.get_build_info(device, cl.program_build_info.LOG).strip() if program else ""
+        raise Failure(Status.build_failed, (log or str(error))[:4000]) from None
+    return cl.Program(program)
+
+
+@lru_cache(maxsize=4)
+def check_program(context: cl.Context, device: cl.Device) -> cl.Program:
+    """The kernels of digest.cl. A caller who knows the context early can have them built in advance."""
+    source = Path(__file__).with_name("digest.cl").read_text(encoding="utf-8")
+    return build_program(context, device, source, ["-DCONTIGUOUS"] if device.type & cl.device_type.CPU else [])
+
 
 class Programs:
     """The programs of one context, the most recent of which are kept."""
@@ -44,13 +79,13 @@ class Programs:
             self._kept.move_to_end(build.id)
             return self._kept[build.id]
         if compiled is None or not compiled.binary:
-            program = self._build(cl.Program(self._context, build.source), build)
+            program = self._build(build.source, build)
             return self.keep(build.id, Loaded(program, self._signatures(program, build), from_source=True))
         shared = self._kept.get(key := compiled.fingerprint.removesuffix(compiled.suffix))
         if shared is None:
             try:
-                program = self._build(cl.Program(self._context, [self._device], [compiled.binary]), build)
-            except (Failure, cl.Error):  # The source is not to blame for a binary that does not load.
+                program = self._build(compiled.binary, build)
+            except Failure:  # The source is not to blame for a binary that does not load.
                 return self.load(build)
             shared = self.keep(key, Loaded(program, {}))
         return self.keep(build.id, Loaded(shared.program, compiled.signatures, compiled.suffix))
@@ -66,8 +101,7 @@ class Programs:
         began = time.perf_counter()
         source, suffixes = pack(builds) if len(builds) > 1 else (builds[0].source, [""])
         kept = self._kept.get(builds[0].id) if keep else None
-        from_source = kept and kept.from_source
-        program = kept.program if kept and from_source else self._build(cl.Program(self._context, source), builds[0])
+        program = kept.program if kept and kept.from_source else self._build(source, builds[0])
         signatures = [self._signatures(program, build, end) for build, end in zip(builds, suffixes, strict=True)]
         if keep:
             self.keep(builds[0].id, Loaded(program, signatures[0], from_source=True))
@@ -79,30 +113,16 @@ class Programs:
         pairs = zip(signatures, suffixes, strict=True)
         return [Compiled(bytes(binary), fingerprint + end, signature, seconds, end) for signature, end in pairs]
 
-    def _build(self, program: cl.Program, build: Build) -> cl.Program:
-        options = [*build.options, "-cl-kernel-arg-info"]
-        try:
-            program.build(options, [self._device], cache_dir=False)
-            return program
-        except cl.Error as error:
-            log = str(error)
-        if saved := re.search(r"\(source saved as (.+\.cl)\)$", log):  # pyopencl leaves one such file per failure.
-            with suppress(OSError):
-                Path(saved[1]).unlink()
-        found = re.search(r"Build on <[^\n]*:\n(.*?)\(options: ", log, re.DOTALL)
-        raise Failure(Status.build_failed, ((found[1].strip() if found else "") or log)[:4000])
+    def _build(self, code: str | bytes, build: Build) -> cl.Program:
+        return build_program(self._context, self._device, code, [*build.options, "-cl-kernel-arg-info"])
 
     def _signatures(self, program: cl.Program, build: Build, suffix: str = "") -> dict[str, tuple[Parameter, ...]]:
         names = program.kernel_names.split(";")
-        signatures = {}
-        for name in build.kernels:
-            if name + suffix not in names:
-                raise Failure(
-                    Status.build_failed, f"the source has no kernel {name!r}; {suggest(name, filter(None, names))}"
-                )
-            kernel = cl.Kernel(program, name + suffix)
-            signatures[name] = tuple(self._parameter(kernel, index, build, suffix) for index in range(kernel.num_args))
-        return signatures
+        kernels = {name: cl.Kernel(program, name + suffix) for name in build.kernels if name + suffix in names}
+        return {
+            name: tuple(self._parameter(kernel, index, build, suffix) for index in range(kernel.num_args))
+            for name, kernel in kernels.items()
+        }
 
     def _parameter(self, kernel: cl.Kernel, index: int, build: Build, suffix: str) -> Parameter:
         info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
@@ -128,7 +148,7 @@ class Programs:
         answers = f"*out = (char4)(sizeof({type_name}), ({type_name})0.5f != 0, ({type_name})-1 < 0, 0);"
         source = f"{build.source}\nkernel void tunekit_type(global char4 *out) {{ {answers} }}"
         try:
-            program = self._build(cl.Program(self._context, source), build)
+            program = self._build(source, build)
         except Failure:
             return None
         queue, answer = cl.CommandQueue(self._context, self._device), np.empty(4, np.int8)

@@ -92,11 +92,12 @@ class Program:
         self, request: Request, answer: Answer, loaded: Loaded, launch: Launch, variables: dict[int, float]
     ) -> _Step:
         name, device, args = launch.kernel, request.queue.device, request.problem.args
-        signature, limits = loaded.signatures[name], limits_of(loaded, name, device)
+        kernel = loaded.kernel(name)
+        signature, limits = loaded.signatures[name], limits_of(kernel, device)
         check_arguments(name, signature, [args[position] for position in launch.args])
         required = limits.required_size and limits.required_size[: len(launch.global_size)]
         launch = launch._replace(local_size=launch.local_size or required)
-        step, local_bytes = _Step(cl.Kernel(loaded.program, name + loaded.suffix), launch), limits.local_mem_bytes
+        step, local_bytes = _Step(kernel, launch), limits.local_mem_bytes
         for index, (position, parameter) in enumerate(zip(launch.args, signature, strict=True)):
             argument, kind = args[position], kind_of(args[position])
             if kind == "local":
