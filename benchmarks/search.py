@@ -128,8 +128,13 @@ class KernelTuner:
         with self.once(interface, "Searchspace"), self.once(util, "read_cache"):
             results, _ = tune_kernel(
                 *(self.cache["kernel_name"], "", self.cache["problem_size"], [], self.cache["tune_params"]),
-                restrictions=legal, lang="CUDA", cache=str(self.file), simulation_mode=True,
-                quiet=True, strategy=strategy, strategy_options={"max_fevals": 200},
+                restrictions=legal,
+                lang="CUDA",
+                cache=str(self.file),
+                simulation_mode=True,
+                quiet=True,
+                strategy=strategy,
+                strategy_options={"max_fevals": 200},
             )
         return quality(recording, [Config({name: row[name] for name in names}) for row in results if legal(row)])
 

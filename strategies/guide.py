@@ -31,6 +31,7 @@ _UNEVEN_RARITY = 3.5
 _UNEVEN_PENALTY = 0.7
 _WARM_SLOPE = 2.0
 _WARM_LOG_WEIGHT = 1.5
+_WARM_FLIPS = 4
 
 
 class Guide:
@@ -54,14 +55,16 @@ class Guide:
         self._refit_at = 0.0
         self._drawn: Rows = np.empty(0, np.intp)
         self._leader = -1
+        self._hints = self._first_hints()
 
     @property
     def starting(self) -> bool:
         """Whether the next row is chosen without the model."""
         if self._refit_at:
             return False
+        self._hints = [row for row in self._hints if self._free[row]]
         times = self._times()
-        enough = len(times) > 1 if self._warm else (~np.isnan(times)).sum() >= _START_UP
+        enough = not self._hints if self._warm else (~np.isnan(times)).sum() >= _START_UP
         return not (enough and np.isfinite(times).any())
 
     def note(self, row: int) -> None:
@@ -89,12 +92,20 @@ class Guide:
         waits = self._rng.standard_exponential(usable.sum(), np.float32) * np.exp(rarity * self._unevenness[usable])
         return self._drawn[usable][_smallest(waits, count)]
 
+    def _first_hints(self) -> list[int]:
+        """The priors' favourite, and it with one switch flipped: switches are what devices most often disagree on."""
+        if not len(leaders := self._warm.leaders[self._free[self._warm.leaders]]):
+            return []
+        favourite = int(leaders[(self._warm.speeds(leaders) @ self._warm.shares).argmax()])
+        near = self._neighbours(favourite)[0]
+        switches = [axis.codes for axis in self._search.space.axes if len(axis.values) == 2]
+        flipped = [int(row) for codes in switches for row in near[codes[near] != codes[favourite]] if self._free[row]]
+        return [favourite, *flipped[:_WARM_FLIPS]]
+
     def _open(self) -> int:
-        self._opening = [row for row in self._opening if self._free[row]]
-        if not self._opening:
-            self._opening = self._draw(32, _UNEVEN_RARITY).tolist()
-            if len(favourites := self._warm.leaders[self._free[self._warm.leaders]]):
-                self._opening.insert(0, int(favourites[(self._warm.speeds(favourites) @ self._warm.shares).argmax()]))
+        if self._hints:
+            return self._hints.pop(0)
+        self._opening = [row for row in self._opening if self._free[row]] or self._draw(32, _UNEVEN_RARITY).tolist()
         return self._opening.pop(0)
 
     def _improve(self) -> int:

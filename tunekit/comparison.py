@@ -106,6 +106,8 @@ def compare(
     if seeds < 1 or not chosen:
         raise InputError("a comparison needs at least one strategy and one seed")
     results: dict[str, list[Result]] = {name: [] for name in chosen}
+    if isinstance(source, Problem):
+        tune(source, budget=1, **options)  # Or else the first search alone would pay for starting the worker.
     for seed in range(seeds):
         # Taking turns at going first spreads start-up costs and drift over the strategies.
         for name in np.roll(list(chosen), -seed).tolist():

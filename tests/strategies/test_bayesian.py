@@ -9,9 +9,11 @@ import optuna
 import pytest
 from landscapes import bowl, recording
 from tunekit.strategies.bayesian import Bayesian
+from tunekit.strategies.features import Features
+from tunekit.strategies.warm import WarmStart
 
 import tunekit
-from tunekit.plugin import Search, Space, Status, Trial
+from tunekit.plugin import Prior, Search, Space, Status, Trial
 from tunekit.testing import StrategyContract
 
 BOWL = recording()
@@ -33,10 +35,10 @@ def found(source, budget, seed=0, strategy="bayesian", **options):
     return min(t.time_ms for t in tunekit.replay(source, strategy, budget=budget, seed=seed, **options).trials)
 
 
-def table_of(*recordings, every=1):
+def table_of(*recordings):
     table = tunekit.open_table(None)
     for prior in recordings:
-        table.store(prior.subject, list(prior.trials.values())[::every])
+        table.store(prior.subject, list(prior.trials.values()))
     return table
 
 
@@ -118,9 +120,11 @@ class TestWarmStart:
         assert found(BOWL, 3, table=table_of(recording(device="another")), warm_start=False) == found(BOWL, 3) > 1
 
     def test_fills_the_gaps_in_a_sparse_prior(self):
-        prior = recording(device="another")
-        assert min(trial.time_ms for trial in list(prior.trials.values())[::11]) > 1
-        assert found(BOWL, 15, table=table_of(prior, every=11)) == 1
+        times, rows = np.array([trial.time_ms for trial in BOWL.trials.values()]), np.arange(len(BOWL.space))
+        prior = Prior(BOWL.subject, rows[::11], times[::11])
+        search = Search(BOWL.space, BOWL.subject, 10, np.random.default_rng(0), priors=lambda: [prior])
+        guesses = WarmStart(search, Features(BOWL.space)).speeds(rows)[:, 0]
+        assert np.corrcoef(guesses, 1 / times)[0, 1] > 0.9
 
     def test_trusts_the_nearest_size_most(self):
         priors = [recording(partial(bowl, x=x), n=x * 100) for x in (4, 8)]

@@ -68,7 +68,8 @@ class _Result(BaseModel):
     @field_validator("configuration")
     @classmethod
     def _whole_extents(cls, values: dict[str, Value]) -> dict[str, Value]:
-        if any(type(extent := values.get(name, 0)) is not int or not 0 <= extent < 2**31 for name in LOCAL_NAMES):
+        extents = [values.get(name, 0) for name in LOCAL_NAMES]
+        if any(isinstance(extent, str) or extent % 1 or not 0 <= extent < 2**31 for extent in extents):
             raise ValueError(f"{', '.join(LOCAL_NAMES)} must be whole numbers")
         return values
 
