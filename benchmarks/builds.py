@@ -81,7 +81,9 @@ def work(tool, name, address, on_cpu, seed):
             free_repeats()
             options["cache"] = str(Path(os.environ["XDG_CACHE_HOME"]) / "cache.json")
             options |= {"strategy": "adaptive_tabu_greywolf", "strategy_options": {"max_fevals": 200}}
-        results = kernel_tuner(address, "tiled", source, (n, n), args, params, restrictions=rules, iterations=1, **options)
+        results = kernel_tuner(
+            address, "tiled", source, (n, n), args, params, restrictions=rules, iterations=1, **options
+        )
         winner, rows = {key: results[0][key] for key in params}, None
         count = len({tuple(row[key] for key in params) for row in results})
     print(json.dumps({"winner": winner, "count": count, "rows": rows, "leaders": leaders}))

@@ -72,4 +72,6 @@ class Timer:
             except self.cl.Error:
                 events.pop(key, None)
         self.queue.finish()
-        return {key: statistics.median((e.profile.end - e.profile.start) / 1e6 for e in es) for key, es in events.items()}
+        return {
+            key: statistics.median((e.profile.end - e.profile.start) / 1e6 for e in es) for key, es in events.items()
+        }

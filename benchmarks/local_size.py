@@ -127,7 +127,10 @@ def main():
         winners = {tool: run[name]["winner"] and tuple(run[name]["winner"]) for tool, run in runs.items()}
         truth[name] = found = judge(timer, name, winners, on_cpu)
         cells = "".join(f"{run[name]['seconds']:8.3f} ({found['loss'][tool]:5.3f})" for tool, run in runs.items())
-        print(f"{name:11}{found['sizes']:5} sizes{found['best_ms']:10.4f} ms {cells}{found['loss']['driver']:8.3f}", flush=True)
+        print(
+            f"{name:11}{found['sizes']:5} sizes{found['best_ms']:10.4f} ms {cells}{found['loss']['driver']:8.3f}",
+            flush=True,
+        )
     print(f"{'start-up':36}" + "".join(f"{run['start']['seconds']:8.3f}{'':8}" for run in runs.values()))
     for title, group in (("all", DEVELOPMENT | HELD_OUT), ("development", DEVELOPMENT), ("held out", HELD_OUT)):
         chosen = [kernel.__name__ for kernel in group if kernel.__name__ in names]
