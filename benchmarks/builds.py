@@ -106,7 +106,8 @@ def compare(name, device, seed):
     }
     ms = timer.medians(launches, 31)
     print(
-        f"{name}, {ours['rows']} rows: tunekit {ours['seconds']:.1f} s for {ours['count']} working, winner {ms[0]:.4f} ms; "
+        f"{name}, {ours['rows']} rows: "
+        f"tunekit {ours['seconds']:.1f} s for {ours['count']} working, winner {ms[0]:.4f} ms; "
         f"Kernel Tuner {theirs['seconds']:.1f} s for {theirs['count']}, winner {ms[1]:.4f} ms; "
         f"{theirs['seconds'] / ours['seconds']:.1f}× quicker",
         flush=True,
