@@ -131,7 +131,7 @@ def test_a_passing_build_failure_is_retried_but_a_diagnosed_one_is_not():
     assert isinstance(compile_surely(flaky("k.cl:3:9: error: no"), None), Failure)
 
 
-def test_no_build_runs_during_a_timed_launch_and_packed_variants_stay_apart(monkeypatch):
+def test_no_build_runs_during_a_timed_launch_and_packed_variants_stay_apart(monkeypatch, device):
     with_builders(monkeypatch)
     spans, call = [], Worker.call
 
@@ -152,7 +152,8 @@ def test_no_build_runs_during_a_timed_launch_and_packed_variants_stay_apart(monk
     assert sorted(t.config.params["V"] for t in result.trials if t.status == "wrong") == [7, 15, 23, 31]
     assert sum(trial.ok for trial in result.trials) == 30
     builds, timed = [s for s in spans if s[0] == "compile"], [s for s in spans if s[0] in ("measure", "sample")]
-    assert max(build[3] for build in builds) > 1 and sum(build[3] for build in builds) == 34
+    assert (max(build[3] for build in builds) > 1) == ("Portable" not in device.platform.name)
+    assert sum(build[3] for build in builds) == 34
     assert not any(build[1] < launch[2] and launch[1] < build[2] for build in builds for launch in timed)
 
 

@@ -74,7 +74,9 @@ class Pipeline:
         repaid = int(builds * self._build_s / _BUILDER_START_S)
         count = min(cores, builds, max(repaid, Worker.idle(self._device.selector, ROLE)))
         if count > max(builders.count, 1):
-            builders.grow(count, pack=min(max(builds // (8 * count), 1), MAX_PACK))
+            # PoCL would compile every variant of a pack for every one's local size.
+            most = 1 if "Portable" in self._device.platform else MAX_PACK
+            builders.grow(count, pack=min(max(builds // (8 * count), 1), most))
         if not builders.count:
             return 1 - pending
         if self._take_turns:  # Longer turns leave the cores idle less often.
