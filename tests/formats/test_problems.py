@@ -63,3 +63,14 @@ def test_a_bundled_kernel() -> None:
 def test_what_is_not_a_problem(name: str, reason: str) -> None:
     with pytest.raises(InputError, match=reason):
         tunekit.load_problem(name)
+
+
+@pytest.mark.parametrize("options", ['["-I", "mes en-têtes"]', """'-I "mes en-têtes"'"""])
+def test_an_include_folder_may_have_spaces(options: str, tmp_path: Path) -> None:
+    (tmp_path / "mes en-têtes").mkdir()
+    (tmp_path / "mes en-têtes" / "k.h").write_text("kernel void k() {}")
+    (tmp_path / "k.cl").write_text('#include "k.h"')
+    text = f'source = "k.cl"\nkernel = "k"\nglobal_size = 1\nargs = []\nbuild_options = {options}'
+    (tmp_path / "k.toml").write_text(text, "utf-8")
+    problem = tunekit.load_problem(tmp_path / "k.toml")
+    assert "kernel void k" in problem.text({}) and not problem.options

@@ -50,8 +50,11 @@ def located(where: object) -> Iterator[None]:
 
 def anchored(options: Sequence[str], folder: Path) -> list[str]:
     """A file's build options as words, with the folders of `-I` counted from the file's own."""
+    words: list[str] = []
     try:
-        folders, rest = split_options([word for text in options for word in shlex.split(text.replace("\\", "\\\\"))])
+        for text in options:  # An item that follows a lone -I is one folder, spaces and all.
+            words += [text] if words[-1:] == ["-I"] else shlex.split(text.replace("\\", "\\\\"))
     except ValueError as error:
         raise InputError(f"cannot split the build options into words: {error}") from None
+    folders, rest = split_options(words)
     return [*(f"-I{folder / each}" for each in folders), *rest]
