@@ -66,6 +66,20 @@ def test_an_exception_shows_the_programs_own_traceback(run, tmp_path):
     assert "no launch" in done.stderr
 
 
+def test_a_table_in_memory_leaves_no_file(run, tmp_path):
+    (tmp_path / "app.py").write_text(PROGRAM)
+    assert "tuned 2 of 3" in run("--budget", "2", "--table", ":memory:", "app.py").stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["app.py"]
+
+
+def test_ctrl_c_in_a_search_shows_only_the_programs_frames(run, tmp_path):
+    interrupt = "import signal, tunekit.race\ntunekit.race.Race.run = lambda *_: signal.raise_signal(signal.SIGINT)\n"
+    (tmp_path / "app.py").write_text(interrupt + PROGRAM)
+    done = run("--budget", "2", "app.py")
+    assert done.returncode == 130
+    assert done.stderr.count('File "') == 1 and "program.called(" in done.stderr
+
+
 def test_a_missing_module_gets_one_line(run):
     done = run("-m", "no_such_module")
     assert (done.returncode, done.stderr) == (1, "tunekit: cannot run no_such_module: No module named no_such_module\n")

@@ -21,6 +21,18 @@ def test_a_bundled_kernel_is_tuned_stored_and_resumed():
     assert second["best"]["metrics"]["GB/s"] > 0
 
 
+def test_a_table_in_memory_leaves_no_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = tunekit("tune", "transpose", "--size", "8x8", "--budget", 1, "--table", ":memory:")
+    assert "Winner:" in run.stdout and "Stored" not in run.stdout and not list(tmp_path.iterdir())
+
+
+def test_an_empty_source_is_named(tmp_path):
+    (tmp_path / "k.cl").write_text("\n")
+    (tmp_path / "p.toml").write_text('source = "k.cl"\nkernel = "k"\nglobal_size = [2]\nargs = []\n')
+    assert tunekit("tune", tmp_path / "p.toml").stderr.endswith("k.cl is empty\n")
+
+
 def test_a_kernels_printf_leaves_the_json_valid(tmp_path):
     (tmp_path / "k.cl").write_text('kernel void k(global int *o) { printf("hello\\n"); o[get_global_id(0)] = 1; }')
     (tmp_path / "p.toml").write_text(

@@ -106,7 +106,7 @@ def test_only_a_report_is_overwritten(name, message, tmp_path):
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
-        ("missing.db", {}, "nothing to report"),
+        ("missing.db", {}, "nothing to report: missing.db is missing"),
         ([], {}, "nothing to report"),
         (3, {}, "not int"),
         (made_up(), {"problem": "sharpen"}, "matches 'sharpen'"),

@@ -120,6 +120,8 @@ def print_result(result: Result) -> None:
         print(f"Winner: {untuned}; nothing was faster by more than the noise.")
     else:
         print(f"Winner: {result.best.config}, {result.speedup:.2f}× as fast as {untuned}.")
+    if any(trial.time_ms < result.best.time_ms for trial in result.ranked[:SHOWN] if trial.config != baseline.config):
+        print("Rows that look faster were timed earlier, not beside the winner and the baseline.")
     counts = Counter(trial.status.value for trial in result.trials if not trial.ok)
     counts["from the table"] = sum(trial.reused for trial in result.trials)
     details = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+IN_MEMORY = ":memory:"
+
 StrategyName = Annotated[
     str,
     Option(

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from types import TracebackType
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -70,14 +71,15 @@ def run(
         strategy, enable = _LEVELS[level], level > 0
     if not module and not Path(program[0]).exists():
         raise InputError(f"there is no script {program[0]}; to run a module, put -m before its name")
-    if table and enable is False and not table.expanduser().exists():
+    in_memory = str(table) == options.IN_MEMORY
+    if table and enable is False and not in_memory and not table.expanduser().exists():
         raise InputError(f"there is no table {table}, and tuning is off")
     # Through the environment, so that tuners which the program makes itself use them too.
-    if table:
+    if table and not in_memory:
         os.environ["TUNEKIT_TABLE"] = str(table.expanduser().absolute())
     if rules:
         os.environ["TUNEKIT_RULES"] = os.pathsep.join(str(path.expanduser().absolute()) for path in rules)
-    path = default_table_path()
+    path = options.IN_MEMORY if in_memory else str(default_table_path())
     tuner = Tuner(path, strategy or "normal", enable is not False, budget=budget, time_limit_s=time_limit)
     interception = Interception(tuner)
     interception.install()
@@ -110,11 +112,21 @@ def _execute(program: Sequence[str], module: bool) -> None:
             trace = trace.tb_next
         if trace is None and isinstance(error, ImportError | OSError):
             raise InputError(f"cannot run {program[0]}: {error}") from None
+        if isinstance(error, KeyboardInterrupt):
+            _end_at_the_launch(trace)
         sys.excepthook(type(error), error.with_traceback(trace), trace)
         sys.exit(130 if isinstance(error, KeyboardInterrupt) else 1)
 
 
-def _summarise(answers: Sequence["Answer"], explicit: Collection[str], table: Path) -> None:
+def _end_at_the_launch(trace: TracebackType | None) -> None:
+    """Where the tuner had got to is of no interest to the program's author."""
+    while trace and (inner := trace.tb_next):
+        if inner.tb_frame.f_globals.get("__name__", "").startswith("tunekit."):
+            trace.tb_next = None
+        trace = trace.tb_next
+
+
+def _summarise(answers: Sequence["Answer"], explicit: Collection[str], table: str) -> None:
     from collections import Counter
     from contextlib import redirect_stdout, suppress
 
@@ -151,4 +163,4 @@ def _summarise(answers: Sequence["Answer"], explicit: Collection[str], table: Pa
             found = sum(answer.measured for answer in answers)
             print(f"tunekit: tuned nothing; {found} of {len(answers)} distinct launches were in {table}")
         else:
-            print("tunekit: tuned nothing, as no launch in this process left its local size to the driver")
+            print("tunekit: tuned nothing, as this process completed no launch that left its local size to the driver")

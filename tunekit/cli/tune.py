@@ -63,7 +63,7 @@ def tune(
 
     given = {"strategy": strategy or None, "budget": budget, "time_limit_s": time_limit, "seed": seed}
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    settings |= {"timeout_s": timeout, "table": (table := table or default_table_path())}
+    settings |= {"timeout_s": timeout, "table": str(table or default_table_path())}
     settings |= {} if patience is None else {"patience": patience or None}
     jobs = jobs_of(problems, size or ())
     try:
@@ -72,7 +72,8 @@ def tune(
         else:
             _campaign(jobs, settings | {"device": device, "scheduler": scheduler}, as_json)
     except KeyboardInterrupt:
-        print(f"tunekit: interrupted; what was measured is in {table}, and the same command resumes", file=sys.stderr)
+        kept = f"; what was measured is in {settings['table']}, and the same command resumes"
+        print("tunekit: interrupted" + kept * (settings["table"] != options.IN_MEMORY), file=sys.stderr)
         raise
 
 
@@ -87,7 +88,7 @@ def _single(job: "Job", settings: dict[str, Any], as_json: bool) -> None:
         print(json.dumps(result.to_dict()))
     else:
         print_result(result)
-        print(f"Stored in {settings['table']}.")
+        _say_stored(settings["table"])
 
 
 def _campaign(jobs: "list[Job]", settings: dict[str, Any], as_json: bool) -> None:
@@ -102,6 +103,11 @@ def _campaign(jobs: "list[Job]", settings: dict[str, Any], as_json: bool) -> Non
     else:
         print_campaign(campaign)
         if campaign.results:
-            print(f"Stored in {settings['table']}.")
+            _say_stored(settings["table"])
     if campaign.failures:
         raise Exit(1)
+
+
+def _say_stored(table: str) -> None:
+    if table != options.IN_MEMORY:
+        print(f"Stored in {table}.")

@@ -44,7 +44,8 @@ def write_report(
     cases = _cases(source, problem, device)
     broken: list[Outcome] = source.failures if isinstance(source, Campaign) and not (problem or device) else []
     if not (cases or broken):
-        raise InputError("there is nothing to report: no results were given, or the table is missing or empty")
+        why = f"{source} is missing or empty" if isinstance(source, str | PathLike) else "there are no results"
+        raise InputError(f"nothing to report: {why}")
     kinds: dict[str, list[tuple[int, Case]]] = {}
     for number, case in enumerate(cases):
         kinds.setdefault(case.subject.device.identity, []).append((number, case))
