@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,7 +50,7 @@ def test_data_candidates_and_the_devices_position_do_not():
 
 def test_keys_are_stable_across_releases():
     subject = subject_of(PROBLEM, DEVICE, (8,))
-    assert (subject.id, subject.label) == ("1fc48b4627b0a5994221f9bd", "k_8_17324d09_g76_MP10")
+    assert (subject.id, subject.label) == ("55cc93ee70a17d91bf1c82ed", "k_8_a9fcdc26_g76_MP10")
 
 
 def test_includes_count_and_may_nest_cycle_and_be_saved_on_windows(tmp_path):
@@ -76,3 +77,26 @@ def test_sources_that_cannot_be_read_are_named(tmp_path):
             expand(source)
     with pytest.raises(TunekitError, match="looks like a file name"):
         replace(PROBLEM, source="kernels/k.cl")
+
+
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ('#include "a.h"', ["-DX=1 -I inc"]),
+        ('#include "a.h"', ["-I inc -DX=1"]),
+        ('#include "a.h"', ["-DX=1", "-I", Path("inc")]),
+        ('#include "b.h"', ["-DX=1", "-I", "inc/old -new"]),
+        ('#include "inc/a.h"', ["-DX=1"]),
+        ('/* one */ # /* two */ include /* three */ "inc/a.h"', ["-DX=1"]),
+        ('#include \\\n "inc/a.h"', ["-DX=1"]),
+    ],
+)
+def test_every_include_that_a_compiler_finds_counts(tmp_path, monkeypatch, line, options):
+    monkeypatch.chdir(tmp_path)
+    for path in map(Path, ("inc/a.h", "inc/old -new/b.h", "src/k.cl")):
+        path.parent.mkdir()
+        path.write_text("int found;" if path.suffix == ".h" else f"/* a */ int kept; /* b */\n{line}\n")
+    problem = replace(PROBLEM, source=Path("src/k.cl"), build_options=options)
+    assert problem.options == ["-DX=1"]
+    assert "int kept;" in problem.text({})
+    assert "int found;" in problem.text({})

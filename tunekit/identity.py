@@ -27,7 +27,9 @@ def subject_of(problem: Problem, device: DeviceInfo, global_size: Size) -> Subje
     ]
     # Without parameters, the key holds only what a wrapped kernel can know at run time.
     sizes = sorted(problem.sizes.items()) if problem.values else []
-    launch = digest(code, device.identity, ranges, [kind_of(arg) for arg in problem.args], sizes, problem.config_id)
+    # With them, it holds the buffers' sizes: a tile that suits one inner dimension may be wrong for another.
+    kinds = [(kind_of(arg), _nbytes(arg)) if problem.values else kind_of(arg) for arg in problem.args]
+    launch = digest(code, device.identity, ranges, kinds, sizes, problem.config_id)
     arguments = [problem.variables[i].key if i in problem.variables else _form(a) for i, a in enumerate(problem.args)]
     check = astuple(problem.check) if isinstance(problem.check, Tolerance) else _function(problem.check)
     config_id = problem.config_id or "_".join(map(str, (problem.name, *global_size, launch[:8])))
@@ -46,6 +48,13 @@ def subject_of(problem: Problem, device: DeviceInfo, global_size: Size) -> Subje
 
 def _keys(formulas: Sequence[Formula]) -> list[object]:
     return [formula.key for formula in formulas]
+
+
+def _nbytes(argument: Any) -> int | None:
+    """Of the caller's memory, equal for a NumPy array and for the pyopencl array or buffer that stands for it."""
+    if kind_of(argument) != "buffer" or isinstance(argument, Scratch):
+        return None
+    return getattr(argument, "nbytes", getattr(argument, "size", None))
 
 
 def _form(argument: Any) -> object:

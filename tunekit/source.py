@@ -1,6 +1,7 @@
 """OpenCL C text made self-contained, so that its digest covers its includes and it can travel to any process."""
 
 import hashlib
+import os
 import re
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -12,8 +13,9 @@ from tunekit.files import read_text
 MAX_SOURCE_BYTES = 16 << 20
 
 _COMMENT = r"//[^\n]*|/\*.*?\*/"
+_GAP = r"(?:[ \t]|\\\n|/\*.*?\*/)*+"
 _INCLUDE = re.compile(
-    rf'{_COMMENT}|"(?:\\.|[^"\\\n])*"|^[ \t]*#[ \t]*include[ \t]*(?:["<](?P<name>[^">\n]+)[">]|(?P<macro>\w+))',
+    rf'^{_GAP}#{_GAP}include{_GAP}(?:["<](?P<name>[^">\n]+)[">]|(?P<macro>\w+))|{_COMMENT}|"(?:\\.|[^"\\\n])*"',
     re.DOTALL | re.MULTILINE,
 )
 _ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
@@ -31,13 +33,23 @@ def identifiers(text: str) -> set[str]:
 
 def split_options(options: Sequence[str]) -> tuple[list[Path], list[str]]:
     """Build options as the folders named by `-I`, and the rest."""
-    folders, rest, words = [], [], iter(options)
+    folders, rest, words = [], [], (word for item in options for word in _options_in(item))
     for word in words:
         if word.startswith("-I"):
-            folders.append(Path((word[2:].strip() or next(words, "")).strip('"')))
+            folders.append(_folder(word[2:].strip() or next(words, "")))
         else:
             rest.append(word)
     return folders, rest
+
+
+def _options_in(item: str) -> list[str]:
+    """pyopencl joins the items of a list, so one may hold several options. A folder's name may look like that too."""
+    item = item.strip()
+    return [item] if os.path.isdir(_folder(item.removeprefix("-I"))) else re.split(r"\s+(?=-)", item)  # noqa: PTH112
+
+
+def _folder(text: str) -> Path:
+    return Path(text.strip().strip('"'))
 
 
 def expand(source: str | Path, folders: Sequence[Path] = ()) -> str:
@@ -50,7 +62,8 @@ def expand(source: str | Path, folders: Sequence[Path] = ()) -> str:
         return text
     spec = find_spec("pyopencl")
     shipped = [Path(spec.origin).parent / "cl"] if spec and spec.origin else []
-    return _Inliner([*folders, home, *shipped]).inline(text, home, "<source>", ())
+    # Compilers also look in the current folder, and what they found there would be missing from the digest.
+    return _Inliner([*folders, home, *shipped, Path()]).inline(text, home, "<source>", ())
 
 
 class _Inliner:

@@ -158,3 +158,16 @@ def test_the_problems_arrays_are_not_kept(queue, tune_new):
     del x
     gc.collect()
     assert (alive(), launch.steps) == (None, ("scale",))
+
+
+def test_a_winner_is_no_hit_for_another_inner_dimension(tuner, queue):
+    source = """kernel void rows(global float *out, global const float *x, int n) {
+        for (int j = 0; j < n / PER * PER; j++) out[get_global_id(0)] += x[get_global_id(0) * n + j]; }"""
+
+    def rows(x):
+        arguments = [cla.zeros(queue, 4, np.float32), x, x.size // 4]
+        return Problem(source, "rows", arguments, 4, local_size=1, params={"PER": [1, 4]})
+
+    origins = [tuner.prepare(queue, rows(ramp(queue, 4 * n))).answer.origin for n in (8, 6, 8)]
+    assert origins == ["tuned", "tuned", "stored"]
+    assert statuses(tuner.table)[4] == "wrong"
