@@ -1,5 +1,6 @@
 """Kernel arguments other than NumPy arrays and numbers, and how outputs are compared."""
 
+import numbers
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -34,6 +35,10 @@ class Scratch:
     zeroed: bool = field(default=True, kw_only=True)
     """False if the kernels write it before they read it, which spares the run-time tuner a fill on each launch."""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.nbytes, int | np.integer) or self.nbytes < 1:
+            raise InputError(f"Scratch takes the most bytes that any configuration needs, not {self.nbytes!r}")
+
 
 @dataclass(frozen=True, eq=False)
 class Image:
@@ -45,6 +50,8 @@ class Image:
     """Whether `read_imagef` scales 8- and 16-bit integers to [0, 1] or [-1, 1]."""
 
     def __post_init__(self) -> None:
+        if not isinstance(self.data, np.ndarray):
+            raise InputError(f"an image's data must be a NumPy array, not {type(self.data).__name__}")
         if self.channels not in (1, 2, 4) or (self.channels > 1 and self.data.shape[-1] != self.channels):
             raise InputError("an image has 1, 2 or 4 channels; with 2 or 4 they are the last axis of its data")
         if self.data.ndim - (self.channels > 1) not in (2, 3):
@@ -59,6 +66,10 @@ class Sampler:
     addressing: str = "clamp_to_edge"
     filter: str = "nearest"
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.addressing, str) and isinstance(self.filter, str)):
+            raise InputError(f"a sampler takes its modes by name, such as 'clamp' and 'linear': {self}")
+
 
 @dataclass(frozen=True)
 class Tolerance:
@@ -72,8 +83,9 @@ class Tolerance:
     atol: float | None = None
 
     def __post_init__(self) -> None:
-        if any(bound is not None and not bound >= 0 for bound in (self.rtol, self.atol)):
-            raise InputError(f"a tolerance cannot be negative: {self}")
+        bounds = [bound for bound in (self.rtol, self.atol) if bound is not None]
+        if not all(isinstance(bound, numbers.Real) and float(bound) >= 0 for bound in bounds):
+            raise InputError(f"a tolerance is a number, and cannot be negative: {self}")
 
 
 Check = Tolerance | Callable[[NDArray[Any], NDArray[Any]], bool]

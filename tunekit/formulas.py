@@ -33,7 +33,10 @@ class Formula:
             read = set(self._expression.names)
         elif callable(spec):
             self._function = spec
-            arguments = inspect.signature(spec).parameters.values()
+            try:
+                arguments = inspect.signature(spec).parameters.values()
+            except ValueError:
+                raise InputError(f"{what} must be a function whose arguments name parameters, not {spec!r}") from None
             named = [a for a in arguments if a.kind not in (a.VAR_KEYWORD, a.VAR_POSITIONAL)]
             read = {a.name for a in named if a.name in known or a.default is a.empty}
             self._takes_mapping = len(read) == 1 and not read <= known
@@ -91,3 +94,17 @@ class Formula:
             return self._function(scope) if self._takes_mapping else self._function(**scope)
         except Exception as error:
             raise InputError(f"{self.what} raised {error!r} for {scope}") from error
+
+
+class Quantity(Formula):
+    """A formula that must give a number."""
+
+    def _evaluate(self, values: Mapping[str, Any]) -> Any:
+        result = super()._evaluate(values)
+        is_column = self._function is None and isinstance(result, np.ndarray)
+        if not (is_column and result.dtype.kind in "biuf"):
+            for value in result.ravel().tolist() if is_column else [result]:
+                if not isinstance(value, numbers.Real | np.bool_):
+                    advice = "; each axis needs a formula of its own" if isinstance(value, tuple | list) else ""
+                    raise InputError(f"{self.what} must give one number, not {value!r}{advice}")
+        return result

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tunekit.errors import InputError
 from tunekit.expressions import truth
 from tunekit.records import Value
 from tunekit.space import Integers, Rows, as_column
@@ -108,5 +109,12 @@ class _Lister:
                 left = (np.broadcast_to(rows, passed.shape)[passed] for rows in (parents, added))
                 passed[passed] = self._test(name, filters[index:], *left) if passed.any() else False
                 break
-            passed &= truth(each.test(scope))
+            try:
+                passed &= truth(each.test(scope))
+            except InputError:  # An earlier constraint may guard this one, as `A > 0` does a division by A.
+                if passed.all():
+                    raise
+                if passed.any():
+                    kept = {known: np.broadcast_to(column, passed.shape)[passed] for known, column in scope.items()}
+                    passed[passed.copy()] = truth(each.test(kept))
         return passed

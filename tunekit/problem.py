@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from tunekit.arguments import Check, Image, Local, Scalar, Tolerance, kind_of
 from tunekit.errors import InputError, suggest
 from tunekit.expressions import MAX_ITEMS, Expression
-from tunekit.formulas import LOCAL_NAMES, Formula, Spec
+from tunekit.formulas import LOCAL_NAMES, Formula, Quantity, Spec
 from tunekit.records import Config, Size, Value
 from tunekit.source import digest, expand, split_options
 
@@ -89,13 +89,14 @@ class Problem:
     """The name of this launch in Arm's table files."""
 
     def __post_init__(self) -> None:
+        self._check_containers()
         self.args = tuple(self.args)
         self.sizes = {name: _plain(value, f"size {name}") for name, value in self.sizes.items()}
         self.values = {name: self._values(name, values) for name, values in self.params.items()}
         self.params = self.values
         self._check_defaults()
-        options = shlex.split(self.build_options) if isinstance(self.build_options, str) else self.build_options
-        self._folders, self.options = split_options([*options, *os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()])
+        options = [*_words(self.build_options), *os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()]
+        self._folders, self.options = split_options(options)
         self._generator = self._formula(self.source, "source") if callable(self.source) else None
         self._text = "" if callable(self.source) else self._expand(self.source)
         self.stages = self._stages()
@@ -103,7 +104,7 @@ class Problem:
         """The stage whose local size a `Config` holds."""
         self.variables = self._variables()
         """The formulas of local-memory sizes and computed scalars, by argument position."""
-        given = [self.constraints] if isinstance(self.constraints, str) else self.constraints
+        given = _listed(self.constraints)
         parts = [p for c in given for p in ([e.text for e in Expression(c).conjuncts()] if isinstance(c, str) else [c])]
         self.conditions = [self._formula(part, f"constraint {_name(part)}", LOCAL_NAMES) for part in parts]
         self.figures = {n: self._formula(spec, f"metric {n}", ["time_ms"]) for n, spec in self.metrics.items()}
@@ -131,15 +132,29 @@ class Problem:
     def __repr__(self) -> str:
         return f"<Problem {self.name}: {len(self.args)} arguments, parameters {list(self.values)}>"
 
+    def _check_containers(self) -> None:
+        if not isinstance(self.args, Iterable) or hasattr(self.args, "shape"):
+            raise InputError(f"args must be a list of the kernel's arguments, not {type(self.args).__name__}")
+        for name in ("params", "defaults", "sizes", "metrics"):
+            if not isinstance(given := getattr(self, name), Mapping):
+                raise InputError(f"{name} must be a dictionary by name, not {type(given).__name__}")
+            if not all(isinstance(key, str) for key in given):
+                raise InputError(f"the keys of {name} must be names, not {list(given)}")
+
     def _expand(self, source: object) -> str:
         if not isinstance(source, str | Path):
             raise InputError(f"source must be OpenCL C text or a pathlib.Path, not {type(source).__name__}")
         if isinstance(source, str) and re.fullmatch(r"[^\n(#]+\.\w{1,3}", source):
             raise InputError(f"source {source!r} looks like a file name; pass it as a pathlib.Path")
-        return expand(source, self._folders)
+        if not (text := expand(source, self._folders)).strip():
+            raise InputError(f"{source if isinstance(source, Path) else 'the source'} is empty")
+        return text
 
     def _formula(self, spec: Spec, what: str, extra: Sequence[str] = ()) -> Formula:
         return Formula(spec, what, self.values, self.sizes, extra)
+
+    def _quantity(self, spec: Spec, what: str, extra: Sequence[str] = ()) -> Formula:
+        return Quantity(spec, what, self.values, self.sizes, extra)
 
     def _values(self, name: str, values: Iterable[Value]) -> tuple[Value, ...]:
         if not (name.isascii() and name.isidentifier()) or name in (*LOCAL_NAMES, *self.sizes):
@@ -165,7 +180,7 @@ class Problem:
             positions = range(len(self.args))
             steps = [Step(self.kernel, positions, self.global_size, self.local_size, global_offset=self.global_offset)]
         else:
-            steps = list(self.kernel)
+            steps = _listed(self.kernel)
             if not steps or not all(isinstance(step, Step) for step in steps):
                 raise InputError("kernel must be a kernel's name, or a list of tunekit.Step")
             if any(given is not None for given in (self.global_size, self.local_size, self.global_offset)):
@@ -174,7 +189,8 @@ class Problem:
         return tuple(self._stage(step, step is searched) for step in steps)
 
     def _stage(self, step: Step, searched: bool) -> Stage:
-        if not all(isinstance(i, int) and 0 <= i < len(self.args) for i in step.args):
+        positions = tuple(_listed(step.args))
+        if not all(isinstance(i, int) and 0 <= i < len(self.args) for i in positions):
             raise InputError(f"the args of step {step.kernel} must be positions among the {len(self.args)} arguments")
         global_size = self._range(step.global_size, "global_size")
         fixed = step.local_size is not None and not (isinstance(step.local_size, str) and step.local_size == "driver")
@@ -187,13 +203,13 @@ class Problem:
             raise InputError(f"global_offset must hold whole numbers of at least 0, not {offset}")
         when = self._formula(step.when, f"'when' of step {step.kernel}")
         offset = offset if offset and any(offset) else None
-        return Stage(step.kernel, tuple(step.args), global_size, local_size, searched, offset, when)
+        return Stage(step.kernel, positions, global_size, local_size, searched, offset, when)
 
     def _range(self, given: Any, what: str) -> tuple[Formula, ...]:
-        specs = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        specs = _listed(given)
         if not 1 <= len(specs) <= 3:
             raise InputError(f"{what} must have 1 to 3 dimensions, not {len(specs)}")
-        formulas = tuple(self._formula(spec, f"{what}[{axis}]") for axis, spec in enumerate(specs))
+        formulas = tuple(self._quantity(spec, f"{what}[{axis}]") for axis, spec in enumerate(specs))
         for formula in formulas:
             if not formula.names:
                 formula.extent({})
@@ -212,14 +228,16 @@ class Problem:
                 raise InputError(f"{what} must be an array of numbers with at least one element")
             if kind == "local":
                 nbytes = argument.nbytes if isinstance(argument, Local) else argument.size
-                variables[position] = self._formula(nbytes, f"the local memory of {what}", LOCAL_NAMES)
+                variables[position] = self._quantity(nbytes, f"the local memory of {what}", LOCAL_NAMES)
             elif isinstance(argument, Scalar):
-                variables[position] = self._formula(argument.value, what)
+                variables[position] = self._quantity(argument.value, what)
         return variables
 
     def _check_expected(self) -> None:
         if not (isinstance(self.check, Tolerance) or callable(self.check)):
             raise InputError("check must be a tunekit.Tolerance or a function of (output, reference)")
+        if not isinstance(self.expected, Mapping):
+            raise InputError("expected must map argument positions to their right outputs, as in expected={1: array}")
         for position, wanted in self.expected.items():
             known = isinstance(position, int) and 0 <= position < len(self.args)
             argument = self.args[position] if known else None
@@ -233,6 +251,19 @@ class Problem:
 def scope_of(config: Config) -> dict[str, Value]:
     """The variables that formulas see. Extents that the configuration does not set are 1."""
     return {**config.params, **dict(zip(LOCAL_NAMES, (*(config.local_size or ()), 1, 1, 1), strict=False))}
+
+
+def _listed(given: Any) -> list[Any]:
+    """One item may stand for a list of one."""
+    given = given.tolist() if isinstance(given, np.ndarray) else given
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _words(options: object) -> list[str]:
+    try:
+        return shlex.split(options) if isinstance(options, str) else [os.fsdecode(each) for each in _listed(options)]
+    except (ValueError, TypeError) as error:
+        raise InputError(f"build_options must be text or a list of texts, not {options!r}: {error}") from None
 
 
 def _name(spec: Spec) -> str:
