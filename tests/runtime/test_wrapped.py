@@ -314,3 +314,12 @@ def test_the_callers_buffers_are_not_kept(tuner, build, queue, upload):
 def test_bad_input(make):
     with pytest.raises(tunekit.TunekitError):
         make()
+
+
+def test_a_table_damaged_under_a_running_program_stops_no_launch(tmp_path, queue, build, upload, download):
+    path, x = tmp_path / "table.csv", upload(np.ones(4))
+    with tunekit.Tuner(path, tune_new=False) as tuner:
+        path.write_text("not;a row")
+        with pytest.warns(tunekit.TunekitWarning, match="without the table"):
+            tuner.wrap(build("kernel void k(global float *x) { x[get_global_id(0)] += 1; }"))(queue, (4,), None, x)
+    assert download(x).tolist() == [2] * 4

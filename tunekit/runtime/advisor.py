@@ -1,9 +1,12 @@
 """Answers that cost no measuring: from the table, from the nearest tuned shape, and from rules."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import ParamSpec, TypeVar
 
+from tunekit.errors import TableError, TunekitWarning
 from tunekit.heuristics.rules import Rule, builtin_rules
 from tunekit.priors import distance
 from tunekit.records import Entry, Subject
@@ -12,6 +15,8 @@ from tunekit.runtime.request import Request
 from tunekit.tables.base import Table
 
 _NEIGHBOURS = 32
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Advisor:
@@ -35,7 +40,7 @@ class Advisor:
 
     def guess(self, request: Request, reason: str) -> Answer:
         """The first legal answer of the chain, which ends in the baseline. `reason` is why it was not tuned."""
-        failed = {trial.config for trial in self._table.trials(request.subject) if not trial.ok}
+        failed = {trial.config for trial in _read(self._table.trials, request.subject) if not trial.ok}
         for answer in (each for source in (self._nearest, self._ruled) for each in source(request)):
             if answer.config not in failed and request.accepts(answer):
                 return replace(answer, why=f"{answer.why}; {reason}")
@@ -48,18 +53,18 @@ class Advisor:
     def _matches(self, request: Request) -> Iterator[Entry]:
         subjects = (request.exact,) if request.exact is request.subject else (request.exact, request.subject)
         for subject in subjects:
-            entries = self._table.entries(launch=subject.launch)
+            entries = _read(self._table.entries, launch=subject.launch)
             yield from sorted(entries, key=lambda entry: entry.subject.id == request.subject.id)[::-1]
         for subject in subjects:
             # Only Arm's rows are found by label. Any other entry knows its source and driver, and these differ.
-            yield from (entry for entry in self._table.entries(label=subject.label) if not entry.subject.launch)
+            yield from (entry for entry in _read(self._table.entries, label=subject.label) if not entry.subject.launch)
 
     def _nearest(self, request: Request) -> Iterator[Answer]:
         subject = request.subject
         if subject.code not in self._shapes:
             if len(self._shapes) >= 256:
                 self._shapes.clear()
-            self._shapes[subject.code] = [entry for entry in self._table.entries(code=subject.code) if entry.winner]
+            self._shapes[subject.code] = [each for each in _read(self._table.entries, code=subject.code) if each.winner]
         identity = subject.device.identity
         shapes = (entry for entry in self._shapes[subject.code] if entry.subject.device.identity == identity)
         for entry in heapq.nsmallest(_NEIGHBOURS, shapes, key=lambda entry: distance(subject, entry.subject)):
@@ -80,3 +85,12 @@ class Advisor:
                 if config := request.fitted(proposed, move_local=rule.learned):
                     why = f"{rule.name or 'a rule'}{', as ' if tests else ''}{' and '.join(tests)}"
                     yield request.answer(config, Origin.learned if rule.learned else Origin.static, why)
+
+
+def _read(query: Callable[P, list[T]], *args: P.args, **where: P.kwargs) -> list[T]:
+    """A table that is damaged while an application runs must not stop its launches."""
+    try:
+        return query(*args, **where)
+    except TableError as error:
+        warnings.warn(f"launches go on without the table: {error}", TunekitWarning, stacklevel=1)
+        return []
