@@ -34,12 +34,13 @@ class Generator:
     def __init__(self, problem: Problem, device: DeviceInfo) -> None:
         self.problem, self.device = problem, device
         self.rules = GroupRules.of(device, problem.options, problem.bounds_checked)
+        # No filter refers to `self`: that cycle would keep the caller's buffers until the next collection.
         filters = [Filter(condition.names, condition) for condition in problem.conditions]
         for stage in problem.stages:
             formulas = (stage.when, *stage.global_size, *(stage.local_size or ()))
-            filters.append(Filter(_names(formulas), partial(self._launches, stage)))
-            if memory := self._memory(stage):
-                filters.append(Filter(_names([stage.when, *memory]), partial(self._fits, stage, 0)))
+            filters.append(Filter(_names(formulas), partial(_launches, self.rules, stage)))
+            if self._memory(stage):
+                filters.append(self._fitting(stage, 0))
         self._on_params = [self._bound(each) for each in filters if not self._needs_search(each)]
         self._on_sizes = [each for each in filters if self._needs_search(each)]
 
@@ -77,7 +78,7 @@ class Generator:
         parents, local, complete = self._cross(rules)
         assert params.global_size is not None
         space = replace(space, codes=params.codes[parents], local=local)
-        filters = [*self._on_sizes, Filter(_names(self._memory(main)), partial(self._fits, main, static_bytes))]
+        filters = [*self._on_sizes, self._fitting(main, static_bytes)]
         legal = np.ones(len(space), bool)
         for names, test in filters:
             legal &= truth(test(_scope(space, names | main.when.names)))
@@ -128,21 +129,9 @@ class Generator:
     def _memory(self, stage: Stage) -> list[Formula]:
         return [self.problem.variables[i] for i in stage.args if kind_of(self.problem.args[i]) == "local"]
 
-    def _fits(self, stage: Stage, static_bytes: int, scope: Mapping[str, Any]) -> Any:
-        needed = static_bytes + sum(formula(scope) for formula in self._memory(stage))
-        return (needed <= self.device.local_mem_bytes) | (truth(stage.when(scope)) ^ True)
-
-    def _launches(self, stage: Stage, scope: Mapping[str, Any]) -> Any:
-        active = truth(stage.when(scope))
-        if active is False:
-            return True
-        whole, legal = [formula(scope) for formula in stage.global_size], True
-        with np.errstate(invalid="ignore"):
-            for extent in whole:
-                legal = legal & (extent >= 1) & (extent % 1 == 0)
-            if stage.local_size:
-                legal = legal & self.rules.allow(whole, [formula(scope) for formula in stage.local_size])
-        return legal | (active ^ True)
+    def _fitting(self, stage: Stage, static_bytes: int) -> Filter:
+        memory, free = self._memory(stage), self.device.local_mem_bytes - static_bytes
+        return Filter(_names([stage.when, *memory]), partial(_fits, stage, memory, free))
 
     @staticmethod
     def _column(formulas: Sequence[Formula], space: Space) -> Integers:
@@ -207,6 +196,23 @@ class Generator:
             f"the global size (unless bounds_checked is set) and hold at most {device.max_work_group_size} work-items, "
             f"and local memory is limited to {device.local_mem_bytes:,} bytes"
         )
+
+
+def _fits(stage: Stage, memory: Sequence[Formula], free_bytes: int, scope: Mapping[str, Any]) -> Any:
+    return (sum(formula(scope) for formula in memory) <= free_bytes) | (truth(stage.when(scope)) ^ True)
+
+
+def _launches(rules: GroupRules, stage: Stage, scope: Mapping[str, Any]) -> Any:
+    active = truth(stage.when(scope))
+    if active is False:
+        return True
+    whole, legal = [formula(scope) for formula in stage.global_size], True
+    with np.errstate(invalid="ignore"):
+        for extent in whole:
+            legal = legal & (extent >= 1) & (extent % 1 == 0)
+        if stage.local_size:
+            legal = legal & rules.allow(whole, [formula(scope) for formula in stage.local_size])
+    return legal | (active ^ True)
 
 
 def _names(formulas: Sequence[Formula]) -> frozenset[str]:

@@ -105,16 +105,15 @@ class _Lister:
         scope[name] = self.values[name].take(added)
         passed = np.ones(np.broadcast_shapes(parents.shape, added.shape), bool)
         for index, each in enumerate(filters):
-            if index and np.count_nonzero(passed) * 4 < passed.size:  # The other filters need see only what is left.
-                left = (np.broadcast_to(rows, passed.shape)[passed] for rows in (parents, added))
-                passed[passed] = self._test(name, filters[index:], *left) if passed.any() else False
-                break
-            try:
-                passed &= truth(each.test(scope))
-            except InputError:  # An earlier constraint may guard this one, as `A > 0` does a division by A.
-                if passed.all():
-                    raise
-                if passed.any():
-                    kept = {known: np.broadcast_to(column, passed.shape)[passed] for known, column in scope.items()}
-                    passed[passed.copy()] = truth(each.test(kept))
+            if not index or np.count_nonzero(passed) * 4 >= passed.size:
+                try:
+                    passed &= truth(each.test(scope))
+                    continue
+                except InputError:  # An earlier filter may guard this one, as `A > 0` does a division by A.
+                    if passed.all():
+                        raise
+            # The other filters need see only what is left.
+            left = (np.broadcast_to(rows, passed.shape)[passed] for rows in (parents, added))
+            passed[passed] = self._test(name, filters[index:], *left) if passed.any() else False
+            break
         return passed

@@ -154,10 +154,13 @@ def test_a_baseline_that_cannot_build_shows_the_compilers_message(queue):
 @pytest.mark.parametrize("tune_new", [False, True])
 def test_the_problems_arrays_are_not_kept(queue, tune_new):
     x = ramp(queue)
-    launch, alive = tunekit.Tuner(":memory:", tune_new=tune_new).prepare(queue, scale(x, x, (1,))), weakref.ref(x)
-    del x
-    gc.collect()
-    assert (alive(), launch.steps) == (None, ("scale",))
+    gc.disable()  # The collector knows nothing of device memory, so it may come too late.
+    try:
+        launch, alive = tunekit.Tuner(":memory:", tune_new=tune_new).prepare(queue, scale(x, x, (1,))), weakref.ref(x)
+        del x
+        assert (alive(), launch.steps) == (None, ("scale",))
+    finally:
+        gc.enable()
 
 
 def test_a_winner_is_no_hit_for_another_inner_dimension(tuner, queue):
