@@ -21,7 +21,7 @@ def compare(
     ],
     strategy: Annotated[
         list[str] | None,
-        Option("--strategy", metavar="NAME", help="Repeat it, or use commas. Default: bayesian,random."),
+        Option("--strategy", "--mode", metavar="NAME", help="Repeat it, or use commas. Default: bayesian,random."),
     ] = None,
     budget: Annotated[int, Option(metavar="N", help="Distinct configurations per search.")] = 100,
     seeds: Annotated[int, Option(metavar="N", help="Searches per strategy.")] = 5,
