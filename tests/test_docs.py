@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -50,16 +51,25 @@ def anchors_of(page):
     return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
 
 
+def install_plugin(folder):
+    """Beside its module, what `pip install` would record."""
+    points = tomllib.loads((folder / "pyproject.toml").read_text())["project"]["entry-points"]["tunekit.strategies"]
+    (record := folder / "climb-0.1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: climb\nVersion: 0.1\n")
+    (record / "entry_points.txt").write_text(f"[tunekit.strategies]\nclimb = {points['climb']}\n")
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if program_of(page)], ids=lambda page: page.name)
 def test_a_pages_examples_run(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    install_plugin(plugin := tmp_path / "examples" / "plugin")
     for name, fixture in ASSUMED.get(page.name, {}).items():
         shutil.copy(ROOT / "tests" / "fixtures" / fixture, tmp_path / name)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     run = subprocess.run(
         [sys.executable, "-c", program_of(page)],
         cwd=tmp_path,
-        env=os.environ | {"PATH": path},
+        env=os.environ | {"PATH": path, "PYTHONPATH": str(plugin)},
         capture_output=True,
         text=True,
         timeout=600,
@@ -71,6 +81,11 @@ def test_a_pages_examples_run(page, tmp_path):
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)
 def test_some_page_runs_each_example(script):
     assert any(re.search(rf"(python|tunekit run) [^\\]*examples/{script.name}", program_of(p)) for p in PAGES)
+
+
+@pytest.mark.parametrize("name", ["climb.py", "test_climb.py"])
+def test_the_plugin_page_shows_the_examples_files(name):
+    assert (ROOT / "examples" / "plugin" / name).read_text() in (ROOT / "docs" / "plugins.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

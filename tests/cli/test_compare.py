@@ -1,8 +1,4 @@
 import json
-import os
-import subprocess
-import sys
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -12,8 +8,6 @@ from typer.testing import CliRunner
 from tunekit import TunekitError
 from tunekit.cli import app
 from tunekit.formats.t4 import write_t4
-
-EXAMPLE = Path(__file__).parents[2] / "examples" / "plugin"
 
 
 @pytest.fixture(autouse=True)
@@ -66,17 +60,3 @@ def test_compares_live():
 def test_bad_options(args, message):
     with pytest.raises(TunekitError, match=message):
         compare("run.json", *args)
-
-
-def test_the_example_plugin_keeps_the_contract_and_shows_in_compare(tmp_path):
-    points = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]["tunekit.strategies"]
-    (installed := tmp_path / "climb-0.1.dist-info").mkdir()
-    (installed / "METADATA").write_text("Name: climb\nVersion: 0.1\n")
-    (installed / "entry_points.txt").write_text(f"[tunekit.strategies]\nclimb = {points['climb']}\n")
-    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(EXAMPLE), str(tmp_path)])}
-
-    def run(*args):
-        return subprocess.check_output([sys.executable, "-B", "-m", *args], env=env, text=True)
-
-    assert " passed" in run("pytest", "-q", "-p", "no:cacheprovider", str(EXAMPLE))
-    assert "\nclimb " in run("tunekit", "compare", "run.json", "--strategy", "climb", "--no-plot")
