@@ -136,6 +136,7 @@ def test_a_legal_set_too_large_to_list_is_sampled_and_holds_the_defaults():
         ({"params": {"A": [0, 1]}, "constraints": [lambda A: 1 / A]}, "ZeroDivisionError"),
         ({"args": [np.zeros(4), 1], "expected": {1: [1]}}, "position of an array"),
         ({"args": [np.zeros(4)], "expected": {0: [1]}}, "elements"),
+        ({"args": [np.zeros(4)], "expected": [np.zeros(4)]}, "must map argument positions"),
     ],
 )
 def test_mistakes_are_named(options, said):
