@@ -130,7 +130,7 @@ def print_result(result: Result) -> None:
     else:
         print(f"Winner: {result.best.config}, {result.speedup:.2f}× as fast as {untuned}.")
     if any(trial.time_ms < result.best.time_ms for trial in result.ranked[:SHOWN] if trial.config != baseline.config):
-        print("Rows that look faster were timed earlier, not beside the winner and the baseline.")
+        print("Rows that look faster show earlier timings; only the winner and the baseline show the final ones.")
     counts = Counter(trial.status.value for trial in result.trials if not trial.ok)
     counts["from the table"] = sum(trial.reused for trial in result.trials)
     details = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
