@@ -100,3 +100,14 @@ def test_every_include_that_a_compiler_finds_counts(tmp_path, monkeypatch, line,
     assert problem.options == ["-DX=1"]
     assert "int kept;" in problem.text({})
     assert "int found;" in problem.text({})
+
+
+@pytest.mark.parametrize("hold", [np.float32, np.atleast_1d, lambda x: {"atol": x}, lambda x: [x], lambda x: lambda: x])
+def test_what_a_check_function_holds_counts(hold):
+    def holding(bound):
+        def check(got, want):
+            return bound and check
+
+        return key(replace(PROBLEM, check=check))
+
+    assert holding(hold(0.5)) == holding(hold(0.5)) != holding(hold(0.25))

@@ -1,9 +1,11 @@
 """The keys under which a problem is stored. They are part of the table formats: a change makes every table miss."""
 
 import re
+import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import astuple
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,9 @@ from tunekit.heuristics.targets import target_of
 from tunekit.problem import Problem
 from tunekit.records import DeviceInfo, Size, Subject
 from tunekit.source import digest
+
+_DEPTH = 4
+"""How far to follow what a check function holds, which may be the function itself."""
 
 
 def subject_of(problem: Problem, device: DeviceInfo, global_size: Size) -> Subject:
@@ -71,15 +76,30 @@ def _form(argument: Any) -> object:
     return kind, getattr(argument, "size", None)
 
 
-def _function(function: Any) -> object:
-    """What a check function does, as far as its code and the plain values that it holds tell."""
+def _function(function: Any, depth: int = 0) -> object:
+    """What a check function does, as far as its code and the data and helpers that it holds tell."""
     code = getattr(function, "__code__", function)
     if not isinstance(code, CodeType):
         return re.sub(r" at 0x\w+", "", repr(function))
-    held = [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
-    held += [*(getattr(function, "__defaults__", None) or ()), *code.co_consts]
-    held += [getattr(function, "__globals__", {}).get(name) for name in code.co_names]
-    plain = [
-        _function(v) if isinstance(v, CodeType) else v for v in held if isinstance(v, int | float | str | CodeType)
-    ]
-    return code.co_code, code.co_names, plain
+    held = [*(getattr(function, "__defaults__", None) or ()), getattr(function, "__kwdefaults__", None)]
+    for cell in getattr(function, "__closure__", None) or ():
+        with suppress(ValueError):  # Its variable has no value yet.
+            held.append(cell.cell_contents)
+    scope = getattr(function, "__globals__", {})
+    held += [*code.co_consts, *(scope.get(name) for name in code.co_names)]
+    return code.co_code, code.co_names, [_held(value, scope, depth) for value in held]
+
+
+def _held(value: Any, scope: object, depth: int) -> object:
+    """None for what may differ between two runs of one script, such as a module's state or an object's address."""
+    if isinstance(value, int | float | str):
+        return value
+    if isinstance(value, np.ndarray | np.generic):
+        return None if value.dtype.hasobject else zlib.crc32(np.ascontiguousarray(value).view(np.uint8).data)
+    if depth < _DEPTH and isinstance(value, tuple | list | dict):
+        return [_held(each, scope, depth + 1) for each in (value.items() if isinstance(value, dict) else value)]
+    if depth < _DEPTH and (
+        isinstance(value, CodeType) or (isinstance(value, FunctionType) and value.__globals__ is scope)
+    ):
+        return _function(value, depth + 1)
+    return None
