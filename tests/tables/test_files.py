@@ -233,3 +233,21 @@ def test_format_1_always_opens(tmp_path: Path, name: str) -> None:
         assert (entry.subject.device.name, entry.winner.baseline.time_ms) == ("Mali-G76", 2.0)
         assert entry.winner.best.config == Config({"TILE": 4, "T": "float4"}, (8, 1))
         assert [trial.status for trial in table.trials(entry.subject)] == [Status.ok, Status.ok, Status.build_failed]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a named pipe")
+def test_what_is_no_plain_file_is_refused(tmp_path: Path) -> None:
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(TableError, match="not a plain file"):
+        open_table(tmp_path / "pipe")
+
+
+@pytest.mark.filterwarnings("error")
+def test_json_lines_files_can_be_joined_end_to_end(tmp_path: Path) -> None:
+    path = filled(tmp_path / "t.jsonl")
+    text = path.read_text()
+    path.write_text(text * 2)
+    assert open_table(path).trials(SUBJECT) == TRIALS
+    path.write_text(text + text.replace('"version":1', '"version":2'))
+    with pytest.raises(TableError, match="newer"):
+        open_table(path).entries()

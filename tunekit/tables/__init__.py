@@ -41,6 +41,8 @@ def open_table(spec: TableSpec, *, kind: str | None = None) -> Table:
         raise InputError(f"a table is a path, a tunekit.Table or None, not {type(spec).__name__}")
     path = Path(spec).expanduser()
     try:
+        if path.exists() and not (path.is_file() or path.is_dir()):  # Writing Arm's file would replace a device.
+            raise TableError(f"{path} is not a plain file; name one, or ':memory:' to keep nothing")
         if kind is None and (table := _recognise(path)):
             return table
         return _open_by_name(path, kind)

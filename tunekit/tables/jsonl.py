@@ -139,6 +139,8 @@ class JsonLinesTable(Table):
                 self._subjects[subject.id] = subject
             elif "trial" in row:
                 self._trial_lines.setdefault(row["id"], []).append((number, line))
+            elif row.get("format") == _FORMAT:  # Files that were joined end to end.
+                codec.check_version(self.path, row.get("version"))
             else:
                 self._index.store(self._subjects[row["id"]], winner=codec.decode_winner(row["winner"]))
         except codec.DAMAGE:
