@@ -22,6 +22,7 @@ def test_a_budget_counts_distinct_configurations(strategy):
         ({"budget": 2.5}, "budget"),
         ({"time_limit_s": 0}, "time limit"),
         ({"seed": -1}, "seed"),
+        ({"progress": True}, "must be a function"),
         ({"budgit": 3}, "did you mean 'budget'"),
         ({"strategy": "nromal"}, "did you mean 'normal'"),
         ({"strategy": 3}, "instance of tunekit.Strategy"),

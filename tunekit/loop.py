@@ -60,11 +60,14 @@ def check_options(options: Options) -> None:
         value = options.get(name)
         if value is not None and not (isinstance(value, numbers.Integral) and int(value) >= least):
             raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    check_seconds("the time limit", options.get("time_limit_s"))
+    if (limit := options.get("time_limit_s")) is not None:
+        check_seconds("the time limit", limit)
+    if (report := options.get("progress")) and not callable(report):
+        raise InputError(f"progress must be a function that takes each report, not {report!r}")
 
 
 def check_seconds(what: str, value: object) -> None:
-    if value is not None and not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
         raise InputError(f"{what} must be a number of seconds above 0, not {value!r}")
 
 
@@ -129,6 +132,8 @@ class _Loop:
         for row, trial in zip(self.space.find(t.config for t in stored).tolist(), stored, strict=True):
             if row >= 0 and trial.stamp == self.measurer.stamp(trial):
                 self.stored[row] = replace(trial, reused=True)
+        if not any(trial.ok for trial in self.stored.values()):
+            self.stored.clear()  # The fault may have lain in the data, which no key covers, and been mended since.
         self.strategy.start(self.search)
         winner = next((entry.winner for entry in self.table.entries(id=self.subject.id)), None)
         if winner is None or winner.baseline is None or winner.best.stamp != self.measurer.stamp(winner.best):

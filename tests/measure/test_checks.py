@@ -1,5 +1,7 @@
 """A winner is correct, and the caller's data is never changed. On a real driver."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyopencl.array as cl_array
 import pytest
@@ -139,3 +141,18 @@ def test_mending_the_expected_output_retries_what_was_wrong(tmp_path):
 )
 def test_the_default_tolerance_suits_the_type_and_scale(got, want, dtype, right):
     assert (mismatch(np.array(got, dtype), np.array(want, dtype), Tolerance()) is None) == right
+
+
+def test_a_table_follows_expected_outputs_and_inputs_that_are_spoilt_and_mended(tmp_path):
+    right, table = by_size("out[i] = 2 * x[i];", expected={1: 2 * X}), tmp_path / "t.db"
+    for spoilt in (replace(right, args=[X + 1, right.args[1]]), replace(right, expected={1: X})):
+        with pytest.raises(TunekitError, match="none of the 3"):
+            tune(spoilt, "exhaustive", table=table)
+        assert statuses(tune(right, "exhaustive", table=table)) == ["ok"] * 3
+
+
+def test_the_timeout_is_any_number_of_seconds():
+    problem = by_size("out[i] = x[i];")
+    assert tune(problem, budget=1, timeout_s=1e12).best.ok
+    with pytest.raises(TunekitError, match="number of seconds"):
+        tune(problem, timeout_s=None)

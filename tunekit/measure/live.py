@@ -228,7 +228,7 @@ class LiveMeasurer(Measurer):
             chunk = configs[len(readings) : len(readings) + size]
             batch = [jobs[config] for config in chunk if config not in failed]
             try:
-                times = iter(self._session.run("sample", *_plans(batch)))
+                times = iter(self._session.run("sample", *_plans(batch)) if batch else ())
             except Failure as failure:
                 if size == 1:
                     failed[chunk[0]] = self._checked.pop(chunk[0]).trial(failure)

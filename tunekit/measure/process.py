@@ -139,7 +139,7 @@ class Worker:
 
     def _reply(self, timeout_s: float) -> Any:
         try:
-            done, value = self._replies.get(timeout=timeout_s)
+            done, value = self._replies.get(timeout=min(timeout_s, threading.TIMEOUT_MAX / 2))
         except queue.Empty:
             done, value = False, Lost(Status.timeout, f"not finished after {timeout_s:g} s")
         if done:
