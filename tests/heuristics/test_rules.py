@@ -55,14 +55,14 @@ def test_other_devices_get_none_of_arms_rules(device):
 
 
 def test_a_test_that_cannot_be_evaluated_does_not_match():
-    subject = Fitter(Problem("", "k", [], 8, sizes={"n": 0}), DeviceInfo("any")).subject
+    subject = Fitter(Problem("kernel void k() {}", "k", [], 8, sizes={"n": 0}), DeviceInfo("any")).subject
     cases = [Case(when, local_size=(2,)) for when in ("missing > 1", "1 / n > 0", "n == 0")]
     assert list(Rule(tuple(cases)).answers(subject)) == [(Config({}, (2,)), ["n == 0"])]
 
 
 def test_a_partial_answer_is_completed_but_never_with_another_kind():
     params = {"KIND": ["tiled", "plain"], "TILE": [16, 1], "STEP": [1, 2, 4]}
-    problem = Problem("", "k", [], 8, params=params, constraints=["(TILE > 1) == (KIND == 'tiled')"])
+    problem = Problem("kernel void k() {}", "k", [], 8, params=params, constraints=["(TILE > 1) == (KIND == 'tiled')"])
     fitter = Fitter(problem, DeviceInfo("any"))
     fitted = fitter.fitted(Config({"KIND": "plain", "STEP": 5, "OTHER": 1}, (3,)), False)
     assert fitted == Config({"KIND": "plain", "TILE": 1, "STEP": 4})
