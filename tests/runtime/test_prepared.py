@@ -10,6 +10,7 @@ import pytest
 import tunekit
 from tunekit import Local, Problem, Scalar, Scratch, Step
 from tunekit.heuristics.rules import Case, Rule
+from tunekit.records import Winner
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 
@@ -174,3 +175,14 @@ def test_a_winner_is_no_hit_for_another_inner_dimension(tuner, queue):
     origins = [tuner.prepare(queue, rows(ramp(queue, 4 * n))).answer.origin for n in (8, 6, 8)]
     assert origins == ["tuned", "tuned", "stored"]
     assert statuses(tuner.table)[4] == "wrong"
+
+
+def test_a_winner_that_another_search_found_wrong_is_no_hit(tuner, queue):
+    problem = scale(ramp(queue), ramp(queue))
+    result = tunekit.tune(problem, "exhaustive", device=queue, table=tuner.table)
+    wrong = next(trial for trial in result.trials if not trial.ok)
+    tuner.table.store(result.subject, winner=Winner(tunekit.Trial(wrong.config, tunekit.Status.ok, (1.0,))))
+    assert tuner.prepare(queue, problem).answer.config == wrong.config
+    checked = replace(problem, expected={0: 2 * ramp(queue).get()})
+    right = tunekit.tune(checked, "exhaustive", device=queue, table=tuner.table).best.config
+    assert tuner.prepare(queue, problem).answer.config == right

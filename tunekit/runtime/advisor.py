@@ -9,7 +9,7 @@ from typing import ParamSpec, TypeVar
 from tunekit.errors import TableError, TunekitWarning
 from tunekit.heuristics.rules import Rule, builtin_rules
 from tunekit.priors import distance
-from tunekit.records import Entry, Subject
+from tunekit.records import Entry, Status, Subject
 from tunekit.runtime.answers import Answer, Origin, shown
 from tunekit.runtime.request import Request
 from tunekit.tables.base import Table
@@ -53,11 +53,20 @@ class Advisor:
     def _matches(self, request: Request) -> Iterator[Entry]:
         subjects = (request.exact,) if request.exact is request.subject else (request.exact, request.subject)
         for subject in subjects:
-            entries = _read(self._table.entries, launch=subject.launch)
-            yield from sorted(entries, key=lambda entry: entry.subject.id == request.subject.id)[::-1]
+            entries = [entry for entry in _read(self._table.entries, launch=subject.launch) if entry.winner]
+            entries.sort(key=lambda entry: entry.subject.id == request.subject.id)
+            yield from (entry for entry in reversed(entries) if not self._is_refuted(entry, entries))
         for subject in subjects:
             # Only Arm's rows are found by label. Any other entry knows its source and driver, and these differ.
             yield from (entry for entry in _read(self._table.entries, label=subject.label) if not entry.subject.launch)
+
+    def _is_refuted(self, entry: Entry, finished: Sequence[Entry]) -> bool:
+        """Whether a search of this launch with other scalars or checks, which chose otherwise, found it wrong."""
+        assert entry.winner
+        config = entry.winner.best.config
+        others = (other.subject for other in finished if other.winner and other.winner.best.config != config)
+        trials = (trial for other in others for trial in _read(self._table.trials, other))
+        return any(trial.config == config and trial.status is Status.wrong for trial in trials)
 
     def _nearest(self, request: Request) -> Iterator[Answer]:
         subject = request.subject
