@@ -8,10 +8,10 @@ import statistics
 
 import numpy as np
 import pyopencl as cl
-from tunekit.kernels import col2im, depthwise, depthwise_im2col, elementwise, gemv, im2col, pooling
 
 import tunekit
 from tunekit.devices import select
+from tunekit.kernels import col2im, depthwise, depthwise_im2col, elementwise, gemv, im2col, pooling
 
 
 def cases(batch):

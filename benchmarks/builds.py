@@ -1,7 +1,7 @@
 """Tunes compile-time parameters beside Kernel Tuner: python benchmarks/builds.py gemm convolution search
 
 Whole processes with empty caches. `gemm` and `convolution` build every variant, Kernel Tuner at iterations=1.
-`search` gives Kernel Tuner's best strategy 200 measurements of a large GEMM space, and times `bayesian` to the moment
+`search` gives Kernel Tuner's best strategies 200 measurements of a large GEMM space, and times `bayesian` to the moment
 at which it first holds a kernel that is as fast.
 """
 
@@ -32,6 +32,7 @@ SPACES = {
         GEMM_RULES,
     ),
 }
+PEERS = ["adaptive_tabu_greywolf", "simulated_annealing"]  # its two best on recorded spaces
 ON_CPU = {"BX": [16, 32], "BY": [4, 8], "TX": [1, 2, 4], "TY": [1, 2, 4], "BK": [8, 16], "STRIDED": [1], "PAD": [0]}
 
 
@@ -80,7 +81,7 @@ def work(tool, name, address, on_cpu, seed):
         if name == "search":
             free_repeats()
             options["cache"] = str(Path(os.environ["XDG_CACHE_HOME"]) / "cache.json")
-            options |= {"strategy": "adaptive_tabu_greywolf", "strategy_options": {"max_fevals": 200}}
+            options |= {"strategy": tool, "strategy_options": {"max_fevals": 200}}
         results = kernel_tuner(
             address, "tiled", source, (n, n), args, params, restrictions=rules, iterations=1, **options
         )
@@ -89,9 +90,9 @@ def work(tool, name, address, on_cpu, seed):
     print(json.dumps({"winner": winner, "count": count, "rows": rows, "leaders": leaders}))
 
 
-def compare(name, device, seed):
+def compare(name, device, seed, peer):
     on_cpu, runs = int(device.kind == "cpu"), {}
-    for tool in ("tunekit", "kernel_tuner"):
+    for tool in ("tunekit", peer):
         began = time.time()
         run, seconds = cold(__file__, "--work", tool, name, device.address, on_cpu, seed)
         runs[tool] = run | {"seconds": seconds, "began": began}
@@ -108,7 +109,7 @@ def compare(name, device, seed):
     print(
         f"{name}, {ours['rows']} rows: "
         f"tunekit {ours['seconds']:.1f} s for {ours['count']} working, winner {ms[0]:.4f} ms; "
-        f"Kernel Tuner {theirs['seconds']:.1f} s for {theirs['count']}, winner {ms[1]:.4f} ms; "
+        f"Kernel Tuner's {peer} {theirs['seconds']:.1f} s for {theirs['count']}, winner {ms[1]:.4f} ms; "
         f"{theirs['seconds'] / ours['seconds']:.1f}× quicker",
         flush=True,
     )
@@ -124,14 +125,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("spaces", nargs="+", choices=list(SPACES))
     parser.add_argument("--device", default="")
-    parser.add_argument("--seeds", type=int, default=3, help="for search")
+    parser.add_argument("--seeds", type=int, default=2, help="for search, per strategy of Kernel Tuner")
     options = parser.parse_args()
     from tunekit import devices
 
     device = devices.describe(devices.select(options.device))
     print(device.identity, flush=True)
     for name in options.spaces:
-        gains = [compare(name, device, seed) for seed in range(options.seeds if name == "search" else 1)]
+        runs = enumerate(PEERS * options.seeds) if name == "search" else [(0, "brute_force")]
+        gains = [compare(name, device, seed, peer) for seed, peer in runs]
         if name == "search":
             print(f"search: median {median(gains):.1f}× sooner")
 

@@ -9,10 +9,10 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cla
 from gemm_peers import Runner, time_us
-from tunekit.kernels.library import Library
 
 import tunekit
 from tunekit.devices import select
+from tunekit.kernels.library import Library
 from tunekit.runtime import Tuner
 
 SHAPES = ["1024x1024x1024", "12544x64x147", "100352x128x64"]

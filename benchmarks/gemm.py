@@ -10,10 +10,10 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cla
 from gemm_peers import Runner, clblast, cublas, time_us
-from tunekit.kernels.library import Library
 
 import tunekit
 from tunekit.devices import select
+from tunekit.kernels.library import Library
 from tunekit.runtime import Tuner
 
 DEVELOPED_ON = "1024x1024x1024 4096x4096x4096 12544x64x147 3136x128x576 196x512x2304 49x2048x512"

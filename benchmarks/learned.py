@@ -10,11 +10,10 @@ import statistics
 import time
 import warnings
 
-from tunekit.kernels.gemm import Gemm
-
 import tunekit
 from tunekit.blocking import run_inline
 from tunekit.heuristics.fitting import Fitter
+from tunekit.kernels.gemm import Gemm
 from tunekit.learn.lessons import learn
 from tunekit.learn.losses import losses_of, read_families
 from tunekit.measure.hosts import WorkerHost

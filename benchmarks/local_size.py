@@ -57,10 +57,10 @@ def with_kernel_tuner(setting, address, limit):
 def with_arm(mode, address, limit):
     """Arm's loop: the driver's choice, then its list, with one sample each and a wait after each."""
     import numpy as np
-    from tunekit.strategies.acl import AclNormal, AclRapid
 
     from tunekit import Config
     from tunekit.plugin import Space
+    from tunekit.strategies.acl import AclNormal, AclRapid
 
     timer, lists = Timer(address), AclNormal() if mode == "normal" else AclRapid()
 

@@ -18,13 +18,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from tunekit.strategies.bayesian import Bayesian
 
 import tunekit
 from tunekit.comparison import Run
 from tunekit.formats.recorded import read_bytes
 from tunekit.measure.replay import Recording
 from tunekit.plugin import Config, DeviceInfo, Search, Space, Status, Subject, Trial
+from tunekit.strategies.bayesian import Bayesian
 
 POINTS = np.array([10, 25, 50, 70, 100, 200])
 LIVE_PENDING = 24

@@ -12,10 +12,10 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cla
 from numpy.lib.stride_tricks import sliding_window_view
-from tunekit.kernels.library import Constant, Library
 
 import tunekit
 from tunekit.devices import select
+from tunekit.kernels.library import Constant, Library
 from tunekit.runtime import Tuner
 
 # The depthwise stride and the output channels of each block.

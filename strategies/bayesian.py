@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
-from tunekit.strategies.guide import Guide
 
 from tunekit.plugin import InputError, Rows, Search, Space, Strategy, Trial
+
+from .guide import Guide
 
 if TYPE_CHECKING:
     from optuna import Study
     from optuna.samplers import BaseSampler
     from optuna.storages import BaseStorage
-    from tunekit.strategies.study import RowStudy
+
+    from .study import RowStudy
 
 
 class Bayesian(Strategy):
@@ -96,7 +98,7 @@ class Bayesian(Strategy):
 
     def _opened(self) -> "RowStudy":
         if self._study is None:
-            from tunekit.strategies.study import RowSampler, RowStudy, SnappedSampler
+            from .study import RowSampler, RowStudy, SnappedSampler
 
             if self._sampler is None:
                 sampler = RowSampler(self.search, self._choose)

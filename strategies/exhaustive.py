@@ -1,9 +1,10 @@
 """Every legal configuration."""
 
 import numpy as np
-from tunekit.strategies.shapes import handicaps
 
 from tunekit.plugin import InputError, Ordered, Rows
+
+from .shapes import handicaps
 
 
 class Exhaustive(Ordered):

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from tunekit.strategies.features import Floats
+
+from .features import Floats
 
 _LOG_AMPLITUDE = 0.0
 _LOG_NOISE = -6.0

@@ -6,11 +6,12 @@ from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
-from tunekit.strategies.features import Features, Floats
-from tunekit.strategies.gaussian import Covariance, Posterior
-from tunekit.strategies.warm import WarmStart
 
 from tunekit.plugin import Rows, Search
+
+from .features import Features, Floats
+from .gaussian import Covariance, Posterior
+from .warm import WarmStart
 
 _START_UP = 5
 """Trials that must have arrived before the model is worth asking."""

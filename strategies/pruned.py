@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from tunekit.strategies.refine import Refine
-from tunekit.strategies.shapes import handicaps
 
 from tunekit.plugin import Ordered, Rows, Search, Space, Strategy, Trial
+
+from .refine import Refine
+from .shapes import handicaps
 
 _HOPELESS = 0.35
 
@@ -54,7 +55,7 @@ class _Pruned(Strategy):
             rows = np.sort(np.argsort(handicap, kind="stable")[:kept])
         if len(rows) <= search.budget:
             return _Listed(rows)
-        from tunekit.strategies.bayesian import Bayesian
+        from .bayesian import Bayesian
 
         return Bayesian(rows=rows if len(rows) < len(space) else None)
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from tunekit.strategies.acl import AclNormal, AclRapid
-from tunekit.strategies.shapes import handicaps
 
 from tunekit.plugin import Rows, Search, Strategy, target_of
+
+from .acl import AclNormal, AclRapid
+from .shapes import handicaps
 
 Floats = NDArray[np.float64]
 

@@ -3,10 +3,11 @@
 from functools import cached_property
 
 import numpy as np
-from tunekit.strategies.features import Features, Floats
-from tunekit.strategies.gaussian import Covariance
 
 from tunekit.plugin import Prior, Rows, Search
+
+from .features import Features, Floats
+from .gaussian import Covariance
 
 _MAX_PRIORS = 8
 _MAX_POINTS = 128

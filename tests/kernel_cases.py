@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import pyopencl as cl
-from tunekit.kernels import col2im, depthwise, depthwise_im2col, elementwise, gemm, gemv, im2col, pooling
 
 from tunekit import Config, Problem, Scalar, Scratch
 from tunekit.devices import describe, select
 from tunekit.generator import Generator
+from tunekit.kernels import col2im, depthwise, depthwise_im2col, elementwise, gemm, gemv, im2col, pooling
 from tunekit.plan import Planner
 
 PRIMES = [1, 2, 3, 5, 7, 13, 17, 31, 37, 67, 101, 131]

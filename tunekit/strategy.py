@@ -34,7 +34,7 @@ class Search:
     spend_all: bool = False
     """True when the user set the budget. Otherwise a strategy may stop once it expects no gain."""
     priors: Callable[[], Sequence[Prior]] = tuple
-    """Reads the warm start from the table."""
+    """Reads the warm start from the table, the nearest subject first."""
     taken: NDArray[np.bool_] = field(init=False)
     """Per row: whether it is measured or pending."""
     time_ms: NDArray[np.float64] = field(init=False)

@@ -3,13 +3,13 @@ import re
 from pathlib import Path
 
 import pytest
-from tunekit.kernels.gemm import Gemm
 
 from tunekit.errors import InputError
 from tunekit.formats.mlgo import GemmTree, format_mlgo, parse_mlgo
 from tunekit.formats.rules import load_rules
 from tunekit.heuristics.fitting import Fitter
 from tunekit.heuristics.rules import Case
+from tunekit.kernels.gemm import Gemm
 from tunekit.records import DeviceInfo, Subject
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "gemm-v1.mlgo"

@@ -2,6 +2,7 @@
 
 import kernel_cases as cases
 import pytest
+
 from tunekit.kernels.epilogue import COMPONENTS
 
 

@@ -2,10 +2,10 @@ import random
 from dataclasses import replace
 
 import pytest
-from tunekit.kernels.gemm import Gemm
-from tunekit.kernels.gemm_space import KINDS, PARAMS
 
 from tunekit.generator import Generator
+from tunekit.kernels.gemm import Gemm
+from tunekit.kernels.gemm_space import KINDS, PARAMS
 from tunekit.plan import Planner
 from tunekit.records import DeviceInfo
 

@@ -2,13 +2,13 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cla
 import pytest
-from tunekit.kernels import gemm
-from tunekit.kernels.library import Constant, Library
-from tunekit.kernels.selection import ArmSelector, MeasuredSelector
 
 import tunekit
 from tunekit import TunekitError
 from tunekit.devices import describe
+from tunekit.kernels import gemm
+from tunekit.kernels.library import Constant, Library
+from tunekit.kernels.selection import ArmSelector, MeasuredSelector
 from tunekit.runtime import Tuner
 
 RNG = np.random.default_rng(0)

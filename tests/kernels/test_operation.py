@@ -5,6 +5,8 @@ import sys
 
 import numpy as np
 import pytest
+
+from tunekit import TunekitError
 from tunekit.kernels import gemm, gemv, pooling
 from tunekit.kernels.col2im import Col2im
 from tunekit.kernels.depthwise import Depthwise
@@ -12,8 +14,6 @@ from tunekit.kernels.depthwise_im2col import DepthwiseIm2col
 from tunekit.kernels.im2col import Im2col
 from tunekit.kernels.pooling import Pooling
 from tunekit.kernels.window import Window
-
-from tunekit import TunekitError
 from tunekit.registry import load
 
 WINDOW = Window(height=5, width=6, channels=2, batch=2, kernel_height=3, kernel_width=2, stride=2, padding=1)

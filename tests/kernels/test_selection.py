@@ -1,8 +1,8 @@
 import pytest
-from tunekit.kernels.gemm import Gemm
-from tunekit.kernels.selection import ArmSelector, LearnedSelector, suited_kinds
 
 from tunekit import TunekitError
+from tunekit.kernels.gemm import Gemm
+from tunekit.kernels.selection import ArmSelector, LearnedSelector, suited_kinds
 from tunekit.records import DeviceInfo
 
 RHS = "reshaped_only_rhs"

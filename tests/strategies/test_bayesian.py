@@ -8,12 +8,12 @@ import numpy as np
 import optuna
 import pytest
 from landscapes import bowl, recording
-from tunekit.strategies.bayesian import Bayesian
-from tunekit.strategies.features import Features
-from tunekit.strategies.warm import WarmStart
 
 import tunekit
 from tunekit.plugin import Prior, Search, Space, Status, Trial
+from tunekit.strategies.bayesian import Bayesian
+from tunekit.strategies.features import Features
+from tunekit.strategies.warm import WarmStart
 from tunekit.testing import StrategyContract
 
 BOWL = recording()

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
 from tunekit.strategies.gaussian import Covariance, Posterior
 
 POINTS = np.random.default_rng(0).random((40, 3)) - 0.5
