@@ -54,4 +54,4 @@ class AclRapid(_Acl):
     caps = (8, 4, 4)
 
     def _takes(self, local: Extents, whole: Extents) -> NDArray[np.bool_]:
-        return (local <= 2) | (local == [8, 0, 0])
+        return np.asarray((local <= 2) | (local == [8, 0, 0]))

@@ -59,7 +59,7 @@ class Covariance:
         for _ in range(steps):
             slope = current._slope(features.astype(np.float64), targets)
             sizes *= np.where(slope * previous < 0, 0.5, 1.2)
-            current, previous = type(self)(self.expected, current.logs + sizes * np.sign(slope)), slope
+            current, previous[:] = type(self)(self.expected, current.logs + sizes * np.sign(slope)), slope
         return current
 
     def _slope(self, features: Floats, targets: Floats) -> Floats:

@@ -53,6 +53,9 @@ class Guide:
         self._posterior: Posterior | None = None
         self._candidates: Rows = np.empty(0, np.intp)
         self._scores: Floats = np.empty(0)
+        self._hunches: Floats = np.empty(0)
+        self._points: Rows = np.empty(0, np.intp)
+        self._point_hunches: Floats = np.empty(0)
         self._refit_at = 0.0
         self._drawn: Rows = np.empty(0, np.intp)
         self._leader = -1

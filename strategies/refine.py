@@ -34,7 +34,7 @@ class Refine(Strategy):
     def start(self, search: Search) -> None:
         super().start(search)
         space, handicap = search.space, handicaps(search)
-        sized = space.local.any(axis=1)
+        sized = np.asarray(space.local.any(axis=1))
         self._opening = np.empty(0, np.intp)
         if target_of(search.device).is_mali:
             listed = (AclNormal() if self._thorough else AclRapid()).rows(space)
@@ -44,7 +44,7 @@ class Refine(Strategy):
         local = space.local.clip(min=1)
         whole = local if space.global_size is None else space.global_size
         regular = (local & (local - 1) == 0) | (whole % local == 0) | (local % max(space.preferred_multiple, 16) == 0)
-        irregular = ~regular.all(axis=1)
+        irregular = np.asarray(~regular.all(axis=1))
         order = np.argsort(handicap + 0.5 * irregular, kind="stable")
         self._pool = np.union1d(order[sized[order]][: max(_POOL, search.budget)], self._opening)
         self._guess = _squash(handicap[self._pool] + 0.1 * irregular[self._pool])
@@ -93,4 +93,4 @@ class Refine(Strategy):
 
     def _covariance(self, members: Rows) -> Floats:
         apart: Floats = np.sqrt(3 * sum((axis[members, None] - axis) ** 2 for axis in self._places.T))
-        return _SPREAD**2 * (1 + apart) * np.exp(-apart) + _OWN_SPREAD**2 * (apart == 0)
+        return _SPREAD**2 * (1 + apart) * np.exp(-apart) + np.where(apart == 0, _OWN_SPREAD**2, 0)

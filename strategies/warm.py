@@ -28,7 +28,8 @@ class _Source:
 
     def __call__(self, rows: Rows) -> Floats:
         places = np.searchsorted(self._rows, rows).clip(max=len(self._rows) - 1)
-        speeds, unseen = self._speeds[places], self._rows[places] != rows
+        speeds: Floats = self._speeds[places]
+        unseen = self._rows[places] != rows
         if unseen.any():
             covariance, points, pull, floor = self._model
             guesses = floor + pull @ covariance.between(points, covariance.scaled(self._features(rows[unseen])))
