@@ -21,6 +21,7 @@ BLOCK = re.compile(
     re.MULTILINE,
 )
 ASSUMED = {
+    "bayesian.md": {"cache.json": "kernel-tuner-cache.json"},
     "tables.md": {"cache.json": "kernel-tuner-cache.json", "acl_tuner.csv": "acl-wbsm.csv"},
     "from-arm.md": {"gemm.mlgo": "gemm-v1.mlgo"},
 }
