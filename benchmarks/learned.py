@@ -1,7 +1,10 @@
 """Learned GEMM rules on shapes left out of training: python benchmarks/learned.py TABLE [--live] [--device NAME]
 
 From the table alone, each shape is compared with its fastest trial. That is the least of thousands of noisy samples,
-so it overstates the loss. --live tunes shapes that the table lacks, and times all the choices again side by side.
+so it overstates the loss. The figures are given with and without leaves that name the problem's defaults, which may
+themselves have been chosen on the table's shapes.
+
+--live tunes shapes that the table lacks, and times all the choices again side by side.
 """
 
 import argparse
@@ -10,14 +13,17 @@ import statistics
 import time
 import warnings
 
+import numpy as np
+
 import tunekit
 from tunekit.blocking import run_inline
 from tunekit.heuristics.fitting import Fitter
 from tunekit.kernels.gemm import Gemm
 from tunekit.learn.lessons import learn
-from tunekit.learn.losses import losses_of, read_families
+from tunekit.learn.losses import losses_of, nearest_of, read_families
 from tunekit.measure.hosts import WorkerHost
 from tunekit.measure.live import LiveMeasurer
+from tunekit.records import Status, Trial, Winner
 from tunekit.tables.base import Batch
 
 NEW_SHAPES = [
@@ -35,6 +41,61 @@ PASSES = 15
 
 def gemm_family(table):
     return max(read_families(table, "gemm", lambda subject, config: True), key=len)
+
+
+def fitter_of(subject):
+    return Fitter(Gemm(**subject.sizes).sample(), subject.device)
+
+
+def answer(lesson, fitter):
+    """As the run-time tuner applies the rule."""
+    fitted = (fitter.fitted(config, True) for config, _ in lesson.rule.answers(fitter.subject))
+    return next(filter(None, fitted), fitter.baseline)
+
+
+def taught(shapes, defaults):
+    """Learns from these shapes, with today's defaults recorded as a search records its baseline, or with none."""
+    with tunekit.open_table(None) as table:
+        for subject, trials, default in shapes:
+            baseline = Trial(default, Status.ok) if defaults else None
+            table.store(subject, trials, Winner(min(trials, key=lambda trial: trial.time_ms), baseline))
+        (lesson,) = learn(table)
+    return lesson
+
+
+def slowdown(shapes, configs):
+    """The geometric mean over the shapes. A configuration that was not timed counts as the nearest that was."""
+    ratios = []
+    for (_, trials, _), config in zip(shapes, configs, strict=True):
+        (nearest,) = nearest_of([config], [trial.config for trial in trials])
+        ratios.append(trials[nearest].time_ms / min(trial.time_ms for trial in trials))
+    return statistics.geometric_mean(ratios)
+
+
+def recorded(shapes):
+    """Prints the figures that need no device, and returns the lesson of all the shapes."""
+    shapes = sorted(shapes, key=lambda shape: [shape.subject.sizes[name] for name in "mnk"])
+    fitters = {shape.subject: fitter_of(shape.subject) for shape in shapes}
+    shapes = [shape._replace(default=fitters[shape.subject].baseline) for shape in shapes]
+    held = np.random.default_rng(0).permutation(len(shapes))[: len(shapes) // 3]
+    aside, rest = [shapes[row] for row in held], [shape for row, shape in enumerate(shapes) if row not in held]
+
+    def show(name, *slowdowns):
+        print(f"{name:28}", *(f"{each - 1:20.1%}" for each in slowdowns))
+
+    print(f"{'loss to the best trial':28} {f'{len(aside)} set aside':>20} {f'{len(shapes)} cross-validated':>20}")
+    for name, defaults in (("rules without default leaves", False), ("rules with default leaves", True)):
+        partial, lesson = taught(rest, defaults), taught(shapes, defaults)
+        show(name, slowdown(aside, [answer(partial, fitters[shape.subject]) for shape in aside]), lesson.slowdown)
+    show("the defaults alone", *(slowdown(some, [shape.default for shape in some]) for some in (aside, shapes)))
+    show("best single configuration", slowdown(aside, [best_single(rest)] * len(aside)), lesson.single)
+    print(f"\n{lesson}")
+    return lesson
+
+
+def best_single(shapes):
+    losses = losses_of(shapes)
+    return losses.configs[losses.best_single(np.ones(len(shapes), bool))]
 
 
 def retime(problem, device, configs):
@@ -56,8 +117,7 @@ def retime(problem, device, configs):
 
 def live(shapes, lesson, options):
     """Each search starts warm from the table, which makes it a harder rival than a cold one of this length."""
-    losses, priors = losses_of(shapes), tunekit.open_table(None)
-    single = losses.configs[losses.best_single(losses.lost.any(axis=1))]
+    single, priors = best_single(shapes), tunekit.open_table(None)
     priors.store_all(Batch(s.subject, sorted(s.trials, key=lambda trial: trial.time_ms)[:300]) for s in shapes)
     known, ratios, began = {tuple(s.subject.sizes[name] for name in "mnk") for s in shapes}, [], time.perf_counter()
     print(f"\n{'m, n, k':20} {'trials':>6} {'tuned µs':>9} {'learned':>8} {'single':>8} {'default':>8}")
@@ -69,8 +129,7 @@ def live(shapes, lesson, options):
         limit_s = options.each * (1 if ratios else 2)  # The first search also starts the builders.
         result = tunekit.tune(problem, "bayesian", device=options.device, table=priors, time_limit_s=limit_s)
         fitter = Fitter(problem, lesson.subject.device)
-        learned = next(filter(None, (fitter.fitted(c, True) for c, _ in lesson.rule.answers(fitter.subject))))
-        configs = [result.best.config, learned, fitter.fitted(single, True), fitter.baseline]
+        configs = [result.best.config, answer(lesson, fitter), fitter.fitted(single, True), fitter.baseline]
         tuned, *others = retime(problem, options.device, configs)
         ratios.append([other / tuned for other in others])
         print(f"{shape!s:20} {len(result.trials):6} {tuned * 1e3:9.1f}", *(f"{ratio:8.3f}" for ratio in ratios[-1]))
@@ -89,10 +148,10 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     with tunekit.open_table(options.table) as table:
-        lesson = max(learn(table, "gemm"), key=lambda lesson: lesson.shapes)
-        print(lesson)
-        if options.live:
-            live(gemm_family(table), lesson, options)
+        shapes = gemm_family(table)
+    lesson = recorded(shapes)
+    if options.live:
+        live(shapes, lesson, options)
 
 
 if __name__ == "__main__":

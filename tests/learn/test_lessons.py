@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 import tunekit
 from tunekit import cli
 from tunekit.errors import InputError
-from tunekit.formats.rules import load_rules
+from tunekit.formats.rules import format_rules, load_rules
 from tunekit.learn.lessons import learn
-from tunekit.records import Config, DeviceInfo, Status, Subject, Trial
+from tunekit.records import Config, DeviceInfo, Status, Subject, Trial, Winner
 
 DEVICE = DeviceInfo("Mali-G76")
 NATIVE = Config({"KIND": "native", "M0": 1, "N0": 4, "K0": 4, "H0": 1}, (4, 4))
@@ -53,6 +53,33 @@ def test_it_minimises_lost_time_not_errors(rare):
     (lesson,) = learn(table_of(times), max_leaves=1)
     assert first([lesson.rule], gemm(9)) == PACKED
     assert lesson.worst > 9  # Left out, that shape cannot warn of itself.
+
+
+def with_defaults(unfinished=0):
+    """The defaults follow m and win on few rows. On many, PACKED is twice as fast."""
+    own = {m: Config(NATIVE.params | {"M0": min(m, 8)}) for m in (1, 2, 4, 8, 4096, 8192)}
+    table = tunekit.open_table(None)
+    for (m, default), n in product(own.items(), (64, 128)):
+        times = dict.fromkeys(own.values(), 3) | {default: 1, PACKED: 3 if m < 64 else 0.5}
+        trials = [Trial(config, Status.ok, (time,)) for config, time in times.items()]
+        winner = Winner(min(trials, key=lambda trial: trial.time_ms), Trial(default, Status.ok, (1,)))
+        table.store(gemm(m, n), trials, None if m == unfinished else winner)
+    return table
+
+
+def test_a_leaf_keeps_the_problems_defaults_where_they_win(tmp_path):
+    (lesson,) = learn(with_defaults(), max_leaves=2)
+    assert lesson.slowdown == 1
+    assert lesson.single > 2  # The defaults are no single configuration.
+    (tmp_path / "rules.toml").write_text(format_rules([lesson.rule]))
+    (rule,) = load_rules(tmp_path / "rules.toml")
+    assert [[config for config, _ in rule.answers(gemm(m))] for m in (3, 5000)] == [[Config()], [PACKED]]
+
+
+@pytest.mark.parametrize(("unfinished", "for_mlgo"), [(2, False), (0, True)])
+def test_no_leaf_names_the_defaults_if_one_is_unknown_or_the_rules_are_for_mlgo(unfinished, for_mlgo):
+    (lesson,) = learn(with_defaults(unfinished), for_mlgo=for_mlgo)
+    assert first([lesson.rule], gemm(3)).params["KIND"] == "native"
 
 
 def test_without_named_sizes_it_reads_the_global_size():

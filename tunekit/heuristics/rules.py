@@ -11,6 +11,8 @@ from tunekit.heuristics.targets import target_of
 from tunekit.records import Config, DeviceInfo, Subject, Value
 
 GLOBAL_NAMES = ("global_x", "global_y", "global_z")
+DEFAULT = Config()
+"""As an answer: the problem's own parameters for the shape, with the driver's local size."""
 _parsed = lru_cache(maxsize=4096)(Expression)
 
 
@@ -58,7 +60,10 @@ class Rule:
             and (not self.kernels or subject.kernel in self.kernels)
             and _admits(self.targets, *_names(subject.device))
         ):
-            yield from Case(cases=self.cases).answers(scope_of(subject), {})
+            for config, tests in Case(cases=self.cases).answers(scope_of(subject), {}):
+                yield config, tests
+                if self.learned and config == DEFAULT:  # It always fits, and later leaves are for other shapes.
+                    return
 
 
 def scope_of(subject: Subject) -> dict[str, Value]:

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunekit.heuristics.nearness import FAR, LOCAL_REACH, gaps
-from tunekit.records import Config, Subject, Trial, Value
+from tunekit.heuristics.rules import DEFAULT
+from tunekit.records import Config, Entry, Subject, Trial, Value
 from tunekit.tables.base import Table
 
 LEADERS = 16
@@ -21,22 +22,26 @@ _FAILED = float(np.log(100))
 class Shape(NamedTuple):
     subject: Subject
     trials: Sequence[Trial]
+    default: Config | None = None
+    """What the problem runs untuned at this shape, if a finished search has recorded it."""
 
 
 def read_families(table: Table, kernel: str | None, keep: Callable[[Subject, Config], bool]) -> Iterator[list[Shape]]:
     """The shapes that one tree can serve: of one kernel on one device, and alike in all but their numeric sizes."""
-    families: dict[object, list[Subject]] = defaultdict(list)
+    families: dict[object, list[Entry]] = defaultdict(list)
     for entry in table.entries():
         subject = entry.subject
         if kernel in (None, subject.kernel, subject.operation):
             sizes = frozenset(subject.sizes), frozenset(labels_of(subject).items()), len(subject.global_size)
-            families[subject.kernel, subject.operation, subject.device.name, sizes].append(subject)
-    for subjects in families.values():
+            families[subject.kernel, subject.operation, subject.device.name, sizes].append(entry)
+    for entries in families.values():
         by_params: dict[frozenset[str], list[Shape]] = defaultdict(list)
-        for subject in subjects:
+        for entry in entries:
+            subject, baseline = entry.subject, entry.winner and entry.winner.baseline
+            default = baseline.config if baseline and keep(subject, DEFAULT) else None
             trials = [trial for trial in table.trials(subject) if keep(subject, trial.config)]
             if sum(trial.ok for trial in trials) > 1:
-                by_params[frozenset(trials[0].config.params)].append(Shape(subject, trials))
+                by_params[frozenset(trials[0].config.params)].append(Shape(subject, trials, default))
         yield from by_params.values()
 
 
@@ -55,14 +60,17 @@ class Losses:
     measured: NDArray[np.bool_]
     leads: NDArray[np.bool_]
     """Whether it is among that shape's leaders, so that training on the shape makes it a choice."""
+    fixed: int
+    """How many columns are one configuration at every shape. A last one beyond them is each shape's own default."""
 
     def choices(self, shown: NDArray[np.bool_]) -> NDArray[np.intp]:
         """The columns that can be chosen after seeing only these shapes."""
-        led = self.leads[shown].any(axis=0)
-        return np.flatnonzero(led | ~led.any())
+        led = np.asarray(self.leads[shown].any(axis=0))
+        return np.flatnonzero(led | ~led[: self.fixed].any())
 
     def best_single(self, shown: NDArray[np.bool_]) -> int:
         choices = self.choices(shown)
+        choices = choices[choices < self.fixed]
         return int(choices[self.lost[shown][:, choices].sum(axis=0).argmin()])
 
 
@@ -70,16 +78,19 @@ def losses_of(shapes: Sequence[Shape]) -> Losses:
     leaders = [[t.config for t in sorted(s.trials, key=lambda t: t.time_ms)[:LEADERS] if t.ok] for s in shapes]
     votes = Counter(config for each in leaders for config in each)
     configs = [config for config, _ in votes.most_common(_MAX_CONFIGS)]
-    lost, measured = [], []
-    for _, trials in shapes:
+    defaults = {shape.default for shape in shapes}
+    varies = None not in defaults and len(defaults) > 1 and bool(configs[0].params)
+    lost, measured, leads = [], [], []
+    for (_, trials, default), leading in zip(shapes, leaders, strict=True):
+        wanted = [*configs, default] if varies and default else configs
         logs, had = np.log([trial.time_ms for trial in trials]), [trial.config for trial in trials]
-        lost.append(np.minimum(logs - logs.min(), _FAILED)[_nearest(configs, had)])
-        measured.append(list(map(set(had).__contains__, configs)))
-    leads = [list(map(set(each).__contains__, configs)) for each in leaders]
-    return Losses(configs, np.array(lost), np.array(measured), np.array(leads))
+        lost.append(np.minimum(logs - logs.min(), _FAILED)[nearest_of(wanted, had)])
+        measured.append(list(map(set(had).__contains__, wanted)))
+        leads.append([*map(set(leading).__contains__, configs), *[True] * varies])
+    return Losses(configs + [DEFAULT] * varies, np.array(lost), np.array(measured), np.array(leads), len(configs))
 
 
-def _nearest(wanted: Sequence[Config], had: Sequence[Config]) -> NDArray[np.intp]:
+def nearest_of(wanted: Sequence[Config], had: Sequence[Config]) -> NDArray[np.intp]:
     """As the run-time tuner moves a rule's answer: first the parameters, then the local size."""
     params, local = np.zeros((2, len(wanted), len(had)))
     for name in wanted[0].params:

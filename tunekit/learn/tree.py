@@ -15,7 +15,8 @@ Sizes = Mapping[str, Floats]
 """A column per named size, with a row per shape."""
 
 _POINTS = 600
-_SPREAD = 0.4
+_SPREAD = 0.8
+"""Wide enough to fill the gaps between shapes, or the limits that fall in those gaps are arbitrary."""
 _LEAST_GAIN = 0.001
 """What a split must take off the mean loss."""
 
@@ -69,7 +70,7 @@ def fit(sizes: Sizes, features: Sequence[str], lost: Floats, choices: NDArray[np
         around[name] = np.concatenate([column, moved])
     values = np.column_stack([Expression(feature)(around) for feature in features])
     scaled = np.where(values.min(axis=0) > 0, np.log(values.clip(min=1e-300)), values)
-    forest = ExtraTreesRegressor(50, max_leaf_nodes=256, random_state=0).fit(scaled[:count], lost)
+    forest = ExtraTreesRegressor(50, max_features=0.3, max_leaf_nodes=256, random_state=0).fit(scaled[:count], lost)
     expected = forest.predict(scaled)
     good = np.unique(np.argsort(expected, axis=1)[:, :3])
     return _grow(values, features, expected[:, good], choices[good], max_leaves)
