@@ -47,7 +47,7 @@ Shape = tuple[int, ...]
 def gemm(salt: str, m: int, n: int, k: int) -> tunekit.Problem:
     """The empty kernel changes the source and the intermediate code, on both of which drivers key their caches."""
     problem = tunekit.load_problem("gemm", {"m": m, "n": n, "k": k})
-    return replace(problem, source=f"{problem.text({})}\n__kernel void salt_{salt}(void) {{}}\n")
+    return replace(problem, source=f"{problem.text({})}\n__kernel void salt_{salt}(__global int *p) {{}}\n")
 
 
 def fresh() -> str:

@@ -47,9 +47,9 @@ class Epilogue:
                 raise InputError(f"no component is named {name!r}; {suggest(str(name), COMPONENTS)}")
 
     @classmethod
-    def parse(cls, text: str) -> "Epilogue":
+    def parse(cls, text: str | None) -> "Epilogue":
         """From names joined by plus signs, such as `bias+relu`."""
-        return cls(tuple(name.strip() for name in text.split("+") if name.strip()))
+        return cls(tuple(name.strip() for name in (text or "").split("+") if name.strip()))
 
     def shapes(self, output: tuple[int, ...]) -> list[tuple[int, ...]]:
         """The shapes of the operands, for a result of this shape."""

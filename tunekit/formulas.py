@@ -47,7 +47,9 @@ class Formula:
         elif not isinstance(spec, numbers.Real):
             raise InputError(f"{what} must be a number, an expression or a function, not {spec!r}")
         if unknown := sorted(read - known):
-            raise InputError(f"{what} uses {unknown[0]!r}, which is not a parameter; {suggest(unknown[0], known)}")
+            raise InputError(
+                f"{what} uses {unknown[0]!r}, which is in neither params nor sizes; {suggest(unknown[0], known)}"
+            )
         self._read = sorted(read)
         self.names = frozenset(read - set(sizes))
         """The variables that its value depends on."""

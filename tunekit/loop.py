@@ -53,9 +53,8 @@ def strategy_of(strategy: Strategy | str) -> Strategy:
 
 def check_options(options: Options) -> None:
     for name in options.keys() - Options.__annotations__.keys():
-        raise InputError(
-            f"there is no option {name!r}; {suggest(name, [*Options.__annotations__, 'timeout_s', 'device'])}"
-        )
+        hint = suggest(name, [*Options.__annotations__, "strategy", "timeout_s", "device"])
+        raise InputError(f"there is no option {name!r}; {hint}")
     for name, least in (("budget", 1), ("patience", 1), ("race_launches", 1), ("seed", 0)):
         value = options.get(name)
         if value is not None and not (isinstance(value, numbers.Integral) and int(value) >= least):
@@ -154,6 +153,18 @@ class _Loop:
             and isinstance(failed := (await self.measurer.sample([reference.config]))[0], Trial)
         ):
             self._disqualify([failed])
+        if not self.best and (configs := self._take(self._stand_in())):
+            await self._measure(configs)
+
+    def _stand_in(self) -> list[int]:
+        """Where the driver's choice fails, a small group is likeliest to be right: large ones overflow."""
+        space = self.space
+        if not space.searches_local or len(self.trials) >= self.search.budget:
+            return []
+        sizes = space.local.prod(axis=1)
+        same = (space.codes == space.codes[space.baseline]).all(axis=1)
+        rows = np.flatnonzero(same & (sizes > 0) & ~self.search.taken)
+        return [int(row) for row in rows[np.argsort(abs(np.log(sizes[rows] / 16)), kind="stable")[:1]]]
 
     async def _explore(self) -> None:
         deadline = self.began + (self.options.get("time_limit_s") or math.inf)

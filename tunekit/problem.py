@@ -244,6 +244,8 @@ class Problem:
             array: Any = argument.data if isinstance(argument, Image) else argument
             if kind_of(array) != "buffer" or not hasattr(array, "dtype"):
                 raise InputError(f"expected[{position!r}] must be keyed by the position of an array or image argument")
+            if np.asarray(wanted).dtype.kind in "OSU":
+                raise InputError(f"expected[{position}] must be an array of numbers")
             if np.size(wanted) != array.size:
                 raise InputError(f"expected[{position}] has {np.size(wanted):,} elements; its argument, {array.size:,}")
 

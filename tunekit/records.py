@@ -32,7 +32,9 @@ class Config:
 
     def __str__(self) -> str:
         local = "×".join(map(str, self.local_size)) if self.local_size else "driver"
-        return " ".join([f"local={local}", *(f"{name}={value}" for name, value in self.params.items())])
+        # Beside parameters, None may also mean that the step whose size is searched does not run.
+        shown = [f"local={local}"] if self.local_size or not self.params else []
+        return " ".join([*shown, *(f"{name}={value}" for name, value in self.params.items())])
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +120,11 @@ class Subject:
     sizes: Mapping[str, Value] = field(default_factory=dict)
     """The problem's named sizes, such as m, n and k."""
     operation: str = ""
+
+    @property
+    def title(self) -> str:
+        """Several kernels go by the name of their operation, if they have one."""
+        return self.operation if self.operation and "+" in self.kernel else self.kernel
 
     def __hash__(self) -> int:
         return hash(self.id)

@@ -62,6 +62,13 @@ def test_an_array_of_the_wrong_type_and_a_wrong_kernel_name_are_named():
         tune(Problem(source, "scale", [np.ones(1)], 1))
     with pytest.raises(TunekitError, match="did you mean 'scale'"):
         tune(Problem(source, "scael", [np.ones(1, np.float32)], 1))
+    with pytest.raises(TunekitError, match="no kernel 'scale'"):
+        tune(Problem("// nothing\n", "scale", [], 1))
+
+
+def test_a_kernel_without_arguments_may_stand_beside_the_tuned_one():
+    source = "kernel void idle(void) {}\nkernel void k(global int *o, int n) { o[get_global_id(0)] = n; }"
+    assert all_ok(Problem(source, "k", [np.zeros(8, np.int32), np.int32(3)], 8, expected={0: np.full(8, 3)})).best.ok
 
 
 def test_three_dimensions_with_an_offset_and_an_include(tmp_path):

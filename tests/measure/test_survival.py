@@ -102,6 +102,18 @@ def test_a_baseline_that_fails_is_replaced_and_the_user_is_told():
     assert result.baseline.config.params == {"MODE": 0} and "is build_failed" in result.notes[0]
 
 
+def test_where_the_drivers_choice_crashes_a_small_group_is_the_reference():
+    source = """kernel void k(global int *out) {
+        const int i = get_global_id(0), size = get_local_size(0);
+        out[size != 16 && size != 64 && size != 128 ? (1L << 44) + i : i] = size == 128 ? 0 : i;
+    }"""
+    problem = Problem(source, "k", [np.zeros(1 << 16, np.int32)], 1 << 16, constraints=["local_x in (16, 64, 128)"])
+    result = tune(problem, "rapid", budget=4)
+    found = {trial.config.local_size: trial.status for trial in result.trials}
+    assert found == {None: "crashed", (16,): "ok", (64,): "ok", (128,): "wrong"}
+    assert any("give expected outputs" in note for note in result.notes)
+
+
 @pytest.mark.parametrize("params", [{}, {"A": [1, 2]}])
 def test_when_nothing_builds_the_error_holds_the_compilers_message(params):
     with pytest.raises(TunekitError, match=r"(?s):2:.*undeclared_name"):

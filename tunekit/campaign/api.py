@@ -13,7 +13,7 @@ from tunekit.campaign.jobs import Job, Sizes, Source, jobs_of
 from tunekit.campaign.local import LocalPool
 from tunekit.campaign.outcomes import Campaign
 from tunekit.campaign.pool import Pool
-from tunekit.errors import needs_extra
+from tunekit.errors import InputError, needs_extra
 from tunekit.loop import Options, check_options, check_seconds, strategy_of
 from tunekit.measure.live import TIMEOUT_S
 from tunekit.strategy import Strategy
@@ -70,6 +70,8 @@ async def atune_all(
 
 async def run_jobs(jobs: Sequence[Job], strategy: Strategy | str | None = None, **options: Any) -> Campaign:
     device, scheduler, watch = (options.pop(name, None) for name in ("device", "scheduler", "watch"))
+    if watch and not callable(watch):
+        raise InputError(f"watch must be a function that takes the campaign so far, not {watch!r}")
     check_seconds("the timeout", timeout_s := options.pop("timeout_s", TIMEOUT_S))
     check_options(options)  # type: ignore[arg-type]
     if strategy is not None:

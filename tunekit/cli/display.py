@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from tunekit.campaign.outcomes import COLUMNS, Campaign, Outcome
-from tunekit.records import Subject
 from tunekit.result import Progress, Result
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ def progress_bar() -> Iterator[Callable[[Progress], None] | None]:
         return
     with _bars() as bars:
         task = bars.add_task("starting", total=None, note="")
-        yield lambda progress: _advance(bars, task, _title(progress.subject), progress)
+        yield lambda progress: _advance(bars, task, progress.subject.title, progress)
 
 
 @contextmanager
@@ -93,11 +92,6 @@ def _advance(bars: "rich.progress.Progress", task: "rich.progress.TaskID", title
     bars.update(task, description=title, completed=progress.done, total=progress.total, note=best)
 
 
-def _title(subject: Subject) -> str:
-    """Several kernels go by the name of their operation, if they have one."""
-    return subject.operation if subject.operation and "+" in subject.kernel else subject.kernel
-
-
 def _summary(outcome: Outcome) -> str:
     result, where = outcome.result, f"{outcome.name} on {outcome.device.name}"
     if result is None:
@@ -122,7 +116,7 @@ def print_result(result: Result) -> None:
     shape = f"global size {'×'.join(map(str, subject.global_size))}"
     if "+" in subject.kernel:  # Each step has a range of its own.
         shape = " ".join(f"{name}={value}" for name, value in subject.sizes.items()) or shape
-    print(f"{_title(subject)}, {shape}, on {subject.device.name}")
+    print(f"{subject.title}, {shape}, on {subject.device.name}")
     print_rows(*result.standings(SHOWN))
     untuned = "the driver's choice" if not (baseline.config.params or baseline.config.local_size) else "the baseline"
     if result.best.config == baseline.config:

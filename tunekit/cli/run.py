@@ -75,11 +75,11 @@ def run(
     if table and enable is False and not in_memory and not table.expanduser().exists():
         raise InputError(f"there is no table {table}, and tuning is off")
     # Through the environment, so that tuners which the program makes itself use them too.
-    if table and not in_memory:
-        os.environ["TUNEKIT_TABLE"] = str(table.expanduser().absolute())
+    if table:
+        os.environ["TUNEKIT_TABLE"] = str(table if in_memory else table.expanduser().absolute())
     if rules:
         os.environ["TUNEKIT_RULES"] = os.pathsep.join(str(path.expanduser().absolute()) for path in rules)
-    path = options.IN_MEMORY if in_memory else str(default_table_path())
+    path = default_table_path()
     tuner = Tuner(path, strategy or "normal", enable is not False, budget=budget, time_limit_s=time_limit)
     interception = Interception(tuner)
     interception.install()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import pyopencl as cl
@@ -10,14 +11,19 @@ from tunekit.measure.outcomes import Lost
 from tunekit.records import Status
 
 
+@lru_cache(maxsize=4)
+def _queue_of(context: cl.Context, device: cl.Device) -> cl.CommandQueue:
+    """It outlives its search. Intel's CPU runtime can deadlock if an out-of-order queue goes just as its work ends."""
+    flags = cl.command_queue_properties
+    unordered = device.queue_properties & flags.OUT_OF_ORDER_EXEC_MODE_ENABLE
+    return cl.CommandQueue(context, device, flags.PROFILING_ENABLE | unordered)  # type: ignore[arg-type]
+
+
 class Chain:
     """Each command waits for the one before it. Unchained, launches overlap and PoCL's times read 20× too long."""
 
     def __init__(self, context: cl.Context, device: cl.Device) -> None:
-        flags = cl.command_queue_properties
-        unordered = device.queue_properties & flags.OUT_OF_ORDER_EXEC_MODE_ENABLE
-        self.context, self.device = context, device
-        self.queue = cl.CommandQueue(context, device, flags.PROFILING_ENABLE | unordered)  # type: ignore[arg-type]
+        self.context, self.device, self.queue = context, device, _queue_of(context, device)
         self._last: list[cl.Event] = []
 
     def then(self, enqueue: Callable[..., cl.Event], *args: Any, **options: Any) -> cl.Event:

@@ -12,8 +12,8 @@ from tunekit.measure.chain import Chain
 from tunekit.measure.outcomes import Failure
 from tunekit.measure.programs import Loaded
 from tunekit.measure.signature import check_arguments, typed
-from tunekit.plan import Plan
-from tunekit.records import Status
+from tunekit.plan import Launch, Plan
+from tunekit.records import Size, Status
 
 
 def limits_of(kernel: cl.Kernel, device: cl.Device) -> KernelLimits:
@@ -27,6 +27,14 @@ def limits_of(kernel: cl.Kernel, device: cl.Device) -> KernelLimits:
     )
     most, required, local_bytes, multiple = (kernel.get_work_group_info(what, device) for what in asked)
     return KernelLimits(most, tuple(required) if any(required) else None, local_bytes, multiple)
+
+
+def fitted_size(launch: Launch, limits: KernelLimits, argument_bytes: int, capacity: int) -> Size | None:
+    """The local size to enqueue with. Raises `Failure` where its local memory does not fit, as PoCL would abort."""
+    if (needed := limits.local_mem_bytes + argument_bytes) > capacity:
+        message = f"{launch.kernel} needs {needed:,} bytes of local memory; the device has {capacity:,}"
+        raise Failure(Status.launch_failed, message)
+    return launch.local_size or (limits.required_size and limits.required_size[: len(launch.global_size)])
 
 
 class Launcher:
@@ -66,20 +74,14 @@ class Launcher:
             raise Failure(Status.launch_failed, "it skips every step")
         events, variables = [], dict(plan.variables)
         try:
-            for (kernel, limits, varying), (name, _, whole, local, offset) in zip(
-                self._kernels, plan.launches, strict=True
-            ):
-                local_bytes = limits.local_mem_bytes
+            for (kernel, limits, varying), launch in zip(self._kernels, plan.launches, strict=True):
+                (name, _, whole, _, offset), local_bytes = launch, 0
                 for index, position, is_memory, parameter in varying:
                     value = variables[position]
                     local_bytes += int(value) if is_memory else 0
                     given: Any = cl.LocalMemory(int(value)) if is_memory else typed(name, index, parameter, value)
                     kernel.set_arg(index, given)
-                if local_bytes > self._capacity:  # PoCL would abort.
-                    raise InputError(
-                        f"it needs {local_bytes:,} bytes of local memory; the device has {self._capacity:,}"
-                    )
-                local = local or (limits.required_size and limits.required_size[: len(whole)])
+                local = fitted_size(launch, limits, local_bytes, self._capacity)
                 events.append(self._chain.then(cl.enqueue_nd_range_kernel, kernel, whole, local, offset))
         except (cl.Error, InputError) as error:
             raise Failure(Status.launch_failed, str(error)) from None

@@ -29,6 +29,7 @@ TIMEOUT_S = 20.0
 BATCH_S = 0.2
 """About how long a batch runs: the most that a kill can lose."""
 MAX_BATCH = 128
+_DISAGREEMENT = "some outputs differ from the baseline's; if the baseline could be the wrong one, give expected outputs"
 
 
 @dataclass
@@ -210,6 +211,8 @@ class LiveMeasurer(Measurer):
     def _finish(self, job: _Job, trial: Trial) -> None:
         self._done.append(trial)
         self._by_work[job.work] = trial
+        if trial.status is Status.wrong and not (self._problem.expected or _DISAGREEMENT in self.findings.notes):
+            self.findings.notes.append(_DISAGREEMENT)
         if trial.ok:
             self._checked[job.config] = replace(job, compiled=None)  # Binaries are kept only within their limit.
 

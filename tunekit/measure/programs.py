@@ -36,7 +36,7 @@ class Loaded(NamedTuple):
         program: Any = self.program
         if isinstance(program, cl.Kernel):  # A caller whose program is out of reach gives a kernel in its place.
             return program.clone()
-        if name + self.suffix not in (names := program.kernel_names.split(";")):
+        if name + self.suffix not in (names := _kernel_names(program)):
             known = [known.removesuffix(self.suffix) for known in names if known and known.endswith(self.suffix)]
             raise Failure(Status.build_failed, f"the source has no kernel {name!r}; {suggest(name, known)}")
         return cl.Kernel(program, name + self.suffix)
@@ -117,15 +117,24 @@ class Programs:
         return [Compiled(bytes(binary), fingerprint + end, signature, seconds, end) for signature, end in pairs]
 
     def _build(self, code: str | bytes, build: Build) -> cl.Program:
-        return build_program(self._context, self._device, code, [*build.options, "-cl-kernel-arg-info"])
+        try:
+            return build_program(self._context, self._device, code, [*build.options, "-cl-kernel-arg-info"])
+        except Failure as failure:
+            # With that option, NVIDIA's compiler writes PTX that it cannot read for a kernel without arguments.
+            if "Parsing error" not in failure.message:
+                raise
+        return build_program(self._context, self._device, code, build.options)
 
     def _signatures(self, program: cl.Program, build: Build, suffix: str = "") -> dict[str, tuple[Parameter, ...]]:
-        names = program.kernel_names.split(";")
+        names = _kernel_names(program)
         kernels = {name: cl.Kernel(program, name + suffix) for name in build.kernels if name + suffix in names}
-        return {
-            name: tuple(self._parameter(kernel, index, build, suffix) for index in range(kernel.num_args))
-            for name, kernel in kernels.items()
-        }
+        try:
+            return {
+                name: tuple(self._parameter(kernel, index, build, suffix) for index in range(kernel.num_args))
+                for name, kernel in kernels.items()
+            }
+        except cl.Error:  # It was built without them.
+            return {}
 
     def _parameter(self, kernel: cl.Kernel, index: int, build: Build, suffix: str) -> Parameter:
         info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
@@ -160,6 +169,10 @@ class Programs:
         cl.enqueue_copy(queue, answer, buffer)
         size, fractional, signed, _ = answer.tolist()
         return f"{'f' if fractional else 'i' if signed else 'u'}{size}" if size <= 8 else None
+
+
+def _kernel_names(program: Any) -> list[str]:
+    return str(program.kernel_names).split(";") if program.num_kernels else []
 
 
 def _pocl_launches(build: Build) -> str:

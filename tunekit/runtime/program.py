@@ -11,7 +11,7 @@ import pyopencl as cl
 from tunekit.arguments import Scratch, kind_of
 from tunekit.errors import DeviceError, InputError
 from tunekit.measure.bench import programs_of
-from tunekit.measure.launcher import limits_of
+from tunekit.measure.launcher import fitted_size, limits_of
 from tunekit.measure.outcomes import Failure, Parameter
 from tunekit.measure.programs import Loaded
 from tunekit.measure.signature import check_arguments, typed
@@ -93,15 +93,16 @@ class Program:
     ) -> _Step:
         name, device, args = launch.kernel, request.queue.device, request.problem.args
         kernel = loaded.kernel(name)
-        signature, limits = loaded.signatures[name], limits_of(kernel, device)
+        signature, limits = loaded.signatures.get(name), limits_of(kernel, device)
+        if signature is None:
+            raise Failure(Status.build_failed, f"the driver does not tell the signature of {name}")
         check_arguments(name, signature, [args[position] for position in launch.args])
-        required = limits.required_size and limits.required_size[: len(launch.global_size)]
-        launch = launch._replace(local_size=launch.local_size or required)
-        step, local_bytes = _Step(kernel, launch), limits.local_mem_bytes
+        local_bytes = sum(int(variables[i]) for i in launch.args if kind_of(args[i]) == "local")
+        launch = launch._replace(local_size=fitted_size(launch, limits, local_bytes, device.local_mem_size))
+        step, required = _Step(kernel, launch), limits.required_size and limits.required_size[: len(launch.global_size)]
         for index, (position, parameter) in enumerate(zip(launch.args, signature, strict=True)):
             argument, kind = args[position], kind_of(args[position])
             if kind == "local":
-                local_bytes += int(variables[position])
                 memory: Any = cl.LocalMemory(int(variables[position]))
                 step.kernel.set_arg(index, memory)
             elif position in variables:
@@ -113,8 +114,6 @@ class Program:
                 step.last[index] = _UNSET
             else:
                 step.objects.append((index, position))
-        if local_bytes > device.local_mem_size:
-            raise Failure(Status.launch_failed, f"{name} needs {local_bytes:,} bytes of local memory")
         # NVIDIA understates the kernel's limit, so there a size that has run before is believed.
         believed = answer.origin is not Origin.static and "NVIDIA" in device.platform.name
         too_large = math.prod(launch.local_size or ()) > limits.max_work_group_size and not believed

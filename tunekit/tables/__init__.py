@@ -35,11 +35,11 @@ def open_table(spec: TableSpec, *, kind: str | None = None) -> Table:
     """
     if isinstance(spec, Table):
         return spec
-    if spec is None or spec == ":memory:":
+    if spec is None or str(spec) == ":memory:":
         return MemoryTable()
     if not isinstance(spec, str | os.PathLike):
         raise InputError(f"a table is a path, a tunekit.Table or None, not {type(spec).__name__}")
-    path = Path(spec).expanduser()
+    path = Path(os.path.expanduser(spec))  # noqa: PTH111 - as in a shell, ~nobody stays as it is
     try:
         if path.exists() and not (path.is_file() or path.is_dir()):  # Writing Arm's file would replace a device.
             raise TableError(f"{path} is not a plain file; name one, or ':memory:' to keep nothing")

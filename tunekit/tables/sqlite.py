@@ -37,13 +37,15 @@ COMMIT;
 """
 _IDENTIFY = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
 _PUT_SUBJECT = """
-INSERT INTO subjects (id, launch, code, label, kernel, subject) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-ON CONFLICT (id) DO UPDATE SET launch = ?2, code = ?3, label = ?4, kernel = ?5, subject = ?6 WHERE subject != ?6
+INSERT INTO subjects (id, launch, code, label, kernel, subject) VALUES (?, ?, ?, ?, ?, ?)
+ON CONFLICT (id) DO UPDATE SET (launch, code, label, kernel, subject) =
+    (excluded.launch, excluded.code, excluded.label, excluded.kernel, excluded.subject)
+WHERE subject != excluded.subject
 """
-_NUMBER = "(SELECT number FROM subjects WHERE id = ?1)"
+_NUMBER = "(SELECT number FROM subjects WHERE id = ?)"
 _PUT_TRIAL = f"""
-INSERT INTO trials (subject, config, trial) VALUES ({_NUMBER}, ?2, ?3)
-ON CONFLICT (subject, config) DO UPDATE SET trial = ?3
+INSERT INTO trials (subject, config, trial) VALUES ({_NUMBER}, ?, ?)
+ON CONFLICT (subject, config) DO UPDATE SET trial = excluded.trial
 """
 
 

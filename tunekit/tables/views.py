@@ -15,7 +15,9 @@ def select(entries: Iterable[Entry], problem: str | None, device: str | None) ->
     """Those with this kernel or label, or else an id that starts so, on devices whose names hold `device`."""
     found = [entry for entry in entries if (device or "").lower() in entry.subject.device.name.lower()]
     if problem:
-        named = [entry for entry in found if problem in (entry.subject.kernel, entry.subject.label)]
+        named = [
+            entry for entry in found if problem in (entry.subject.kernel, entry.subject.title, entry.subject.label)
+        ]
         found = named or [entry for entry in found if entry.subject.id.startswith(problem)]
     if not found and (problem or device):
         asked = " on ".join(repr(word) for word in (problem, device) if word)
@@ -47,7 +49,7 @@ def entries_text(entries: Iterable[Entry]) -> str:
         rows.append(
             (
                 subject.id if subject.id == subject.label else subject.id[:_ID_CHARACTERS],
-                subject.kernel,
+                subject.title,
                 subject.device.name,
                 sizes or "×".join(map(str, subject.global_size)),
                 _time_text(winner.best) if winner else "",
