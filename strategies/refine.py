@@ -65,7 +65,7 @@ class Refine(Strategy):
         if np.isfinite(best) and not search.spend_all:
             enough = -np.inf if (times[known] < 1.03 * best).sum() >= _PLATEAU else 2 * (self._noise - 0.01)
         chosen = []
-        for _ in range(min(count, 6 if self._thorough else 3 if len(known) else 5, len(taken) - len(known))):
+        for _ in range(min(count, 6 if self._thorough else 4 if len(known) else 7, len(taken) - len(known))):
             hope = np.where(taken, np.inf, mean - _OPTIMISM * np.sqrt(variance.clip(min=0)))
             pick = int(hope.argmin())
             if hope[pick] > enough:

@@ -79,7 +79,7 @@ def run(
         os.environ["TUNEKIT_TABLE"] = str(table if in_memory else table.expanduser().absolute())
     if rules:
         os.environ["TUNEKIT_RULES"] = os.pathsep.join(str(path.expanduser().absolute()) for path in rules)
-    path = default_table_path()
+    path = str(default_table_path())
     tuner = Tuner(path, strategy or "normal", enable is not False, budget=budget, time_limit_s=time_limit)
     interception = Interception(tuner)
     interception.install()

@@ -10,7 +10,7 @@ import numpy as np
 import pyopencl as cl
 
 from tunekit.measure.chain import Chain, elapsed_ms
-from tunekit.measure.programs import check_program
+from tunekit.measure.programs import check_kernels
 
 SHORT_MS = 0.1
 _LONGEST_S = 0.02
@@ -19,7 +19,7 @@ _LONGEST_S = 0.02
 class Backlog:
     def __init__(self, chain: Chain) -> None:
         self._chain, self._needed = chain, False
-        self._kernel = cl.Kernel(check_program(chain.context, chain.device), "linger")
+        self._kernel = check_kernels(chain.context, chain.device).linger
         self._sink = cl.Buffer(chain.context, cl.mem_flags.WRITE_ONLY, 4)
         self._step_s = self._began = 0.0
         self._command_s, self._commands = 1.5e-5, 1

@@ -18,7 +18,7 @@ from tunekit.measure.checker import Checker, Enqueue
 from tunekit.measure.digests import Digests
 from tunekit.measure.launcher import Launcher
 from tunekit.measure.outcomes import Calibration, Compiled, Failure, Workload
-from tunekit.measure.programs import Loaded, Programs, check_program
+from tunekit.measure.programs import Loaded, Programs, check_kernels
 from tunekit.measure.slots import Slots
 from tunekit.plan import Build, Plan
 from tunekit.records import DeviceInfo, Status
@@ -57,11 +57,11 @@ class Bench:
     def compile(self, builds: Sequence[Build], keep: bool) -> list[Compiled]:
         return self._programs.compile(builds, keep)
 
-    def prebuild(self, build: Build) -> None:
+    def prebuild(self, build: Build, compiled: Compiled | None) -> None:
         """Start building, so that it overlaps with the transfer of the arguments."""
-        self._building = [self._background.submit(check_program, self._chain.context, self._chain.device)]
+        self._building = [self._background.submit(check_kernels, self._chain.context, self._chain.device)]
         if not self._given:
-            self._building.append(self._background.submit(self._programs.load, build))
+            self._building.append(self._background.submit(self._programs.load, build, compiled))
 
     def load(self, workload: Workload) -> None:
         self._workload = workload

@@ -6,14 +6,13 @@ import numpy as np
 import pyopencl as cl
 
 from tunekit.measure.chain import Chain
-from tunekit.measure.programs import check_program
+from tunekit.measure.programs import check_kernels
 
 
 class Digests:
     def __init__(self, chain: Chain) -> None:
         self._chain, device = chain, chain.device
-        program = check_program(chain.context, device)
-        self._kernel, self.unpoison = cl.Kernel(program, "digest"), cl.Kernel(program, "unpoison")
+        self._kernel, self.unpoison, *_ = check_kernels(chain.context, device)
         limit: Any = self._kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
         self._group = 1 if device.type & cl.device_type.CPU else min(256, limit)
         self._groups = device.max_compute_units * 8

@@ -116,7 +116,8 @@ class LiveMeasurer(Measurer):
         self._pipeline = Pipeline(self._device, self._session.compile, self._timeout_s)
         self._only_build, began = plan.build.id if self._variants == 1 else None, time.perf_counter()
         try:
-            limits = self._session.limits(plan, problem.main.kernel if problem.main.kernel in kernels else kernels[0])
+            kernel = problem.main.kernel if problem.main.kernel in kernels else kernels[0]
+            limits = self._session.limits(plan, kernel, binaries.get(self._device.identity, plan.build))
             self._pipeline.expect(time.perf_counter() - began)
         except Failure as failure:
             if self._variants == 1:

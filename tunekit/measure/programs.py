@@ -60,11 +60,23 @@ def build_program(context: cl.Context, device: cl.Device, code: str | bytes, opt
     return cl.Program(program)
 
 
+class CheckKernels(NamedTuple):
+    """Searches share them, as they take turns on a device."""
+
+    digest: cl.Kernel
+    unpoison: cl.Kernel
+    linger: cl.Kernel
+    program: cl.Program
+
+
 @lru_cache(maxsize=4)
-def check_program(context: cl.Context, device: cl.Device) -> cl.Program:
+def check_kernels(context: cl.Context, device: cl.Device) -> CheckKernels:
     """The kernels of digest.cl. A caller who knows the context early can have them built in advance."""
     source = Path(__file__).with_name("digest.cl").read_text(encoding="utf-8")
-    return build_program(context, device, source, ["-DCONTIGUOUS"] if device.type & cl.device_type.CPU else [])
+    program = build_program(context, device, source, ["-DCONTIGUOUS"] if device.type & cl.device_type.CPU else [])
+    # The program is kept as well: Intel's runtime forgets one that only its kernels hold.
+    digest, unpoison, linger = (cl.Kernel(program, name) for name in ("digest", "unpoison", "linger"))
+    return CheckKernels(digest, unpoison, linger, program)
 
 
 class Programs:

@@ -41,8 +41,8 @@ class Session:
         self._turn = _turns.setdefault((device.identity, device.address), threading.Lock())
         return device
 
-    def limits(self, plan: Plan, kernel: str) -> KernelLimits:
-        self._call("prebuild", plan.build)
+    def limits(self, plan: Plan, kernel: str, compiled: Compiled | None) -> KernelLimits:
+        self._call("prebuild", plan.build, compiled)
         self._load()
         return self._call("limits", plan, kernel)  # type: ignore[no-any-return]
 

@@ -128,4 +128,4 @@ class Chooser:
 
 def _warm_up(context: cl.Context, device: cl.Device) -> None:
     import_module("tunekit.runtime.searching")
-    import_module("tunekit.measure.bench").check_program(context, device)
+    import_module("tunekit.measure.bench").check_kernels(context, device)
