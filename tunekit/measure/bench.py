@@ -39,7 +39,7 @@ class Bench:
         """`program`, if given, is the caller's own build of a problem without parameters."""
         self._chain = Chain(context, device)
         self._programs, self._given = programs_of(context, device), program
-        self._background = ThreadPoolExecutor(2, "tunekit-build")
+        self._background = ThreadPoolExecutor(1, "tunekit-build")
         self._building: list[Future[Any]] = []
         self._checker: Checker | None = None
 
