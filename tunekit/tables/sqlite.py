@@ -141,6 +141,9 @@ class SqliteTable(Table):
                 _use_log(connection)
                 connection.executescript(_SCHEMA)
             connection.execute("PRAGMA synchronous = NORMAL")
+            # Each batch touches scattered pages of the index, which then stay cached and are written back less often.
+            connection.execute("PRAGMA cache_size = -65536")
+            connection.execute("PRAGMA wal_autocheckpoint = 8000")
             self._connection = connection
             return connection
         finally:
