@@ -1,7 +1,7 @@
 """Turns a configuration into plain numbers and text: what to build, and what to enqueue."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,8 +24,6 @@ class Build:
     macros: tuple[tuple[str, Value], ...]
     options: tuple[str, ...]
     kernels: tuple[str, ...]
-    launches: tuple["Launch", ...] = field(default=(), compare=False)
-    """How it will be launched first, for drivers that compile for each local size."""
 
     @property
     def source(self) -> str:
@@ -68,7 +66,7 @@ class Planner:
                 launches.append(Launch(stage.kernel, stage.args, self._rules.cover(whole, local), local, stage.offset))
         used = {position for launch in launches for position in launch.args}
         variables = tuple((i, self._variable(i, f, config)) for i, f in problem.variables.items() if i in used)
-        return Plan(self._build(config.params, tuple(launches)), tuple(launches), variables)
+        return Plan(self._build(config.params), tuple(launches), variables)
 
     def unused(self, params: Mapping[str, Value]) -> list[str]:
         """Parameters that neither the source nor any size mentions."""
@@ -77,13 +75,13 @@ class Planner:
         read |= {name for name, _ in self._build(params).macros}
         return [] if callable(problem.source) else [name for name in params if name not in read]
 
-    def _build(self, params: Mapping[str, Value], launches: tuple[Launch, ...] = ()) -> Build:
+    def _build(self, params: Mapping[str, Value]) -> Build:
         kernels = tuple(dict.fromkeys(stage.kernel for stage in self._problem.stages))
         text, options = self._problem.text(params), tuple(self._problem.options)
         key, words = _read(text)
         # A parameter that the source cannot see makes no new build. Token pasting could form any name.
         macros = tuple((n, v) for n, v in params.items() if n in words or "##" in text or n in "".join(options))
-        return Build(digest(key, macros, options, kernels), text, macros, options, kernels, launches)
+        return Build(digest(key, macros, options, kernels), text, macros, options, kernels)
 
     def _variable(self, position: int, formula: Formula, config: Config) -> float:
         scope = scope_of(config)

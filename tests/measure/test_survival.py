@@ -59,7 +59,7 @@ def fates(result):
 
 def with_builders(monkeypatch):
     monkeypatch.setattr(pipeline, "_BUILDER_START_S", 1e-9)
-    monkeypatch.setattr(pipeline, "usable_cores", lambda: 2)
+    monkeypatch.setattr(pipeline, "usable_cores", lambda: 3)
 
 
 def spinning():
@@ -143,7 +143,7 @@ def test_a_passing_build_failure_is_retried_but_a_diagnosed_one_is_not():
     assert isinstance(compile_surely(flaky("k.cl:3:9: error: no"), None), Failure)
 
 
-def test_no_build_runs_during_a_timed_launch_and_packed_variants_stay_apart(monkeypatch, device):
+def test_no_build_runs_during_a_timed_launch_and_packed_variants_stay_apart(monkeypatch):
     with_builders(monkeypatch)
     spans, call = [], Worker.call
 
@@ -160,12 +160,11 @@ def test_no_build_runs_during_a_timed_launch_and_packed_variants_stay_apart(monk
     #define PLUS(a) ((a) + offset)
     inline int value(box b) { return PLUS(b.v); }
     kernel void k(global int *out) { box b = {get_global_id(0)}; out[get_global_id(0)] = value(b); }"""
-    result = tune(Problem(source, "k", [np.zeros(8, np.int32)], 8, params={"V": range(34)}, local_size=8), "exhaustive")
-    assert sorted(t.config.params["V"] for t in result.trials if t.status == "wrong") == [7, 15, 23, 31]
-    assert sum(trial.ok for trial in result.trials) == 30
+    result = tune(Problem(source, "k", [np.zeros(8, np.int32)], 8, params={"V": range(50)}, local_size=8), "exhaustive")
+    assert sorted(t.config.params["V"] for t in result.trials if t.status == "wrong") == [7, 15, 23, 31, 39, 47]
+    assert sum(trial.ok for trial in result.trials) == 44
     builds, timed = [s for s in spans if s[0] == "compile"], [s for s in spans if s[0] in ("measure", "sample")]
-    assert (max(build[3] for build in builds) > 1) == ("Portable" not in device.platform.name)
-    assert sum(build[3] for build in builds) == 34
+    assert max(build[3] for build in builds) > 1 and sum(build[3] for build in builds) == 50
     assert not any(build[1] < launch[2] and launch[1] < build[2] for build in builds for launch in timed)
 
 

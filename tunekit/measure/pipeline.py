@@ -73,10 +73,9 @@ class Pipeline:
         cores -= not self._take_turns and cores > 2  # One core feeds the device.
         repaid = int(builds * self._build_s / _BUILDER_START_S)
         count = min(cores, builds, max(repaid, Worker.idle(self._device.selector, ROLE)))
-        if count > max(builders.count, 1):
-            # PoCL would compile every variant of a pack for every one's local size.
-            most = 1 if "Portable" in self._device.platform else MAX_PACK
-            builders.grow(count, pack=min(max(builds // (8 * count), 1), most))
+        # PoCL compiles each kernel once more to give a binary, which two builders do not win back.
+        if count > max(builders.count, 2 if "Portable" in self._device.platform else 1):
+            builders.grow(count, pack=min(max(builds // (8 * count), 1), MAX_PACK))
         if not builders.count:
             return 1 - pending
         if self._take_turns:  # Longer turns leave the cores idle less often.

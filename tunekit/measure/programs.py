@@ -1,7 +1,6 @@
 """Builds and loads programs, and reads their kernels' signatures."""
 
 import hashlib
-import os
 import re
 import time
 from collections import OrderedDict
@@ -120,8 +119,6 @@ class Programs:
             self.keep(builds[0].id, Loaded(program, signatures[0], from_source=True))
         # Asking PoCL for a binary compiles every kernel once more, which is wasted on the process that keeps it.
         wanted = not (keep and "Portable" in self._device.platform.name)
-        if not keep:
-            os.environ["POCL_BINARY_SPECIALIZE_WG"] = _pocl_launches(builds[0])
         binary = program.binaries[program.devices.index(self._device)] if wanted else b""
         fingerprint = hashlib.sha1(binary).hexdigest() if binary else builds[0].id
         seconds = (time.perf_counter() - began) / len(builds)
@@ -185,17 +182,6 @@ class Programs:
 
 def _kernel_names(program: Any) -> list[str]:
     return str(program.kernel_names).split(";") if program.num_kernels else []
-
-
-def _pocl_launches(build: Build) -> str:
-    """PoCL compiles these into the binary. Otherwise the measuring process would, one at a time, at each launch."""
-    return ",".join(
-        "-".join(map(str, (*launch.local_size, 1, 1)[:3]))
-        + "-goffs0" * (not launch.offset)
-        + "-smallgrid" * (max(launch.global_size) < 65535)
-        for launch in build.launches
-        if launch.local_size
-    )
 
 
 def _typedef(name: str, build: Build) -> str:
