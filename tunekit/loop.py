@@ -147,12 +147,8 @@ class _Loop:
             await self._measure(self._take([baseline]))
         self._take(([baseline] if baseline in self.stored else []) + resumed[: self.search.budget - 1])
         reference = next((trial for trial in self.trials.values() if trial.ok), None)
-        if (
-            reference
-            and reference.reused
-            and isinstance(failed := (await self.measurer.sample([reference.config]))[0], Trial)
-        ):
-            self._disqualify([failed])
+        if reference and reference.reused and (failed := await self._recheck(reference)):
+            self._disqualify(failed)
         if not self.best and (configs := self._take(self._stand_in())):
             await self._measure(configs)
 
@@ -237,6 +233,10 @@ class _Loop:
         if arrived and (report := self.options.get("progress")):
             report(Progress(self.subject, [t for _, t in arrived], len(self.trials), self.search.budget, self.best))
 
+    async def _recheck(self, stored: Trial) -> list[Trial]:
+        """Its failure, if it no longer passes its check."""
+        return [reading for reading in await self.measurer.sample([stored.config]) if isinstance(reading, Trial)]
+
     def _disqualify(self, failed: Sequence[Trial]) -> None:
         self.trials.update({trial.config: trial for trial in self._store(failed) if trial.config in self.trials})
 
@@ -265,8 +265,8 @@ class _Loop:
             raced = {trial.config for trial in (*previous.finalists, previous.baseline)}
             if min(working, key=lambda t: t.time_ms).config in raced and previous.baseline.config == baseline.config:
                 # Nothing new has come up, so the stored winner stands once it has passed its check again.
-                if isinstance(failed := (await self.measurer.sample([champion.config]))[0], Trial):
-                    raise Disqualified([failed])
+                if failed := await self._recheck(champion):
+                    raise Disqualified(failed)
                 return Verdict(champion, replace(previous.baseline, reused=True), previous.finalists)
         race = Race(self.measurer.sample, self.rng, self.subject.device.kind)
         search_s = sum(trial.cost_s for trial in self.trials.values())

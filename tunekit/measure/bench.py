@@ -2,7 +2,7 @@
 
 import pickle
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, lru_cache, partial
 from typing import Any, NoReturn, Self
@@ -17,13 +17,11 @@ from tunekit.measure.chain import Chain, elapsed_ms
 from tunekit.measure.checker import Checker, Enqueue
 from tunekit.measure.digests import Digests
 from tunekit.measure.launcher import Launcher
-from tunekit.measure.outcomes import Calibration, Compiled, Failure, Workload
+from tunekit.measure.outcomes import Binaries, Calibration, Compiled, Failure, Workload
 from tunekit.measure.programs import Loaded, Programs, check_kernels
 from tunekit.measure.slots import Slots
 from tunekit.plan import Build, Plan
 from tunekit.records import DeviceInfo, Status
-
-Binaries = Mapping[str, Compiled]
 
 
 @lru_cache(maxsize=4)

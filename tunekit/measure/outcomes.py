@@ -45,6 +45,10 @@ class Compiled:
     """What the kernels' names end in, when several variants were packed into one program."""
 
 
+Binaries = Mapping[str, Compiled]
+"""By the id of their build."""
+
+
 @dataclass(frozen=True, eq=False)
 class Staged(Scratch):
     """Stands for a NumPy array. Its bytes follow in pieces, unless they are all zero."""

@@ -16,7 +16,7 @@ _BUILDER_START_S = 1.0
 _CACHE_BYTES = 256 << 20
 
 
-class Binaries:
+class BinaryCache:
     """The most recent binaries, so that problems which differ only in their data share their builds."""
 
     def __init__(self) -> None:
@@ -34,7 +34,7 @@ class Binaries:
                 self._bytes -= len(self._kept.popitem(last=False)[1].binary) + 1000
 
 
-binaries = Binaries()
+binaries = BinaryCache()
 
 
 class Pipeline:

@@ -1,7 +1,7 @@
 """Keeps a problem loaded and calibrated on a bench, through crashes and hangs."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,13 @@ from tunekit.arguments import Image, Local, Sampler, Scalar, Scratch, Tolerance,
 from tunekit.errors import DeviceError, InputError
 from tunekit.generator import KernelLimits
 from tunekit.measure.hosts import Host
-from tunekit.measure.outcomes import Calibration, Compiled, Failure, Lost, Staged, Workload, memory_order
+from tunekit.measure.outcomes import Binaries, Calibration, Compiled, Failure, Lost, Staged, Workload, memory_order
 from tunekit.plan import Build, Plan
 from tunekit.problem import Problem
 from tunekit.records import DeviceInfo
 
 _TRANSFER_S = 600.0
 _turns: dict[tuple[str, str], threading.Lock] = {}
-
-Binaries = Mapping[str, Compiled]
 
 
 class Session:
