@@ -146,11 +146,11 @@ class _Loop:
         if baseline not in self.stored:
             await self._measure(self._take([baseline]))
         self._take(([baseline] if baseline in self.stored else []) + resumed[: self.search.budget - 1])
+        if not self.best and (configs := self._take(self._stand_in())):
+            await self._measure(configs)
         reference = next((trial for trial in self.trials.values() if trial.ok), None)
         if reference and reference.reused and (failed := await self._recheck(reference)):
             self._disqualify(failed)
-        if not self.best and (configs := self._take(self._stand_in())):
-            await self._measure(configs)
 
     def _stand_in(self) -> list[int]:
         """Where the driver's choice fails, a small group is likeliest to be right: large ones overflow."""

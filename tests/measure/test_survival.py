@@ -13,7 +13,7 @@ import psutil
 import pyopencl as cl
 import pytest
 
-from tunekit import Problem, TunekitError, atune, open_table, tune
+from tunekit import Config, Problem, Strategy, TunekitError, atune, open_table, tune
 from tunekit.measure import pipeline
 from tunekit.measure.builders import compile_surely
 from tunekit.measure.outcomes import Compiled, Failure
@@ -102,7 +102,7 @@ def test_a_baseline_that_fails_is_replaced_and_the_user_is_told():
     assert result.baseline.config.params == {"MODE": 0} and "is build_failed" in result.notes[0]
 
 
-def test_where_the_drivers_choice_crashes_a_small_group_is_the_reference():
+def test_where_the_drivers_choice_crashes_a_small_group_is_the_reference(tmp_path):
     source = """kernel void k(global int *out) {
         const int i = get_global_id(0), size = get_local_size(0);
         out[size != 16 && size != 64 && size != 128 ? (1L << 44) + i : i] = size == 128 ? 0 : i;
@@ -112,6 +112,15 @@ def test_where_the_drivers_choice_crashes_a_small_group_is_the_reference():
     found = {trial.config.local_size: trial.status for trial in result.trials}
     assert found == {None: "crashed", (16,): "ok", (64,): "ok", (128,): "wrong"}
     assert any("give expected outputs" in note for note in result.notes)
+
+    class Only128(Strategy):
+        def ask(self, count):
+            return [row for row in self.search.space.find([Config({}, (128,))]) if not self.search.taken[row]]
+
+    # Also when the small group's trial comes from the table, where another strategy left it.
+    tune(problem, "rapid", budget=2, table=tmp_path / "t.db")
+    resumed = tune(problem, Only128(), table=tmp_path / "t.db")
+    assert [trial.status for trial in resumed.trials] == ["crashed", "ok", "wrong"]
 
 
 @pytest.mark.parametrize("params", [{}, {"A": [1, 2]}])
