@@ -9,6 +9,7 @@ import time
 import numpy as np
 import pyopencl as cl
 
+from tunekit.measure import unpatched
 from tunekit.measure.chain import Chain, elapsed_ms
 from tunekit.measure.programs import check_kernels
 
@@ -44,5 +45,5 @@ class Backlog:
         self._command_s += ((time.perf_counter() - self._began) / (self._commands + 1) - self._command_s) / 2
 
     def _linger(self, steps: int) -> cl.Event:
-        self._kernel.set_args(self._sink, np.uint32(steps))
-        return self._chain.then(cl.enqueue_nd_range_kernel, self._kernel, (1,), (1,))
+        unpatched.set_args(self._kernel, self._sink, np.uint32(steps))
+        return self._chain.then(unpatched.enqueue_kernel, self._kernel, (1,), (1,))

@@ -13,6 +13,7 @@ import numpy as np
 import pyopencl as cl
 
 from tunekit.arguments import Check
+from tunekit.measure import unpatched
 from tunekit.measure.backlog import Backlog
 from tunekit.measure.chain import Chain, elapsed_ms
 from tunekit.measure.compare import mismatch
@@ -167,8 +168,8 @@ class Checker:
             self._chain.then(cl.enqueue_fill_buffer, mixed, poison, 0, slot.nbytes)
             unpoison = self._digests.unpoison
             zeros = isinstance(original, np.generic)
-            unpoison.set_args(mixed, slot.work, None if zeros else original, np.uint32(poison.nbytes))
-            self._chain.then(cl.enqueue_nd_range_kernel, unpoison, (slot.nbytes // poison.nbytes,), None)
+            unpatched.set_args(unpoison, mixed, slot.work, None if zeros else original, np.uint32(poison.nbytes))
+            self._chain.then(unpatched.enqueue_kernel, unpoison, (slot.nbytes // poison.nbytes,), None)
             if self._alone(baseline).state != right:
                 slot.start = original
                 return False

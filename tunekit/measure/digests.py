@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from tunekit.measure import unpatched
 from tunekit.measure.chain import Chain
 from tunekit.measure.programs import check_kernels
 
@@ -30,8 +31,8 @@ class Digests:
     def add(self, buffer: cl.Buffer, start: int, stop: int) -> int:
         """Enqueue a digest of these bytes; `stop` is a multiple of 16. Returns its index in `finish`'s list."""
         first, last, mask = np.uint64(start // 16), np.uint64(stop // 16), self._masks[start % 16]
-        self._kernel.set_args(buffer, first, last, mask, self._sums, np.uint32(self._count))
-        self._chain.then(cl.enqueue_nd_range_kernel, self._kernel, (self._groups * self._group,), (self._group,))
+        unpatched.set_args(self._kernel, buffer, first, last, mask, self._sums, np.uint32(self._count))
+        self._chain.then(unpatched.enqueue_kernel, self._kernel, (self._groups * self._group,), (self._group,))
         self._count += 1
         return self._count - 1
 

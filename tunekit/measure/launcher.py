@@ -8,6 +8,7 @@ import pyopencl as cl
 from tunekit.arguments import kind_of
 from tunekit.errors import InputError
 from tunekit.generator import KernelLimits
+from tunekit.measure import unpatched
 from tunekit.measure.chain import Chain
 from tunekit.measure.outcomes import Failure
 from tunekit.measure.programs import Loaded
@@ -63,7 +64,9 @@ class Launcher:
                     varying.append((index, position, kind == "local", parameter))
                     continue
                 try:
-                    kernel.set_arg(index, typed(name, index, parameter, value) if kind == "scalar" else value)
+                    unpatched.set_arg(
+                        kernel, index, typed(name, index, parameter, value) if kind == "scalar" else value
+                    )
                 except cl.Error as error:
                     raise InputError(f"argument {index} of {name} is refused by the driver: {error}") from None
             self._kernels.append((kernel, limits, varying))
@@ -80,9 +83,9 @@ class Launcher:
                     value = variables[position]
                     local_bytes += int(value) if is_memory else 0
                     given: Any = cl.LocalMemory(int(value)) if is_memory else typed(name, index, parameter, value)
-                    kernel.set_arg(index, given)
+                    unpatched.set_arg(kernel, index, given)
                 local = fitted_size(launch, limits, local_bytes, self._capacity)
-                events.append(self._chain.then(cl.enqueue_nd_range_kernel, kernel, whole, local, offset))
+                events.append(self._chain.then(unpatched.enqueue_kernel, kernel, whole, local, offset))
         except (cl.Error, InputError) as error:
             raise Failure(Status.launch_failed, str(error)) from None
         return events

@@ -14,6 +14,7 @@ import numpy as np
 import pyopencl as cl
 
 from tunekit.errors import suggest
+from tunekit.measure import unpatched
 from tunekit.measure.outcomes import Compiled, Failure, Parameter
 from tunekit.measure.packing import pack
 from tunekit.plan import Build
@@ -174,7 +175,7 @@ class Programs:
             return None
         queue, answer = cl.CommandQueue(self._context, self._device), np.empty(4, np.int8)
         buffer = cl.Buffer(self._context, cl.mem_flags.WRITE_ONLY, 4)
-        cl.Kernel(program, "tunekit_type")(queue, (1,), None, buffer)
+        unpatched.call(cl.Kernel(program, "tunekit_type"), queue, (1,), None, buffer)
         cl.enqueue_copy(queue, answer, buffer)
         size, fractional, signed, _ = answer.tolist()
         return f"{'f' if fractional else 'i' if signed else 'u'}{size}" if size <= 8 else None

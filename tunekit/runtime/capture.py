@@ -13,9 +13,7 @@ import numpy as np
 import pyopencl as cl
 
 from tunekit.arguments import kind_of
-
-set_args = cl.Kernel.set_args
-"""pyopencl's own, whatever is patched later."""
+from tunekit.measure import unpatched
 
 
 class _Source(str):
@@ -106,7 +104,7 @@ def set_arguments(kernel: cl.Kernel, args: Sequence[Any]) -> dict[int, Any]:
     listeners = {name: listen(name, width) for name, width in widths.items() if hasattr(kernel, name)}
     vars(kernel).update(listeners)
     try:
-        set_args(kernel, *args)
+        unpatched.set_args(kernel, *args)
     finally:
         for name in listeners:
             del vars(kernel)[name]

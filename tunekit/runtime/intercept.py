@@ -1,10 +1,10 @@
 """Puts a tuner behind every launch that an unmodified pyopencl program makes."""
 
-import sys
 from typing import Any
 
 import pyopencl as cl
 
+from tunekit.measure import unpatched
 from tunekit.runtime import capture
 from tunekit.runtime.tuner import Tuner
 from tunekit.runtime.wrapped import Description, Site, choose_for_call
@@ -23,7 +23,7 @@ class Interception:
 
     def install(self) -> None:
         kernel_type: Any = cl.Kernel
-        call, set_arg, enqueue = kernel_type.__call__, kernel_type.set_arg, vars(cl)["enqueue_nd_range_kernel"]
+        call, set_arg, enqueue = unpatched.call, unpatched.set_arg, unpatched.enqueue_kernel
 
         def tuned_call(kernel: Any, queue: Any, global_size: Any, local_size: Any, *args: Any, **options: Any) -> Any:
             kernel.__dict__.pop(_GIVEN, None)  # This call replaces them.
@@ -59,21 +59,17 @@ class Interception:
 
         def noted_set_arg(kernel: Any, index: int, value: Any) -> None:
             set_arg(kernel, index, value)
-            if not _is_ours(2):
-                vars(kernel).setdefault(_GIVEN, {})[index] = capture.plain(value)
+            vars(kernel).setdefault(_GIVEN, {})[index] = capture.plain(value)
 
         def noted_set_args(kernel: Any, *args: Any) -> None:
-            if _is_ours(2):
-                capture.set_args(kernel, *args)
-            else:
-                vars(kernel)[_GIVEN] = capture.set_arguments(kernel, args)
+            vars(kernel)[_GIVEN] = capture.set_arguments(kernel, args)
 
         kernel_type.__call__, kernel_type.set_arg, kernel_type.set_args = tuned_call, noted_set_arg, noted_set_args
         vars(cl)["enqueue_nd_range_kernel"] = tuned_enqueue
 
     def _site(self, kernel: Any, queue: Any, local_size: Any) -> Site | None:
         """None for a launch that is left as it is."""
-        if _is_ours(3) or not isinstance(kernel, cl.Kernel):
+        if not isinstance(kernel, cl.Kernel):
             return None
         notes = kernel.__dict__
         if local_size is not None:
@@ -88,8 +84,3 @@ class Interception:
                 self._tuner.sites.of(kernel, queue.device, _UNDESCRIBED, notes.setdefault(_SITES, {})),
             )
         return site  # type: ignore[no-any-return]
-
-
-def _is_ours(depth: int) -> bool:
-    """Whether the caller is tunekit itself, whose trials and choices must reach the driver unchanged."""
-    return sys._getframe(depth).f_globals.get("__package__") in ("tunekit.measure", "tunekit.runtime")

@@ -10,6 +10,7 @@ import pyopencl as cl
 
 from tunekit.arguments import Scratch, kind_of
 from tunekit.errors import DeviceError, InputError
+from tunekit.measure import unpatched
 from tunekit.measure.bench import programs_of
 from tunekit.measure.launcher import fitted_size, limits_of
 from tunekit.measure.outcomes import Failure, Parameter
@@ -61,10 +62,10 @@ class Program:
             kernel, last = step.kernel, step.last
             try:
                 for index, position in step.objects:
-                    kernel.set_arg(index, args[position])
+                    unpatched.set_arg(kernel, index, args[position])
                 for index, position, parameter in step.numbers:
                     if (value := args[position]) is not last[index]:
-                        kernel.set_arg(index, typed(step.launch.kernel, index, parameter, value))
+                        unpatched.set_arg(kernel, index, typed(step.launch.kernel, index, parameter, value))
                         last[index] = _UNSET if isinstance(value, np.ndarray | np.void) else value
             except (cl.Error, TypeError) as error:
                 raise InputError(f"argument {index} of {step.launch.kernel} is refused: {error}") from None
@@ -80,7 +81,7 @@ class Program:
             for buffer in step.zeroed:
                 wait_for = [cl.enqueue_fill_buffer(queue, buffer, _ZERO, 0, buffer.size, wait_for)]
             _, _, whole, local, offset = step.launch
-            event = cl.enqueue_nd_range_kernel(queue, step.kernel, whole, local, offset, wait_for)
+            event = unpatched.enqueue_kernel(queue, step.kernel, whole, local, offset, wait_for)
             wait_for, self.started = [event], True
         if event is None:
             event = cl.enqueue_marker(queue, wait_for)
@@ -104,11 +105,11 @@ class Program:
             argument, kind = args[position], kind_of(args[position])
             if kind == "local":
                 memory: Any = cl.LocalMemory(int(variables[position]))
-                step.kernel.set_arg(index, memory)
+                unpatched.set_arg(step.kernel, index, memory)
             elif position in variables:
-                step.kernel.set_arg(index, typed(name, index, parameter, variables[position]))
+                unpatched.set_arg(step.kernel, index, typed(name, index, parameter, variables[position]))
             elif isinstance(argument, Scratch):
-                step.kernel.set_arg(index, self._buffer(request.queue.context, argument, step))
+                unpatched.set_arg(step.kernel, index, self._buffer(request.queue.context, argument, step))
             elif kind == "scalar":
                 step.numbers.append((index, position, parameter))
                 step.last[index] = _UNSET

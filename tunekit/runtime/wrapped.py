@@ -15,6 +15,7 @@ import pyopencl as cl
 from tunekit.arguments import kind_of
 from tunekit.errors import InputError
 from tunekit.local_sizes import GroupRules
+from tunekit.measure import unpatched
 from tunekit.problem import Problem
 from tunekit.records import Config, Size, Value
 from tunekit.runtime import capture
@@ -209,7 +210,7 @@ class TunedKernel:
 
     def __init__(self, kernel: cl.Kernel, sites: Sites, description: Description) -> None:
         self.kernel, self._sites, self._description = kernel, sites, description
-        self._call: Any = kernel.__call__
+        self._call: Any = unpatched.call.__get__(kernel)
         self._pads = description.bounds_checked
         self._program = capture.program_of(kernel)  # Keeps it alive.
         self._lock = threading.Lock()

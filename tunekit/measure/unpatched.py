@@ -1,0 +1,13 @@
+"""pyopencl's own ways to set arguments and launch, taken before `tunekit run` replaces them.
+
+tunekit's trials and answers go through these, so the interceptor never meets them and need not tell them apart.
+"""
+
+from typing import Any
+
+import pyopencl as cl
+
+call: Any = cl.Kernel.__call__
+set_arg: Any = cl.Kernel.set_arg
+set_args: Any = cl.Kernel.set_args
+enqueue_kernel: Any = cl.enqueue_nd_range_kernel
