@@ -16,14 +16,14 @@ import warnings
 import numpy as np
 
 import tunekit
-from tunekit.blocking import run_inline
-from tunekit.heuristics.fitting import Fitter
 from tunekit.kernels.gemm import Gemm
-from tunekit.learn.lessons import learn
-from tunekit.learn.losses import losses_of, nearest_of, read_families
+from tunekit.measure.blocking import run_inline
 from tunekit.measure.hosts import WorkerHost
 from tunekit.measure.live import LiveMeasurer
 from tunekit.records import Status, Trial, Winner
+from tunekit.rules.fitting import Fitter
+from tunekit.rules.learning.lessons import learn
+from tunekit.rules.learning.losses import losses_of, nearest_of, read_families
 from tunekit.tables.base import Batch
 
 NEW_SHAPES = [

@@ -10,9 +10,9 @@ import timeit
 from pathlib import Path
 
 from tunekit import Problem
-from tunekit.expressions import Expression
-from tunekit.generator import Generator
+from tunekit.problem.expressions import Expression
 from tunekit.records import DeviceInfo
+from tunekit.space.generator import Generator
 
 BILLIONS = {
     "9 parameters, 3 constraints": ({n: range(1, 11) for n in "ABCDEFGHI"}, ["A == B", "C + D == 11", "E == I"]),

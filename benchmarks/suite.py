@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Case(NamedTuple):
+class Benchmark(NamedTuple):
     source: str
     args: list
     global_size: tuple
@@ -27,7 +27,7 @@ def case(body, global_size, **args):
         for name, value in args.items()
     ]
     ids = ", ".join(f"{axis} = get_global_id({i})" for i, axis in enumerate("xyz"[: len(global_size)]))
-    return Case(f"kernel void NAME({', '.join(declared)}) {{\n const int {ids};\n{body}\n}}", values, global_size)
+    return Benchmark(f"kernel void NAME({', '.join(declared)}) {{\n const int {ids};\n{body}\n}}", values, global_size)
 
 
 def transpose(w, h):

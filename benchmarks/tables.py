@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tunekit.records import Config, DeviceInfo, Status, Subject, Trial, Winner
-from tunekit.source import digest
+from tunekit.source.text import digest
 from tunekit.tables import open_table
 from tunekit.tables.base import Batch
 

@@ -1,6 +1,6 @@
 """The kind of GEMM that Arm Compute Library (v52) chooses on each Mali GPU."""
 
-from tunekit.heuristics.targets import Target
+from tunekit.targets import Target
 
 from .gemm import Gemm
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tunekit.problem import Problem
+from tunekit.problem.problem import Problem
 
 from .operation import Floats, Shape
 from .window import Window, Windowed

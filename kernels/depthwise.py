@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tunekit.problem import Problem
+from tunekit.problem.problem import Problem
 
 from .epilogue import Epilogue
 from .operation import Floats, Shape

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from tunekit.problem import Problem
+from tunekit.problem.problem import Problem
 
 from .epilogue import Epilogue
 from .operation import Floats, Operation, Shape, ints

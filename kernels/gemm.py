@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tunekit.arguments import Scalar, Scratch
 from tunekit.errors import InputError, suggest
-from tunekit.problem import Problem, Step
+from tunekit.problem.arguments import Scalar, Scratch
+from tunekit.problem.problem import Problem, Step
 from tunekit.records import Value
 
 from . import gemm_space as space

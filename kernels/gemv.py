@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tunekit.problem import Problem, Step
+from tunekit.problem.problem import Problem, Step
 
 from .operation import Floats, Operation, Shape, ints
 

@@ -9,9 +9,9 @@ from pyopencl.array import Array, to_device
 
 from tunekit.devices import describe
 from tunekit.errors import InputError
-from tunekit.heuristics.targets import target_of
-from tunekit.problem import Problem
+from tunekit.problem.problem import Problem
 from tunekit.runtime import Answer, Tuner
+from tunekit.targets import target_of
 
 from . import shapes
 from .epilogue import Epilogue

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunekit.errors import InputError
-from tunekit.problem import Problem
-from tunekit.source import expand
+from tunekit.problem.problem import Problem
+from tunekit.source.text import expand
 
 from .epilogue import Epilogue
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tunekit.errors import InputError
-from tunekit.formats.rules import load_rules
-from tunekit.heuristics.targets import target_of
 from tunekit.records import DeviceInfo, Subject
+from tunekit.rules.files import load_rules
 from tunekit.tables import TableSpec
+from tunekit.targets import target_of
 
 from .arm_rules import arm_kind
 from .gemm import Gemm

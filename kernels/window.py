@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tunekit.errors import InputError
-from tunekit.problem import Problem, Range
+from tunekit.problem.problem import Problem, Range
 from tunekit.records import Value
 
 from .operation import Floats, Operation, Shape, check_shape, ints, use_plain_ints

@@ -8,7 +8,7 @@ import numpy as np
 from tunekit.plugin import Ordered, Rows, Search, Space, Strategy, Trial
 
 from .refine import Refine
-from .shapes import handicaps
+from .shapes import guessed_slowdowns
 
 _HOPELESS = 0.35
 
@@ -50,9 +50,9 @@ class _Pruned(Strategy):
             return Refine(thorough=self.sizes > Rapid.sizes)
         rows = np.arange(len(space))
         if space.searches_local and len(space) > search.budget:
-            handicap = handicaps(search)
-            kept = max(int((handicap <= _HOPELESS).sum()), search.budget)
-            rows = np.sort(np.argsort(handicap, kind="stable")[:kept])
+            guessed = guessed_slowdowns(search)
+            kept = max(int((guessed <= _HOPELESS).sum()), search.budget)
+            rows = np.sort(np.argsort(guessed, kind="stable")[:kept])
         if len(rows) <= search.budget:
             return _Listed(rows)
         from .bayesian import Bayesian

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from tunekit.plugin import Rows, Search, Strategy, target_of
 
 from .acl import AclNormal, AclRapid
-from .shapes import handicaps
+from .shapes import guessed_slowdowns
 
 Floats = NDArray[np.float64]
 
@@ -23,7 +23,7 @@ def _squash(slowdown: Floats) -> Floats:
 
 
 class Refine(Strategy):
-    """Kriging on the logarithms of the extents, with each shape's handicap as the first guess.
+    """Kriging on the logarithms of the extents, with each shape's guessed slowdown as the first guess.
 
     It works in rounds and keeps no state of its own, so a resumed search goes on, or stops, where the first would have.
     """
@@ -33,21 +33,21 @@ class Refine(Strategy):
 
     def start(self, search: Search) -> None:
         super().start(search)
-        space, handicap = search.space, handicaps(search)
+        space, guessed = search.space, guessed_slowdowns(search)
         sized = np.asarray(space.local.any(axis=1))
         self._opening = np.empty(0, np.intp)
         if target_of(search.device).is_mali:
             listed = (AclNormal() if self._thorough else AclRapid()).rows(space)
             listed = listed[sized[listed]]
-            self._opening = listed[np.argsort(handicap[listed], kind="stable")][: search.budget * 3 // 4]
+            self._opening = listed[np.argsort(guessed[listed], kind="stable")][: search.budget * 3 // 4]
         # Arm's rule, powers of two and divisors, with the device's own multiple added. Other extents come last.
         local = space.local.clip(min=1)
         whole = local if space.global_size is None else space.global_size
         regular = (local & (local - 1) == 0) | (whole % local == 0) | (local % max(space.preferred_multiple, 16) == 0)
         irregular = np.asarray(~regular.all(axis=1))
-        order = np.argsort(handicap + 0.5 * irregular, kind="stable")
+        order = np.argsort(guessed + 0.5 * irregular, kind="stable")
         self._pool = np.union1d(order[sized[order]][: max(_POOL, search.budget)], self._opening)
-        self._guess = _squash(handicap[self._pool] + 0.1 * irregular[self._pool])
+        self._guess = _squash(guessed[self._pool] + 0.1 * irregular[self._pool])
         logs = np.log2(space.local[self._pool].astype(float))
         self._places = np.c_[logs / _EXTENT_SCALE, logs.sum(axis=1) / _SIZE_SCALE]
         self._noise = 0.08 if search.device.kind == "cpu" else 0.01

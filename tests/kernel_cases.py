@@ -9,9 +9,9 @@ import pyopencl as cl
 
 from tunekit import Config, Problem, Scalar, Scratch
 from tunekit.devices import describe, select
-from tunekit.generator import Generator
 from tunekit.kernels import col2im, depthwise, depthwise_im2col, elementwise, gemm, gemv, im2col, pooling
-from tunekit.plan import Planner
+from tunekit.space.generator import Generator
+from tunekit.space.plan import Planner
 
 PRIMES = [1, 2, 3, 5, 7, 13, 17, 31, 37, 67, 101, 131]
 

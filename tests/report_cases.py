@@ -4,9 +4,9 @@ import itertools
 import math
 from dataclasses import replace
 
-from tunekit.formulas import Formula
+from tunekit.problem.formulas import Formula
 from tunekit.records import Config, DeviceInfo, Status, Subject, Trial
-from tunekit.result import Result
+from tunekit.search.result import Result
 
 
 def made_up(kernel="blur", device="Abacus", param="TILE", log="1:2:3: error: no such thing", repeats=2):

@@ -4,11 +4,11 @@ from collections import Counter
 
 import numpy as np
 
-from tunekit.blocking import run_inline
-from tunekit.loop import search
 from tunekit.measure.base import Findings, Measurer, Opened
+from tunekit.measure.blocking import run_inline
 from tunekit.records import Config, DeviceInfo, Status, Subject, Trial
-from tunekit.space import Space
+from tunekit.search.loop import search
+from tunekit.space.space import Space
 
 
 class Simulated(Measurer):

@@ -3,17 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tunekit.drivers import register_cpu_runtime
+from tunekit.opencl.drivers import register_cpu_runtime
 
 if TYPE_CHECKING:
     from tunekit.api import atune as atune
+    from tunekit.api import replay as replay
     from tunekit.api import tune as tune
-    from tunekit.arguments import Image as Image
-    from tunekit.arguments import Local as Local
-    from tunekit.arguments import Sampler as Sampler
-    from tunekit.arguments import Scalar as Scalar
-    from tunekit.arguments import Scratch as Scratch
-    from tunekit.arguments import Tolerance as Tolerance
     from tunekit.campaign.api import atune_all as atune_all
     from tunekit.campaign.api import tune_all as tune_all
     from tunekit.campaign.outcomes import Campaign as Campaign
@@ -21,35 +16,39 @@ if TYPE_CHECKING:
     from tunekit.errors import TunekitError as TunekitError
     from tunekit.errors import TunekitWarning as TunekitWarning
     from tunekit.formats.problems import load_problem as load_problem
-    from tunekit.measure.replay import replay as replay
-    from tunekit.problem import Problem as Problem
-    from tunekit.problem import Step as Step
+    from tunekit.problem.arguments import Image as Image
+    from tunekit.problem.arguments import Local as Local
+    from tunekit.problem.arguments import Sampler as Sampler
+    from tunekit.problem.arguments import Scalar as Scalar
+    from tunekit.problem.arguments import Scratch as Scratch
+    from tunekit.problem.arguments import Tolerance as Tolerance
+    from tunekit.problem.problem import Problem as Problem
+    from tunekit.problem.problem import Step as Step
     from tunekit.records import Config as Config
     from tunekit.records import Status as Status
     from tunekit.records import Trial as Trial
     from tunekit.report.page import write_report as write_report
-    from tunekit.result import Result as Result
     from tunekit.runtime import Tuner as Tuner
-    from tunekit.strategy import Strategy as Strategy
+    from tunekit.search.result import Result as Result
+    from tunekit.search.strategy import Strategy as Strategy
     from tunekit.tables import open_table as open_table
     from tunekit.tables.base import Table as Table
 
 # Names load on first use: the command line and the worker processes start without what they do not need.
 _MODULES = {
-    "api": ["atune", "tune"],
-    "arguments": ["Image", "Local", "Sampler", "Scalar", "Scratch", "Tolerance"],
+    "api": ["atune", "replay", "tune"],
+    "problem.arguments": ["Image", "Local", "Sampler", "Scalar", "Scratch", "Tolerance"],
     "campaign.api": ["atune_all", "tune_all"],
     "campaign.outcomes": ["Campaign"],
     "devices": ["list_devices"],
     "errors": ["TunekitError", "TunekitWarning"],
     "formats.problems": ["load_problem"],
-    "measure.replay": ["replay"],
-    "problem": ["Problem", "Step"],
+    "problem.problem": ["Problem", "Step"],
     "records": ["Config", "Status", "Trial"],
     "report.page": ["write_report"],
-    "result": ["Result"],
+    "search.result": ["Result"],
     "runtime": ["Tuner"],
-    "strategy": ["Strategy"],
+    "search.strategy": ["Strategy"],
     "tables": ["open_table"],
     "tables.base": ["Table"],
 }

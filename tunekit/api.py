@@ -1,18 +1,23 @@
-"""`tune` and `atune`."""
+"""`tune`, `atune` and `replay`."""
 
 import sys
 from dataclasses import replace
-from typing import Any, Unpack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
 
-from tunekit.blocking import run_inline
 from tunekit.errors import InputError
-from tunekit.loop import Options, check_options, check_seconds, search
+from tunekit.measure.blocking import run_inline
 from tunekit.measure.hosts import ContextHost, Host, WorkerHost
 from tunekit.measure.live import TIMEOUT_S, LiveMeasurer
-from tunekit.problem import Problem
+from tunekit.problem.problem import Problem
 from tunekit.records import DeviceInfo
-from tunekit.result import Result
-from tunekit.strategy import Strategy
+from tunekit.search.loop import Options, check_options, check_seconds, search
+from tunekit.search.result import Result
+from tunekit.search.strategy import Strategy
+from tunekit.tables.base import Table
+
+if TYPE_CHECKING:
+    from tunekit.measure.replay import Recording
 
 
 def tune(
@@ -55,6 +60,32 @@ async def atune(
     check_seconds("the timeout", timeout_s)
     result = await search(LiveMeasurer(problem, host_of(device), timeout_s), strategy, **options)
     return replace(result, figures=problem.figures)
+
+
+def replay(
+    source: "str | Path | Table | Recording",
+    strategy: Strategy | str = "normal",
+    *,
+    problem: str | None = None,
+    device: str | None = None,
+    pending: int = 1,
+    **options: Unpack[Options],
+) -> Result:
+    """Run a search on a recorded space, with no device.
+
+    Args:
+        source: A Kernel Tuner cache, a T4 file or a table, gzipped or not; or a `Recording`, to read it only once.
+        strategy: A name or an instance.
+        problem: In a table of several problems, one's kernel, label or id.
+        device: Likewise, part of its device's name.
+        pending: How many configurations are under way at once, as with that many builders.
+        options: Those of `tune`. `table` is where the warm start comes from, and where the replayed trials go.
+    """
+    from tunekit.measure.replay import Recording, ReplayMeasurer  # It loads the readers of recorded files.
+
+    recording = source if isinstance(source, Recording) else Recording.load(source, problem, device)
+    measurer = ReplayMeasurer(recording, seed=options.get("seed"), pending=pending)
+    return run_inline(search(measurer, strategy, **options))
 
 
 def host_of(device: Any) -> Host:

@@ -10,14 +10,14 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tunekit.api import tune
+from tunekit.api import replay, tune
 from tunekit.errors import InputError
-from tunekit.loop import strategy_of
-from tunekit.measure.replay import Recording, replay
-from tunekit.problem import Problem
+from tunekit.measure.replay import Recording
+from tunekit.problem.problem import Problem
 from tunekit.records import Config
-from tunekit.result import Result
-from tunekit.strategy import Strategy
+from tunekit.search.loop import strategy_of
+from tunekit.search.result import Result
+from tunekit.search.strategy import Strategy
 
 Numbers = NDArray[np.float64]
 Against = Literal["measurements", "seconds"]

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pyopencl as cl
 
-from tunekit.drivers import no_driver_message
 from tunekit.errors import DeviceError
+from tunekit.opencl.drivers import no_driver_message
 from tunekit.records import DeviceInfo
 
 

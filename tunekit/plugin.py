@@ -1,11 +1,11 @@
 """Everything that a strategy or table plug-in needs to import."""
 
 from tunekit.errors import InputError, TableError, TunekitError
-from tunekit.heuristics.targets import Target, target_of
 from tunekit.records import Config, DeviceInfo, Entry, Status, Subject, Trial, Value, Winner
-from tunekit.space import Axis, Rows, Space
-from tunekit.strategy import Ordered, Prior, Search, Strategy
+from tunekit.search.strategy import Ordered, Prior, Search, Strategy
+from tunekit.space.space import Axis, Rows, Space
 from tunekit.tables.base import Batch, Table, Where
+from tunekit.targets import Target, target_of
 
 __all__ = [
     "Axis",

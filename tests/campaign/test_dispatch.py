@@ -9,33 +9,33 @@ from campaign_cases import twice
 
 from tunekit.campaign import dispatch
 from tunekit.campaign.jobs import Job
-from tunekit.campaign.pool import Pool, Seat, SeatLost, this_machine
+from tunekit.campaign.pool import DeviceLost, Pool, PoolDevice, this_machine
 from tunekit.errors import DeviceError, TableError
 from tunekit.records import DeviceInfo
 
 
-def seat(name, place, machine=None, worker=""):
-    return Seat(DeviceInfo(name, "cpu" if "cpu" in name else "gpu"), machine or this_machine(), place, worker)
+def member(name, place, machine=None, worker=""):
+    return PoolDevice(DeviceInfo(name, "cpu" if "cpu" in name else "gpu"), machine or this_machine(), place, worker)
 
 
 class Fake(Pool):
-    def __init__(self, *seats, during=lambda seat, n: None):
-        self.present, self.during = list(seats), during
+    def __init__(self, *members, during=lambda member, n: None):
+        self.present, self.during = list(members), during
         self.running, self.together, self.ran, self.sharers = [], set(), [], {}
 
-    async def seats(self):
+    async def members(self):
         return self.present
 
-    async def tune(self, seat, problem, settings, sharers):
-        self.running.append(seat)
+    async def tune(self, member, problem, settings, sharers):
+        self.running.append(member)
         self.together |= set(map(frozenset, itertools.combinations(self.running, 2)))
-        self.sharers[seat] = sharers
+        self.sharers[member] = sharers
         try:
             await anyio.sleep(0.03)
-            self.during(seat, problem.sizes["n"])
+            self.during(member, problem.sizes["n"])
         finally:
-            self.running.remove(seat)
-        self.ran.append((seat.device.name, problem.sizes["n"]))
+            self.running.remove(member)
+        self.ran.append((member.device.name, problem.sizes["n"]))
         return "result"
 
 
@@ -52,8 +52,8 @@ def impatient(monkeypatch):
 
 @pytest.mark.parametrize("backend", ["asyncio", "trio"])
 def test_each_problem_runs_once_per_kind_and_a_cpu_has_its_machine_to_itself(backend):
-    gpus = [seat("big", "0"), seat("big", "1"), seat("small", "2")]
-    cpus, far = [seat("cpu a", "3"), seat("cpu b", "4")], seat("far cpu", "0", "elsewhere")
+    gpus = [member("big", "0"), member("big", "1"), member("small", "2")]
+    cpus, far = [member("cpu a", "3"), member("cpu b", "4")], member("far cpu", "0", "elsewhere")
     pool = Fake(*cpus, *gpus, far)
     campaign = run(pool, backend=backend)
     assert sorted(pool.ran) == sorted(itertools.product(["big", "small", "cpu a", "cpu b", "far cpu"], [8, 16, 24, 32]))
@@ -64,7 +64,7 @@ def test_each_problem_runs_once_per_kind_and_a_cpu_has_its_machine_to_itself(bac
 
 
 def test_two_workers_take_turns_on_one_device():
-    pool = Fake(seat("gpu", "0", worker="a"), seat("gpu", "0", worker="b"))
+    pool = Fake(member("gpu", "0", worker="a"), member("gpu", "0", worker="b"))
     assert len(run(pool).results) == 4
     assert not pool.together
 
@@ -72,7 +72,7 @@ def test_two_workers_take_turns_on_one_device():
 @pytest.mark.parametrize(("device", "ahead"), [("cpu", 0), ("gpu", 1)])
 def test_one_problem_loads_ahead_except_beside_a_cpu_device(device, ahead):
     loaded, leads = [], []
-    pool = Fake(seat(device, "0"), during=lambda seat, n: leads.append(len(loaded) - n // 8))
+    pool = Fake(member(device, "0"), during=lambda member, n: leads.append(len(loaded) - n // 8))
     run(pool, lambda n: loaded.append(n) or twice(n))
     assert loaded == [8, 16, 24, 32]
     assert max(leads) == ahead
@@ -81,7 +81,7 @@ def test_one_problem_loads_ahead_except_beside_a_cpu_device(device, ahead):
 def test_a_broken_problem_costs_only_itself():
     counts = []
     campaign = run(
-        Fake(seat("gpu", "0")),
+        Fake(member("gpu", "0")),
         lambda n: None if n == 32 else twice(n + 0 // (n - 16)),
         watch=lambda so_far: counts.append((len(so_far.outcomes), so_far.total)),
     )
@@ -92,27 +92,27 @@ def test_a_broken_problem_costs_only_itself():
 
 
 def test_a_table_that_cannot_be_written_stops_the_campaign():
-    def fail(seat, n):
+    def fail(member, n):
         raise TableError("the disk is full")
 
     with pytest.raises(TableError, match="the disk is full"):
-        run(Fake(seat("gpu", "0"), during=fail))
+        run(Fake(member("gpu", "0"), during=fail))
 
 
 def test_a_problem_that_kills_every_worker_is_given_up():
-    def die(seat, n):
+    def die(member, n):
         if n == 16:
-            raise SeatLost("w")
+            raise DeviceLost("w")
 
-    (failure,) = run(Fake(seat("gpu", "0"), during=die)).failures
+    (failure,) = run(Fake(member("gpu", "0"), during=die)).failures
     assert (failure.name, failure.error[:19]) == ("16", "3 workers were lost")
 
 
 def test_a_kind_that_leaves_fails_its_rest_and_one_that_joins_gets_everything():
     def swap(_, n):
-        pool.present = [seat("new", "0")]
+        pool.present = [member("new", "0")]
 
-    campaign = run(pool := Fake(seat("old", "0"), during=swap))
+    campaign = run(pool := Fake(member("old", "0"), during=swap))
     assert pool.ran == [("old", 8), ("new", 8), ("new", 16), ("new", 24), ("new", 32)]
     assert [outcome.error[:9] for outcome in campaign.failures] == ["no worker"] * 3
 

@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from tunekit.generator import Generator
 from tunekit.kernels.gemm import Gemm
 from tunekit.kernels.gemm_space import KINDS, PARAMS
-from tunekit.plan import Planner
 from tunekit.records import DeviceInfo
+from tunekit.space.generator import Generator
+from tunekit.space.plan import Planner
 
 GPU = DeviceInfo("A small GPU", max_work_group_size=256)
 

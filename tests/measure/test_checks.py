@@ -7,7 +7,7 @@ import pyopencl.array as cl_array
 import pytest
 
 from tunekit import Problem, Tolerance, TunekitError, tune
-from tunekit.measure.compare import mismatch
+from tunekit.opencl.compare import mismatch
 
 N = 256
 X = np.random.default_rng(0).random(N, np.float32) + 1

@@ -16,8 +16,8 @@ import pytest
 from tunekit import Config, Problem, Strategy, TunekitError, atune, open_table, tune
 from tunekit.measure import pipeline
 from tunekit.measure.builders import compile_surely
-from tunekit.measure.outcomes import Compiled, Failure
 from tunekit.measure.process import Worker
+from tunekit.opencl.outcomes import Compiled, Failure
 from tunekit.records import Status
 
 SOURCE = """

@@ -5,13 +5,13 @@ import pytest
 from report_cases import made_up
 
 from tunekit.records import Config, Status, Trial
-from tunekit.report.analysis import Case
+from tunekit.report.analysis import TunedProblem
 
 RESULT = made_up()
 
 
 def case(trials):
-    return Case(RESULT.subject, None, trials)
+    return TunedProblem(RESULT.subject, None, trials)
 
 
 def test_the_parameter_that_sets_the_time_matters_most():

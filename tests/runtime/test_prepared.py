@@ -9,8 +9,8 @@ import pytest
 
 import tunekit
 from tunekit import Local, Problem, Scalar, Scratch, Step
-from tunekit.heuristics.rules import Case, Rule
 from tunekit.records import Winner
+from tunekit.rules.rules import Case, Rule
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 

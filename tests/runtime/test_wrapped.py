@@ -9,8 +9,8 @@ import pytest
 from pyopencl.tools import VectorArg
 
 import tunekit
-from tunekit.heuristics.rules import Case, Rule
 from tunekit.records import Config, Status, Trial, Winner
+from tunekit.rules.rules import Case, Rule
 from tunekit.runtime import chooser, pending, request, wrapped
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning", "error::tunekit.TunekitWarning")
@@ -225,7 +225,7 @@ def test_threads_tune_once(tuner, build, queue, upload, download):
 
 
 def test_without_room_for_copies_the_launch_goes_ahead(tuner, build, queue, upload, download, monkeypatch):
-    monkeypatch.setattr("tunekit.measure.slots.GUARD_BYTES", 1 << 50)
+    monkeypatch.setattr("tunekit.opencl.slots.GUARD_BYTES", 1 << 50)
     x = upload(np.zeros(64))
     with pytest.warns(tunekit.TunekitWarning, match="k runs untuned: .*scratch copies"):
         tuner.wrap(build(SOURCE))(queue, SIZE, None, x, ONE)
@@ -272,7 +272,7 @@ def test_rules_answer_by_operation_and_the_learned_ones_first(build, queue, uplo
 
 
 def test_a_size_that_the_driver_refuses_falls_back(build, queue, upload, download, monkeypatch):
-    monkeypatch.setattr("tunekit.heuristics.fitting.Fitter.fitted", lambda *args, **options: Config({}, (5,)))
+    monkeypatch.setattr("tunekit.rules.fitting.Fitter.fitted", lambda *args, **options: Config({}, (5,)))
     add = tunekit.Tuner(":memory:", tune_new=False, rules=Rule((Case(local_size=(5,)),))).wrap(build(SOURCE))
     add(queue, SIZE, None, x := upload(np.zeros(64)), ONE)
     assert download(x).tolist() == [1] * 64

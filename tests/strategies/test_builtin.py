@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tunekit import registry
-from tunekit.local_sizes import GroupRules
 from tunekit.plugin import Config, DeviceInfo, Search, Space, Subject
+from tunekit.space.legality import GroupRules
 from tunekit.testing import StrategyContract
 
 

@@ -7,16 +7,16 @@ from typing import Any, Unpack
 
 from anyio import to_thread
 
-from tunekit.blocking import run_on_loop
 from tunekit.campaign.dispatch import Dispatcher
 from tunekit.campaign.jobs import Job, Sizes, Source, jobs_of
 from tunekit.campaign.local import LocalPool
 from tunekit.campaign.outcomes import Campaign
 from tunekit.campaign.pool import Pool
 from tunekit.errors import InputError, needs_extra
-from tunekit.loop import Options, check_options, check_seconds, strategy_of
+from tunekit.measure.blocking import run_on_loop
 from tunekit.measure.live import TIMEOUT_S
-from tunekit.strategy import Strategy
+from tunekit.search.loop import Options, check_options, check_seconds, strategy_of
+from tunekit.search.strategy import Strategy
 from tunekit.tables import borrowed
 
 PATIENCE = 40

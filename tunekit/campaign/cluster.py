@@ -18,10 +18,10 @@ from anyio import to_thread
 
 from tunekit.campaign import remote
 from tunekit.campaign.local import ALL
-from tunekit.campaign.pool import Pool, Seat, SeatLost
+from tunekit.campaign.pool import DeviceLost, Pool, PoolDevice
 from tunekit.errors import DeviceError, InputError, TunekitWarning, TuningError
-from tunekit.problem import Problem
-from tunekit.result import Result
+from tunekit.problem.problem import Problem
+from tunekit.search.result import Result
 
 T = TypeVar("T")
 _GONE = (OSError, CancelledError, distributed.KilledWorker)
@@ -55,20 +55,22 @@ class ClusterPool(Pool):
 
     def __init__(self, client: distributed.Client, devices: Sequence[str]) -> None:
         self._client, self._wanted = client, list(devices) or [ALL]
-        self._workers: dict[str, list[Seat]] = {}
+        self._workers: dict[str, list[PoolDevice]] = {}
         self._running: dict[anyio.CancelScope, str] = {}
 
-    async def seats(self) -> list[Seat]:
+    async def members(self) -> list[PoolDevice]:
         try:
             present = await _wait(self._client.nthreads)
             new = [address for address in present if address not in self._workers]
-            ask = partial(self._client.run, remote.find_seats, self._wanted, workers=new, on_error="return")
+            ask = partial(self._client.run, remote.find_devices, self._wanted, workers=new, on_error="return")
             answers = await _wait(ask) if new else {}
         except Exception as error:  # A client that has lost its scheduler fails in many ways.
             raise DeviceError(f"the Dask scheduler stopped answering: {error}") from None
         refused = {address: answer for address, answer in answers.items() if isinstance(answer, BaseException)}
         for address, answer in answers.items():
-            self._workers[address] = [] if address in refused else [replace(seat, worker=address) for seat in answer]
+            self._workers[address] = (
+                [] if address in refused else [replace(member, worker=address) for member in answer]
+            )
         for address, answer in refused.items():
             reason = f"{address}: {answer if isinstance(answer, DeviceError) else repr(answer)}"
             if not any(self._workers.values()):
@@ -77,17 +79,17 @@ class ClusterPool(Pool):
         for scope, address in self._running.items():
             if address not in present:
                 scope.cancel()
-        return [seat for address in present for seat in self._workers.get(address, ())]
+        return [member for address in present for member in self._workers.get(address, ())]
 
-    async def tune(self, seat: Seat, problem: Problem, settings: Mapping[str, Any], sharers: int) -> Result:
+    async def tune(self, member: PoolDevice, problem: Problem, settings: Mapping[str, Any], sharers: int) -> Result:
         try:
             payload = await _wait(_pack, problem, settings)
         except Exception as error:
             raise InputError(f"it cannot be sent to a worker: {error}") from None
         with anyio.CancelScope() as scope, suppress(*_GONE):
-            self._running[scope] = seat.worker
+            self._running[scope] = member.worker
             try:
-                ending = await self._run(seat, payload, settings, sharers)
+                ending = await self._run(member, payload, settings, sharers)
                 if isinstance(ending, str):
                     raise TuningError(ending)
                 if ending:
@@ -95,15 +97,19 @@ class ClusterPool(Pool):
             finally:
                 del self._running[scope]
         await anyio.sleep(0.5)  # The scheduler may not have noticed yet, and would offer the same worker again.
-        raise SeatLost(seat.worker)
+        raise DeviceLost(member.worker)
 
-    async def _run(self, seat: Seat, payload: bytes, settings: Mapping[str, Any], sharers: int) -> Result | str | None:
+    async def _run(
+        self, member: PoolDevice, payload: bytes, settings: Mapping[str, Any], sharers: int
+    ) -> Result | str | None:
         client, channel, held = self._client, f"tunekit-{uuid.uuid4().hex}", []
         ending: Result | str | None = None
         calls, replies = await _wait(lambda: [distributed.Queue(name, client) for name in remote.queue_names(channel)])
         try:
-            held.append(await _wait(client.scatter, payload, workers=[seat.worker], hash=False, direct=False))
-            future = client.submit(remote.tune_there, channel, seat, *held, sharers, key=channel, workers=[seat.worker])
+            held.append(await _wait(client.scatter, payload, workers=[member.worker], hash=False, direct=False))
+            future = client.submit(
+                remote.tune_there, channel, member, *held, sharers, key=channel, workers=[member.worker]
+            )
             held.append(future)
             future.add_done_callback(lambda _: None if ending else _end(calls))
             while call := await _wait(calls.get):

@@ -16,11 +16,11 @@ from anyio.abc import TaskGroup
 from tunekit.campaign.jobs import Job
 from tunekit.campaign.order import running_order
 from tunekit.campaign.outcomes import Campaign, Outcome, explain
-from tunekit.campaign.pool import Pool, Seat, SeatLost, this_machine
+from tunekit.campaign.pool import DeviceLost, Pool, PoolDevice, this_machine
 from tunekit.errors import DeviceError, InputError, TableError
-from tunekit.problem import Problem
+from tunekit.problem.problem import Problem
 from tunekit.records import DeviceInfo
-from tunekit.result import Result
+from tunekit.search.result import Result
 
 ATTEMPTS = 3
 """A problem that has lost this many workers is probably what kills them."""
@@ -55,8 +55,8 @@ class Dispatcher:
         self._jobs, self._pool, self._settings, self._watch = jobs, pool, settings, watch
         self._order = running_order(jobs)
         self._queues: dict[str, deque[_Task]] = {}
-        self._seats: list[Seat] = []
-        self._busy: list[Seat] = []
+        self._members: list[PoolDevice] = []
+        self._busy: list[PoolDevice] = []
         self._outcomes: dict[tuple[int, int], Outcome] = {}
         self._began = time.perf_counter()
 
@@ -73,11 +73,11 @@ class Dispatcher:
         deadline = time.monotonic() + WAIT_S
         while self._busy or not self._queues or any(self._queues.values()):
             self._changed = anyio.Event()
-            self._seats = await self._pool.seats()
-            for seat in sorted(self._seats, key=lambda seat: seat.is_cpu):
-                if (queue := self._queue(seat.device)) and not any(map(seat.disturbs, self._busy)):
-                    self._busy.append(seat)
-                    group.start_soon(self._serve, seat, queue.popleft())
+            self._members = await self._pool.members()
+            for member in sorted(self._members, key=lambda member: member.is_cpu):
+                if (queue := self._queue(member.device)) and not any(map(member.disturbs, self._busy)):
+                    self._busy.append(member)
+                    group.start_soon(self._serve, member, queue.popleft())
             if self._busy:
                 deadline = time.monotonic() + _POLL_S + WAIT_S
             elif time.monotonic() > deadline:
@@ -93,35 +93,35 @@ class Dispatcher:
             self._announce()
         return self._queues[device.identity]
 
-    async def _serve(self, seat: Seat, task: _Task) -> None:
+    async def _serve(self, member: PoolDevice, task: _Task) -> None:
         try:
-            result = await self._tune(seat, task)
-        except SeatLost as lost:
+            result = await self._tune(member, task)
+        except DeviceLost as lost:
             task.losses += 1
             if task.losses < ATTEMPTS:
-                self._queue(seat.device).appendleft(task)
+                self._queue(member.device).appendleft(task)
             else:
                 self._end(task, error=f"{ATTEMPTS} workers were lost while they ran it; the last: {lost}")
         except TableError:
             raise  # The other problems could not be kept either.
         except Exception as error:
-            self._end(task, error=explain(error), worker=seat.worker)
+            self._end(task, error=explain(error), worker=member.worker)
         else:
-            self._end(task, result=result, worker=seat.worker)
-        self._busy.remove(seat)
+            self._end(task, result=result, worker=member.worker)
+        self._busy.remove(member)
         self._changed.set()
 
-    async def _tune(self, seat: Seat, task: _Task) -> Result:
+    async def _tune(self, member: PoolDevice, task: _Task) -> Result:
         problem = await to_thread.run_sync(task.load, abandon_on_cancel=True)
-        queue = self._queue(seat.device)
+        queue = self._queue(member.device)
         if queue and not any(other.is_cpu and other.machine == this_machine() for other in self._busy):
             self._group.start_soon(_load_ahead, queue[0])
         settings = {**task.job.options, **self._settings}
-        beside = {other.place for other in self._seats if other.machine == seat.machine and not other.is_cpu}
-        sharers = 1 if seat.is_cpu else max(len(beside), 1)
+        beside = {other.place for other in self._members if other.machine == member.machine and not other.is_cpu}
+        sharers = 1 if member.is_cpu else max(len(beside), 1)
         if sharers > 1 and "strategy" in settings:  # An instance serves one search at a time.
             settings["strategy"] = deepcopy(settings["strategy"])
-        return await self._pool.tune(seat, problem, settings, sharers)
+        return await self._pool.tune(member, problem, settings, sharers)
 
     def _give_up(self) -> None:
         if not self._queues:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from tunekit.errors import InputError, TunekitError
 from tunekit.formats.problems import Named, file_options, load_problem, parse_sizes, sweep_of
-from tunekit.problem import Problem
+from tunekit.problem.problem import Problem
 from tunekit.records import Value
 
 Sizes = Mapping[str, Value]

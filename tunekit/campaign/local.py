@@ -7,10 +7,10 @@ from typing import Any
 from anyio import to_thread
 
 from tunekit.api import atune, host_of
-from tunekit.campaign.pool import Pool, Seat, this_machine
+from tunekit.campaign.pool import Pool, PoolDevice, this_machine
 from tunekit.measure.builders import core_sharers
-from tunekit.problem import Problem
-from tunekit.result import Result
+from tunekit.problem.problem import Problem
+from tunekit.search.result import Result
 
 ALL = "all"
 
@@ -18,17 +18,17 @@ ALL = "all"
 class LocalPool(Pool):
     def __init__(self, devices: Sequence[Any]) -> None:
         self._wanted = devices
-        self._seats: list[Seat] = []
+        self._members: list[PoolDevice] = []
 
-    async def seats(self) -> list[Seat]:
-        self._seats = self._seats or await to_thread.run_sync(self._find, abandon_on_cancel=True)
-        return self._seats
+    async def members(self) -> list[PoolDevice]:
+        self._members = self._members or await to_thread.run_sync(self._find, abandon_on_cancel=True)
+        return self._members
 
-    async def tune(self, seat: Seat, problem: Problem, settings: Mapping[str, Any], sharers: int) -> Result:
-        return await tune_here(seat, problem, settings, sharers)
+    async def tune(self, member: PoolDevice, problem: Problem, settings: Mapping[str, Any], sharers: int) -> Result:
+        return await tune_here(member, problem, settings, sharers)
 
-    def _find(self) -> list[Seat]:
-        seats = []
+    def _find(self) -> list[PoolDevice]:
+        members = []
         for wanted in self._wanted:
             if wanted == ALL:
                 from tunekit.devices import list_devices, select
@@ -38,13 +38,13 @@ class LocalPool(Pool):
             else:
                 with closing(host_of(wanted)) as host:  # Its worker stays, for the first problem.
                     found = [(host.ready(), wanted)]
-            seats += [Seat(info, this_machine(), info.address, handle=handle) for info, handle in found]
-        return list(dict.fromkeys(seats))
+            members += [PoolDevice(info, this_machine(), info.address, handle=handle) for info, handle in found]
+        return list(dict.fromkeys(members))
 
 
-async def tune_here(seat: Seat, problem: Problem, settings: Mapping[str, Any], sharers: int) -> Result:
+async def tune_here(member: PoolDevice, problem: Problem, settings: Mapping[str, Any], sharers: int) -> Result:
     token = core_sharers.set(sharers)
     try:
-        return await atune(problem, device=seat.handle, **settings)
+        return await atune(problem, device=member.handle, **settings)
     finally:
         core_sharers.reset(token)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tunekit.errors import TunekitError
-from tunekit.notebook import dataframe, html_table
+from tunekit.formats.notebook import dataframe, html_table
 from tunekit.records import DeviceInfo
-from tunekit.result import Result
+from tunekit.search.result import Result
 
 if TYPE_CHECKING:
     import pandas

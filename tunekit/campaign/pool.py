@@ -8,19 +8,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from tunekit.problem import Problem
+from tunekit.problem.problem import Problem
 from tunekit.records import DeviceInfo
-from tunekit.result import Result
+from tunekit.search.result import Result
 
 
 @dataclass(frozen=True)
-class Seat:
-    """One way to reach one device."""
+class PoolDevice:
+    """A member of a pool: one device, and the way to reach it."""
 
     device: DeviceInfo
     machine: str
     place: str
-    """Equal, on one machine, for seats that may be the same hardware."""
+    """Equal, on one machine, for members that may be the same hardware."""
     worker: str = ""
     handle: Any = field(default=None, compare=False)
     """What `tune` takes as `device` there."""
@@ -29,22 +29,22 @@ class Seat:
     def is_cpu(self) -> bool:
         return self.device.kind == "cpu"
 
-    def disturbs(self, other: "Seat") -> bool:
+    def disturbs(self, other: "PoolDevice") -> bool:
         """A CPU device needs its machine to itself, as every search builds on the cores that it times."""
         return self.machine == other.machine and (self.place == other.place or self.is_cpu or other.is_cpu)
 
 
-class SeatLost(Exception):
-    """The seat went away under a problem, which another may take up."""
+class DeviceLost(Exception):
+    """The device went away under a problem, which another may take up."""
 
 
 class Pool(ABC):
     @abstractmethod
-    async def seats(self) -> list[Seat]:
+    async def members(self) -> list[PoolDevice]:
         """Those that exist now."""
 
     @abstractmethod
-    async def tune(self, seat: Seat, problem: Problem, settings: Mapping[str, Any], sharers: int) -> Result:
+    async def tune(self, member: PoolDevice, problem: Problem, settings: Mapping[str, Any], sharers: int) -> Result:
         """`atune` with these keywords, as one of `sharers` searches that divide the machine's cores."""
 
 

@@ -18,13 +18,13 @@ from anyio import to_thread
 
 from tunekit.campaign.local import ALL, tune_here
 from tunekit.campaign.outcomes import explain
-from tunekit.campaign.pool import Seat, this_machine
+from tunekit.campaign.pool import PoolDevice, this_machine
 from tunekit.devices import describe, list_devices, select
 from tunekit.errors import DeviceError
-from tunekit.problem import Problem
+from tunekit.problem.problem import Problem
 from tunekit.records import Entry, Subject, Trial, Winner
-from tunekit.result import Result
-from tunekit.source import digest
+from tunekit.search.result import Result
+from tunekit.source.text import digest
 from tunekit.tables.base import Table, Where
 
 _POLL_S = 0.1
@@ -35,12 +35,12 @@ _finished: OrderedDict[object, list[Trial]] = OrderedDict()
 """Trials of finished searches, which each later problem's warm start would otherwise fetch again."""
 
 
-async def find_seats(wanted: Sequence[str]) -> list[Seat]:
+async def find_devices(wanted: Sequence[str]) -> list[PoolDevice]:
     """The devices of each kind that is named. Off the worker's event loop, as drivers are slow to start."""
-    return await to_thread.run_sync(_find_seats, wanted)
+    return await to_thread.run_sync(_find_devices, wanted)
 
 
-def _find_seats(wanted: Sequence[str]) -> list[Seat]:
+def _find_devices(wanted: Sequence[str]) -> list[PoolDevice]:
     kinds, errors = set(), []
     for name in wanted:
         try:
@@ -52,7 +52,9 @@ def _find_seats(wanted: Sequence[str]) -> list[Seat]:
     # A batch system gives each worker its own GPU, which each then calls its first.
     masks = sorted(item for item in os.environ.items() if item[0].endswith("_VISIBLE_DEVICES"))
     return [
-        Seat(device, this_machine(), "cpu" if device.kind == "cpu" else digest(device.address, masks), handle=device)
+        PoolDevice(
+            device, this_machine(), "cpu" if device.kind == "cpu" else digest(device.address, masks), handle=device
+        )
         for device in list_devices()
         if ALL in wanted or device.identity in kinds
     ]
@@ -63,7 +65,7 @@ def queue_names(channel: str) -> tuple[str, str]:
     return f"{channel}-calls", f"{channel}-replies"
 
 
-def tune_there(channel: str, seat: Seat, payload: bytes, sharers: int) -> None:
+def tune_there(channel: str, member: PoolDevice, payload: bytes, sharers: int) -> None:
     """The Dask task. It ends early if it is cancelled or its caller has gone.
 
     Its ending follows the trials through the queue, which is quicker than Dask's report that a task has ended.
@@ -74,12 +76,12 @@ def tune_there(channel: str, seat: Seat, payload: bytes, sharers: int) -> None:
     distributed.secede()  # A worker with one thread may have several devices.
     with CallersTable(client, channel) as table:
         settings |= {"table": table, "progress": partial(table.send, "progress") if settings["progress"] else None}
-        if ending := anyio.run(_tune, task, seat, problem, settings, sharers):
+        if ending := anyio.run(_tune, task, member, problem, settings, sharers):
             table.send("end", ending)
 
 
 async def _tune(
-    task: Any, seat: Seat, problem: Problem, settings: Mapping[str, Any], sharers: int
+    task: Any, member: PoolDevice, problem: Problem, settings: Mapping[str, Any], sharers: int
 ) -> Result | str | None:
     """The result, or why there is none."""
 
@@ -92,8 +94,8 @@ async def _tune(
     async with anyio.create_task_group() as group:
         group.start_soon(stop_if_cancelled)
         try:
-            async with _alone_on(seat):
-                result = await tune_here(seat, problem, settings, sharers)
+            async with _alone_on(member):
+                result = await tune_here(member, problem, settings, sharers)
             ending = replace(result, figures={})  # The caller has them, and they may be its own functions.
         except Exception as error:
             ending = explain(error)
@@ -102,10 +104,10 @@ async def _tune(
 
 
 @asynccontextmanager
-async def _alone_on(seat: Seat) -> AsyncIterator[None]:
+async def _alone_on(member: PoolDevice) -> AsyncIterator[None]:
     """Keeps out the tasks of other campaigns, and those of a worker that was cut off but still runs."""
     folder = platformdirs.user_cache_path("tunekit", appauthor=False)
-    lock = filelock.FileLock(folder / f"{digest(seat.machine, seat.place)}.lock")
+    lock = filelock.FileLock(folder / f"{digest(member.machine, member.place)}.lock")
     with ExitStack() as stack:
         with suppress(OSError):  # With no folder to write to, the campaign's own order still holds.
             while not lock.is_locked:

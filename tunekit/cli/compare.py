@@ -36,9 +36,9 @@ def compare(
 ) -> None:
     """Compare strategies on one problem, live or replayed, over several seeds."""
     from tunekit import comparison
-    from tunekit.comparison_plot import check_plot, save_plot
     from tunekit.formats.problems import load_problem, parse_sizes
     from tunekit.measure.replay import Recording
+    from tunekit.report.comparison_plot import check_plot, save_plot
 
     if not no_plot:
         check_plot(plot)

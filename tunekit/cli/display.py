@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from tunekit.campaign.outcomes import COLUMNS, Campaign, Outcome
-from tunekit.result import Progress, Result
+from tunekit.search.result import Progress, Result
 
 if TYPE_CHECKING:
     import rich.progress

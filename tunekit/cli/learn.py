@@ -24,8 +24,8 @@ def learn(
     as_json: options.Json = False,
 ) -> None:
     """Fit small decision trees that choose a configuration for shapes that were never tuned."""
-    from tunekit.formats.rules import format_rules, load_rules
-    from tunekit.learn import lessons
+    from tunekit.rules.files import format_rules, load_rules
+    from tunekit.rules.learning import lessons
     from tunekit.tables import default_table_path
     from tunekit.tables.disk import replace_file
 

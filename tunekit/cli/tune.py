@@ -92,9 +92,9 @@ def _single(job: "Job", settings: dict[str, Any], as_json: bool) -> None:
 
 
 def _campaign(jobs: "list[Job]", settings: dict[str, Any], as_json: bool) -> None:
-    from tunekit.blocking import run_on_loop
     from tunekit.campaign.api import run_jobs
     from tunekit.cli.display import campaign_progress, print_campaign
+    from tunekit.measure.blocking import run_on_loop
 
     with campaign_progress() as (watch, progress):
         campaign = run_on_loop(partial(run_jobs, jobs, watch=watch, progress=progress, **settings))

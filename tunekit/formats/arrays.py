@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunekit.errors import InputError, suggest
-from tunekit.expressions import Expression
+from tunekit.problem.expressions import Expression
 from tunekit.records import Size
 
 MAX_ARRAY_BYTES = 16 << 30

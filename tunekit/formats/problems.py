@@ -11,8 +11,8 @@ import numpy as np
 
 from tunekit import registry
 from tunekit.errors import InputError, suggest
-from tunekit.formats.description import Description, located
-from tunekit.problem import Problem
+from tunekit.formats.template import ProblemTemplate, located
+from tunekit.problem.problem import Problem
 from tunekit.records import Value
 
 Named = str | os.PathLike[str]
@@ -52,7 +52,7 @@ def sweep_of(name_or_path: Named) -> list[dict[str, Value]]:
     return _describe(name_or_path).sweep()
 
 
-def _describe(name_or_path: Named) -> Description:
+def _describe(name_or_path: Named) -> ProblemTemplate:
     path = Path(name_or_path).expanduser()
     # Each reader loads pydantic, which a bundled kernel need not wait for.
     if path.suffix.lower() == ".toml":
@@ -71,7 +71,7 @@ def _describe(name_or_path: Named) -> Description:
     return _Bundled(str(path))
 
 
-class _Bundled(Description):
+class _Bundled(ProblemTemplate):
     def __init__(self, name: str) -> None:
         self.name, self.function = name, registry.load("kernels", name)
 

@@ -12,9 +12,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tunekit.errors import InputError
-from tunekit.formats.t4 import T4, Origin
+from tunekit.formats.t4 import T4, Metadata
 from tunekit.records import Config, DeviceInfo, Status, Subject, Trial
-from tunekit.source import digest
+from tunekit.source.text import digest
 
 MAX_BYTES = 1 << 30
 """Of a recording, after decompression."""
@@ -31,7 +31,7 @@ class _Row(BaseModel):
     benchmark_time: float = 0
 
 
-class _Cache(Origin):
+class _Cache(Metadata):
     tune_params_keys: list[str]
     cache: dict[str, _Row]
 
@@ -64,7 +64,7 @@ def read_recordings(path: str | Path, *, kernel: str = "") -> list[tuple[Subject
     """
     path = Path(path)
     data = read_bytes(path)
-    origin: Origin
+    origin: Metadata
     try:
         document = _parse(data.decode("utf-8-sig"))
         if isinstance(document, dict) and "cache" in document:
@@ -131,7 +131,7 @@ def _distinct(trials: Iterable[Trial]) -> list[Trial]:
     return list(kept.values())
 
 
-def _subject(origin: Origin, kernel: str, stem: str, params: Iterable[str]) -> Subject:
+def _subject(origin: Metadata, kernel: str, stem: str, params: Iterable[str]) -> Subject:
     kernel, device = kernel or origin.kernel_name or stem, origin.device_name or stem
     listed = origin.problem_size if isinstance(origin.problem_size, list) else [origin.problem_size]
     extents = tuple(extent for extent in listed if isinstance(extent, int))

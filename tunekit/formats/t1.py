@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 
 from tunekit import registry
-from tunekit.arguments import Check, Local, Tolerance
 from tunekit.errors import InputError, TunekitWarning, suggest
-from tunekit.expressions import Expression
 from tunekit.files import read_text
 from tunekit.formats import t1_schema as keys
 from tunekit.formats.arrays import Array, Arrays, Element, element_of, scalar
-from tunekit.formats.description import MAX_FILE_BYTES, Description, anchored, located
 from tunekit.formats.schema import validate
-from tunekit.formulas import Formula
-from tunekit.listing import Filter, Listing, list_params
-from tunekit.problem import Problem
+from tunekit.formats.template import MAX_FILE_BYTES, ProblemTemplate, anchored, located
+from tunekit.problem.arguments import Check, Local, Tolerance
+from tunekit.problem.expressions import Expression
+from tunekit.problem.formulas import Formula
+from tunekit.problem.problem import Problem
 from tunekit.records import Size, Value
+from tunekit.space.listing import Filter, Listing, list_params
 
 _TYPES: dict[str, type] = {"int": int, "uint": int, "float": float, "bool": bool, "string": str}
 _STRATEGIES = {"brute_force": "exhaustive", "deterministic": "exhaustive", "random_sample": "random"}
@@ -31,7 +31,7 @@ _STRATEGIES |= {"bayes_opt": "bayesian"}
 _ATTRIBUTES = {"max_fevals": "ConfigurationCount", "time_limit": "TuningDuration"}
 
 
-class T1File(Description):
+class T1File(ProblemTemplate):
     """`values` and `conditions` are the space. `ProblemSize[0]` becomes the size `ProblemSize_0`, and so on."""
 
     def __init__(self, path: Path) -> None:
@@ -198,7 +198,7 @@ class T1File(Description):
         return arrays.computed(shape, dtype, self._translate(contents.DataSource), sizes)
 
 
-def _values(parameter: keys.Parameter) -> list[Value]:
+def _values(parameter: keys.TuningParameter) -> list[Value]:
     values, kind = Expression(parameter.Values)({"true": True, "false": False}), _TYPES[parameter.Type]
     if not isinstance(values, list) or not values:
         raise InputError(f'Values must give a list of at least one value, such as "[1, 2]", not {values!r:.60}')

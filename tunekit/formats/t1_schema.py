@@ -25,7 +25,7 @@ class Section(BaseModel):
         return {key: value for key, value in data.items() if value is not None}
 
 
-class Parameter(Section):
+class TuningParameter(Section):
     Name: str
     Type: Literal["int", "uint", "float", "bool", "string"]
     Values: Annotated[str, BeforeValidator(lambda value: repr(value) if isinstance(value, list) else value)]
@@ -37,7 +37,7 @@ class Condition(Section):
 
 
 class SpaceKeys(Section):
-    TuningParameters: list[Parameter]
+    TuningParameters: list[TuningParameter]
     Conditions: list[Condition] = []
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, field_validator
 
 from tunekit.errors import InputError
-from tunekit.formulas import LOCAL_NAMES
+from tunekit.problem.formulas import LOCAL_NAMES
 from tunekit.records import Config, Status, Subject, Trial, Value
 
 _INVALIDITY = {
@@ -26,7 +26,7 @@ _MILLISECONDS = {"seconds": 1e3, "milliseconds": 1.0, "miliseconds": 1.0, "micro
 _Word = BeforeValidator(lambda text: text.strip().lower() if isinstance(text, str) else text)
 
 
-class Origin(BaseModel):
+class Metadata(BaseModel):
     """What was tuned, and where. T4 has no place for it, so tunekit puts Kernel Tuner's keys into `metadata`."""
 
     kernel_name: str = ""
@@ -35,7 +35,7 @@ class Origin(BaseModel):
     sizes: dict[str, Value] = {}
 
 
-class _Metadata(Origin):
+class _Metadata(Metadata):
     timeunit: Annotated[str, _Word] = "milliseconds"
 
     @field_validator("timeunit")

@@ -7,23 +7,23 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tunekit.arguments import Image, Local, Sampler, Scalar, Scratch, Tolerance
 from tunekit.errors import InputError, suggest
-from tunekit.expressions import Expression
 from tunekit.files import read_text
 from tunekit.formats import toml_schema as keys
 from tunekit.formats.arrays import Array, Arrays, convert, element_of, scalar
-from tunekit.formats.description import MAX_FILE_BYTES, Description, anchored, located
 from tunekit.formats.schema import validate
-from tunekit.formulas import Formula
-from tunekit.problem import Problem, Step
+from tunekit.formats.template import MAX_FILE_BYTES, ProblemTemplate, anchored, located
+from tunekit.problem.arguments import Image, Local, Sampler, Scalar, Scratch, Tolerance
+from tunekit.problem.expressions import Expression
+from tunekit.problem.formulas import Formula
+from tunekit.problem.problem import Problem, Step
 from tunekit.records import Size, Value
 
 MAX_SWEEP = 10_000
 _FILLS = {"zeros": 0, "ones": 1}
 
 
-class TomlFile(Description):
+class TomlFile(ProblemTemplate):
     def __init__(self, path: Path) -> None:
         text = read_text(path, MAX_FILE_BYTES)
         self.path = path

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tunekit.records import Config, Subject, Trial
-from tunekit.space import Space
+from tunekit.space.space import Space
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from tunekit.errors import DeviceError
-from tunekit.measure.outcomes import Compiled, Failure, Lost
-from tunekit.measure.packing import can_pack
 from tunekit.measure.process import Worker
-from tunekit.plan import Build
+from tunekit.opencl.outcomes import Compiled, Failure, Lost
+from tunekit.opencl.packing import can_pack
 from tunekit.records import DeviceInfo, Status
+from tunekit.space.plan import Build
 
 ROLE = "builder"
 _DIAGNOSIS = re.compile(r":\d+:\d+: |too much")

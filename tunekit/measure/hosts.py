@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from tunekit.errors import DeviceError
-from tunekit.measure.outcomes import Lost
 from tunekit.measure.process import Worker
+from tunekit.opencl.outcomes import Lost
 from tunekit.records import DeviceInfo
 
 
@@ -85,7 +85,7 @@ class ContextHost(Host):
     isolated = False
 
     def __init__(self, queue: Any, program: Any = None) -> None:
-        from tunekit.measure.bench import Bench
+        from tunekit.opencl.bench import Bench
 
         self._queue = queue
         self._bench: Bench | None = Bench(queue.context, queue.device, program)

@@ -11,19 +11,19 @@ from functools import cached_property
 
 import numpy as np
 
-from tunekit.blocking import off_loop
 from tunekit.errors import InputError, TunekitWarning, TuningError
-from tunekit.generator import Generator
-from tunekit.identity import subject_of
 from tunekit.measure.base import Findings, Measurer, Opened
+from tunekit.measure.blocking import off_loop
 from tunekit.measure.hosts import Host
-from tunekit.measure.outcomes import Compiled, Failure, Lost
 from tunekit.measure.pipeline import Pipeline, binaries
 from tunekit.measure.session import Session
-from tunekit.plan import Plan, Planner
-from tunekit.problem import Problem
+from tunekit.opencl.outcomes import Compiled, Failure, Lost
+from tunekit.problem.keys import subject_of
+from tunekit.problem.problem import Problem
 from tunekit.records import Config, Status, Trial
-from tunekit.source import digest
+from tunekit.source.text import digest
+from tunekit.space.generator import Generator
+from tunekit.space.plan import Plan, Planner
 
 TIMEOUT_S = 20.0
 BATCH_S = 0.2

@@ -6,10 +6,10 @@ from collections import OrderedDict
 from collections.abc import Sequence
 
 from tunekit.measure.builders import ROLE, Builders, Built, Compiler, compile_surely, usable_cores
-from tunekit.measure.outcomes import Compiled, Failure
 from tunekit.measure.process import Worker
-from tunekit.plan import Build
+from tunekit.opencl.outcomes import Compiled, Failure
 from tunekit.records import DeviceInfo
+from tunekit.space.plan import Build
 
 MAX_PACK = 4
 _BUILDER_START_S = 1.0

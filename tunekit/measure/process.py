@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from tunekit.errors import DeviceError
 from tunekit.measure import wire
-from tunekit.measure.outcomes import Lost
+from tunekit.opencl.outcomes import Lost
 from tunekit.records import DeviceInfo, Status
 
 IDLE_S = 30.0

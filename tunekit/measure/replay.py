@@ -7,19 +7,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self, Unpack
+from typing import Self
 
 import numpy as np
 
-from tunekit.blocking import run_inline
 from tunekit.errors import InputError
 from tunekit.formats.recorded import read_bytes, read_recordings
-from tunekit.loop import Options, search
 from tunekit.measure.base import Findings, Measurer, Opened
 from tunekit.records import Config, Subject, Trial
-from tunekit.result import Result
-from tunekit.space import Space
-from tunekit.strategy import Strategy
+from tunekit.space.space import Space
 from tunekit.tables import borrowed
 from tunekit.tables.base import Table
 from tunekit.tables.memory import MemoryTable
@@ -126,27 +122,3 @@ class ReplayMeasurer(Measurer):
 
     def _draw(self, trial: Trial) -> float:
         return trial.samples_ms[self._rng.integers(len(trial.samples_ms))]
-
-
-def replay(
-    source: str | Path | Table | Recording,
-    strategy: Strategy | str = "normal",
-    *,
-    problem: str | None = None,
-    device: str | None = None,
-    pending: int = 1,
-    **options: Unpack[Options],
-) -> Result:
-    """Run a search on a recorded space, with no device.
-
-    Args:
-        source: A Kernel Tuner cache, a T4 file or a table, gzipped or not; or a `Recording`, to read it only once.
-        strategy: A name or an instance.
-        problem: In a table of several problems, one's kernel, label or id.
-        device: Likewise, part of its device's name.
-        pending: How many configurations are under way at once, as with that many builders.
-        options: Those of `tune`. `table` is where the warm start comes from, and where the replayed trials go.
-    """
-    recording = source if isinstance(source, Recording) else Recording.load(source, problem, device)
-    measurer = ReplayMeasurer(recording, seed=options.get("seed"), pending=pending)
-    return run_inline(search(measurer, strategy, **options))

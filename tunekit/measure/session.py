@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tunekit.arguments import Image, Local, Sampler, Scalar, Scratch, Tolerance, kind_of
 from tunekit.errors import DeviceError, InputError
-from tunekit.generator import KernelLimits
 from tunekit.measure.hosts import Host
-from tunekit.measure.outcomes import Binaries, Calibration, Compiled, Failure, Lost, Staged, Workload, memory_order
-from tunekit.plan import Build, Plan
-from tunekit.problem import Problem
+from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Lost, Staged, Workload, memory_order
+from tunekit.problem.arguments import Image, Local, Sampler, Scalar, Scratch, Tolerance, kind_of
+from tunekit.problem.problem import Problem
 from tunekit.records import DeviceInfo
+from tunekit.space.generator import KernelLimits
+from tunekit.space.plan import Build, Plan
 
 _TRANSFER_S = 600.0
 _turns: dict[tuple[str, str], threading.Lock] = {}

@@ -13,7 +13,7 @@ import numpy as np
 
 from tunekit.errors import TunekitError
 from tunekit.measure import wire
-from tunekit.measure.outcomes import Failure
+from tunekit.opencl.outcomes import Failure
 
 
 def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
@@ -49,7 +49,7 @@ def main(device: str, staging_path: str) -> None:
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
 
-    from tunekit.measure.bench import Bench
+    from tunekit.opencl.bench import Bench
 
     staging = None
     if staging_path:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tunekit.formulas import LOCAL_NAMES
+from tunekit.problem.formulas import LOCAL_NAMES
 from tunekit.records import Status, Subject, Trial, Value, Winner
-from tunekit.result import Result
+from tunekit.search.result import Result
 
 Floats = NDArray[np.float64]
 _ERROR_LINE = re.compile(r"^.*\berror\b.*$", re.IGNORECASE | re.MULTILINE)
@@ -33,7 +33,7 @@ class Grid(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Case:
+class TunedProblem:
     """One problem on one kind of device."""
 
     subject: Subject

@@ -10,8 +10,8 @@ from pathlib import Path
 from tunekit.campaign.outcomes import Campaign, Outcome
 from tunekit.errors import InputError, needs_extra
 from tunekit.records import Entry, Subject, Winner
-from tunekit.report.analysis import Case
-from tunekit.result import Result
+from tunekit.report.analysis import TunedProblem
+from tunekit.search.result import Result
 from tunekit.tables import borrowed, views
 from tunekit.tables.base import Table
 from tunekit.tables.disk import replace_file
@@ -46,7 +46,7 @@ def write_report(
     if not (cases or broken):
         why = f"{source} is missing or empty" if isinstance(source, str | PathLike) else "there are no results"
         raise InputError(f"nothing to report: {why}")
-    kinds: dict[str, list[tuple[int, Case]]] = {}
+    kinds: dict[str, list[tuple[int, TunedProblem]]] = {}
     for number, case in enumerate(cases):
         kinds.setdefault(case.subject.device.identity, []).append((number, case))
     plotted = sorted(enumerate(cases), key=lambda pair: -len(pair[1].trials))[:MAX_PLOTTED]
@@ -73,18 +73,18 @@ def _writable(path: Path) -> Path:
     return path
 
 
-def _cases(source: Reportable, problem: str, device: str) -> list[Case]:
+def _cases(source: Reportable, problem: str, device: str) -> list[TunedProblem]:
     if isinstance(source, Table | str | PathLike):
         with borrowed(source) as table:
             entries = views.select(table.entries(), problem, device)
-            return [Case(entry.subject, entry.winner, table.trials(entry.subject)) for entry in entries]
+            return [TunedProblem(entry.subject, entry.winner, table.trials(entry.subject)) for entry in entries]
     given = source.results if isinstance(source, Campaign) else source
     results = list(given) if isinstance(given, Iterable) else [given]
     if not all(isinstance(result, Result) for result in results):
         raise InputError(f"a report is made from results, a campaign or a table, not {type(source).__name__}")
     wanted = {entry.subject.id for entry in views.select([Entry(r.subject) for r in results], problem, device)}
     return [
-        Case(r.subject, Winner(r.best, r.baseline, r.finalists), r.trials, r.notes)
+        TunedProblem(r.subject, Winner(r.best, r.baseline, r.finalists), r.trials, r.notes)
         for r in results
         if r.subject.id in wanted
     ]
@@ -104,7 +104,7 @@ def _geomean(values: Iterable[float]) -> float:
     return math.exp(sum(logs) / len(logs))
 
 
-def _shape(subject: Subject, peers: Iterable[Case] = ()) -> str:
+def _shape(subject: Subject, peers: Iterable[TunedProblem] = ()) -> str:
     """Its sizes, less those that all of its peers with the same kernel share."""
     others = [case.subject.sizes for case in peers if case.subject.kernel == subject.kernel]
     varying = {name: value for name, value in subject.sizes.items() if any(o.get(name) != value for o in others)}

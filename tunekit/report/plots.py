@@ -13,7 +13,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
-from tunekit.report.analysis import Case
+from tunekit.report.analysis import TunedProblem
 
 LEADERS = 6
 _BLUE, _PALE, _ORANGE = "#2563b0", "#9db8dc", "#d9701a"
@@ -40,9 +40,9 @@ class Plot(NamedTuple):
     uri: str
 
 
-def plots_of(case: Case) -> list[Plot]:
+def plots_of(case: TunedProblem) -> list[Plot]:
     """Those for which it has the data."""
-    drawings: list[tuple[str, Callable[[Axes, Case], str | None]]] = [
+    drawings: list[tuple[str, Callable[[Axes, TunedProblem], str | None]]] = [
         ("Best so far", _best_so_far),
         ("Local sizes", _local_sizes),
         ("What matters", _importance),
@@ -61,7 +61,7 @@ def plots_of(case: Case) -> list[Plot]:
     return plots
 
 
-def _best_so_far(axes: Axes, case: Case) -> str | None:
+def _best_so_far(axes: Axes, case: TunedProblem) -> str | None:
     if len(case.working) < 2:
         return None
     clock = case.clock_s()
@@ -84,7 +84,7 @@ def _best_so_far(axes: Axes, case: Case) -> str | None:
     return shown + ("; the dashed line is the baseline." if baseline else ".")
 
 
-def _local_sizes(axes: Axes, case: Case) -> str | None:
+def _local_sizes(axes: Axes, case: TunedProblem) -> str | None:
     if (grid := case.grid()) is None:
         return None
     ratios = grid.time_ms / np.nanmin(grid.time_ms)
@@ -103,7 +103,7 @@ def _local_sizes(axes: Axes, case: Case) -> str | None:
     return "Best time at each size, relative to the fastest; blank if untried or failed." + " ★ won." * starred
 
 
-def _importance(axes: Axes, case: Case) -> str | None:
+def _importance(axes: Axes, case: TunedProblem) -> str | None:
     shares = list(case.importance().items())[:_MAX_BARS]
     if len(shares) < 2 or shares[0][1] < 0.01:
         return None
@@ -115,7 +115,7 @@ def _importance(axes: Axes, case: Case) -> str | None:
     return "How much of the variation in log time each explains alone, among the trials made."
 
 
-def _finalists(axes: Axes, case: Case) -> str | None:
+def _finalists(axes: Axes, case: TunedProblem) -> str | None:
     if case.winner is None or not case.winner.finalists:
         return None
     raced = {trial.config: trial for trial in (case.winner.best, *case.winner.finalists) if len(trial.samples_ms) > 1}

@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import ParamSpec, TypeVar
 
 from tunekit.errors import TableError, TunekitWarning
-from tunekit.heuristics.rules import Rule, builtin_rules
-from tunekit.priors import distance
 from tunekit.records import Entry, Status, Subject
+from tunekit.rules.builtin import builtin_rules
+from tunekit.rules.rules import Rule
 from tunekit.runtime.answers import Answer, Origin, shown
 from tunekit.runtime.request import Request
+from tunekit.search.priors import distance
 from tunekit.tables.base import Table
 
 _NEIGHBOURS = 32

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from tunekit.arguments import kind_of
-from tunekit.measure import unpatched
+from tunekit.opencl import unpatched
+from tunekit.problem.arguments import kind_of
 
 
 class _Source(str):

@@ -17,10 +17,10 @@ from tunekit.runtime.advisor import Advisor
 from tunekit.runtime.answers import Answer, Origin
 from tunekit.runtime.pending import Pending
 from tunekit.runtime.request import Request, device_info
-from tunekit.strategy import Strategy
+from tunekit.search.strategy import Strategy
 
 if TYPE_CHECKING:
-    from tunekit.loop import Options
+    from tunekit.search.loop import Options
 
 REMEMBERED = 4096
 """The most answers that any cache of the tuner holds."""
@@ -128,4 +128,4 @@ class Chooser:
 
 def _warm_up(context: cl.Context, device: cl.Device) -> None:
     import_module("tunekit.runtime.searching")
-    import_module("tunekit.measure.bench").check_kernels(context, device)
+    import_module("tunekit.opencl.bench").check_kernels(context, device)

@@ -4,7 +4,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from tunekit.measure import unpatched
+from tunekit.opencl import unpatched
 from tunekit.runtime import capture
 from tunekit.runtime.tuner import Tuner
 from tunekit.runtime.wrapped import Description, Site, choose_for_call

@@ -9,10 +9,10 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from tunekit.arguments import Scratch, kind_of
 from tunekit.errors import InputError, TuningError, suggest
-from tunekit.measure.outcomes import Failure
-from tunekit.problem import Problem
+from tunekit.opencl.outcomes import Failure
+from tunekit.problem.arguments import Scratch, kind_of
+from tunekit.problem.problem import Problem
 from tunekit.runtime.answers import Answer, Origin
 from tunekit.runtime.chooser import Chooser
 from tunekit.runtime.program import Program

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from tunekit.arguments import Scratch, kind_of
 from tunekit.errors import DeviceError, InputError
-from tunekit.measure import unpatched
-from tunekit.measure.bench import programs_of
-from tunekit.measure.launcher import fitted_size, limits_of
-from tunekit.measure.outcomes import Failure, Parameter
-from tunekit.measure.programs import Loaded
-from tunekit.measure.signature import check_arguments, typed
-from tunekit.plan import Launch, Planner
+from tunekit.opencl import unpatched
+from tunekit.opencl.bench import programs_of
+from tunekit.opencl.launcher import fitted_size, limits_of
+from tunekit.opencl.outcomes import Failure, Parameter
+from tunekit.opencl.programs import Loaded
+from tunekit.opencl.signature import check_arguments, typed
+from tunekit.problem.arguments import Scratch, kind_of
 from tunekit.records import Status
 from tunekit.runtime.answers import Answer, Origin
 from tunekit.runtime.request import Request
+from tunekit.space.plan import Launch, Planner
 
 _UNSET = object()
 _ZERO = np.zeros(1, np.uint8)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
-from tunekit.source import identifiers
+from tunekit.source.text import identifiers
 
 _GROUP_AWARE = re.compile(
     r"get_(enqueued_)?local_\w+|get_group_id|get_num_groups|barrier|(?!reqd_|work_group_size_hint)\w*(work|sub)_group\w*"

@@ -8,10 +8,10 @@ from typing import Any
 import pyopencl as cl
 
 from tunekit.devices import describe
-from tunekit.heuristics.fitting import Fitter
-from tunekit.identity import subject_of
-from tunekit.problem import Problem
+from tunekit.problem.keys import subject_of
+from tunekit.problem.problem import Problem
 from tunekit.records import Config
+from tunekit.rules.fitting import Fitter
 from tunekit.runtime.answers import Answer, Origin
 from tunekit.runtime.reach import group_word, side_effect
 

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tunekit.blocking import run_inline
-from tunekit.loop import Options, search
 from tunekit.measure.base import Opened
+from tunekit.measure.blocking import run_inline
 from tunekit.measure.hosts import ContextHost
 from tunekit.measure.live import LiveMeasurer
 from tunekit.records import Config, Trial
-from tunekit.result import Result
 from tunekit.runtime.request import Request
-from tunekit.strategy import Strategy
+from tunekit.search.loop import Options, search
+from tunekit.search.result import Result
+from tunekit.search.strategy import Strategy
 
 
 class Inconclusive(Exception):

@@ -9,16 +9,16 @@ from typing import Any, Self
 import pyopencl as cl
 
 from tunekit.errors import InputError
-from tunekit.heuristics.rules import Rule
-from tunekit.problem import Problem
+from tunekit.problem.problem import Problem
 from tunekit.records import Value
+from tunekit.rules.rules import Rule
 from tunekit.runtime.advisor import Advisor
 from tunekit.runtime.answers import Answer
 from tunekit.runtime.capture import keep_programs
 from tunekit.runtime.chooser import Chooser
 from tunekit.runtime.prepared import PreparedLaunch
 from tunekit.runtime.wrapped import Description, Sites, TunedKernel
-from tunekit.strategy import Strategy
+from tunekit.search.strategy import Strategy
 from tunekit.tables import TableSpec, default_table_path, open_table
 
 RuleSpec = Rule | str | os.PathLike[str]
@@ -57,7 +57,7 @@ class Tuner:
             raise InputError(f"max_shapes must be a whole number of at least 0, not {max_shapes!r}")
         options: Any = {"budget": budget, "time_limit_s": time_limit_s}
         if tune_new:
-            from tunekit.loop import check_options, strategy_of
+            from tunekit.search.loop import check_options, strategy_of
 
             strategy_of(strategy)
             check_options(options)
@@ -137,7 +137,7 @@ def _rules(given: RuleSpec | Iterable[RuleSpec]) -> list[Rule]:
         if isinstance(each, Rule):
             rules.append(each)
         elif isinstance(each, str | os.PathLike):
-            from tunekit.formats.rules import load_rules
+            from tunekit.rules.files import load_rules
 
             rules += load_rules(Path(each).expanduser())
         else:

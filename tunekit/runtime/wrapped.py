@@ -12,17 +12,17 @@ from typing import Any
 
 import pyopencl as cl
 
-from tunekit.arguments import kind_of
 from tunekit.errors import InputError
-from tunekit.local_sizes import GroupRules
-from tunekit.measure import unpatched
-from tunekit.problem import Problem
+from tunekit.opencl import unpatched
+from tunekit.problem.arguments import kind_of
+from tunekit.problem.problem import Problem
 from tunekit.records import Config, Size, Value
 from tunekit.runtime import capture
 from tunekit.runtime.answers import Answer, Origin
 from tunekit.runtime.chooser import REMEMBERED, Chooser
 from tunekit.runtime.request import Request
-from tunekit.source import expand, split_options
+from tunekit.source.text import expand, split_options
+from tunekit.space.legality import GroupRules
 
 Arguments = Callable[[], dict[int, Any]]
 _INFO: Any = cl.kernel_work_group_info

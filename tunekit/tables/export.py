@@ -12,13 +12,13 @@ from tunekit.tables.base import Table
 from tunekit.tables.disk import explained, replace_file
 from tunekit.tables.transfer import arm_winners
 
-Outcome = tuple[str, list[str]]
+Exported = tuple[str, list[str]]
 """What was written, and notes on what was left out."""
 
 _SUFFIXES = {".csv": "acl", ".txt": "acl", ".h": "c", ".hpp": "c", ".json": "t4", ".gz": "t4"}
 
 
-def export(table: Table, entries: Sequence[Entry], path: Path, form: str | None, *, force: bool = False) -> Outcome:
+def export(table: Table, entries: Sequence[Entry], path: Path, form: str | None, *, force: bool = False) -> Exported:
     """Write these entries as `acl`, `c` or `t4`; by default, as the suffix says. Only `force` replaces a file."""
     form = (form or _SUFFIXES.get(path.suffix.lower(), "")).lower()
     if not form:
@@ -43,7 +43,7 @@ def _home(table: Table) -> Path | None:
     return Path(table.path).resolve() if hasattr(table, "path") else None
 
 
-def _acl(table: Table, entries: Sequence[Entry], path: Path) -> Outcome:
+def _acl(table: Table, entries: Sequence[Entry], path: Path) -> Exported:
     winners, notes = arm_winners(_finished(entries))
     if not winners:
         raise InputError(f"no winner can go into Arm's file; {notes[0]}")
@@ -51,7 +51,7 @@ def _acl(table: Table, entries: Sequence[Entry], path: Path) -> Outcome:
     return f"{len(winners):,} winner(s)", notes
 
 
-def _header(table: Table, entries: Sequence[Entry], path: Path) -> Outcome:
+def _header(table: Table, entries: Sequence[Entry], path: Path) -> Exported:
     finished = _finished(entries)
     replace_file(path, format_header(finished))
     subjects = [entry.subject for entry in finished if entry.subject.kernel]
@@ -60,7 +60,7 @@ def _header(table: Table, entries: Sequence[Entry], path: Path) -> Outcome:
     return f"{len(finished):,} winner(s)", [note] if hidden else []
 
 
-def _t4(table: Table, entries: Sequence[Entry], path: Path) -> Outcome:
+def _t4(table: Table, entries: Sequence[Entry], path: Path) -> Exported:
     from tunekit.formats.t4 import write_t4  # It loads NumPy and pydantic.
 
     if len(entries) != 1:

@@ -6,10 +6,10 @@ import math
 import numpy as np
 import pytest
 
-from tunekit.local_sizes import GroupRules
 from tunekit.records import Config, DeviceInfo, Status, Subject, Trial
-from tunekit.space import Space
-from tunekit.strategy import Search, Strategy
+from tunekit.search.strategy import Search, Strategy
+from tunekit.space.legality import GroupRules
+from tunekit.space.space import Space
 
 _SUBJECT = Subject("id", "launch", "code", "label", "kernel", DeviceInfo("a GPU", compute_units=8), (224, 64))
 

@@ -1,0 +1,1 @@
+"""What touches a driver: programs, buffers, checks and the launcher."""

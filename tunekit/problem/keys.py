@@ -1,0 +1,105 @@
+"""The keys under which a problem is stored. They are part of the table formats: a change makes every table miss."""
+
+import re
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import astuple
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from tunekit.problem.arguments import Image, Sampler, Scratch, Tolerance, kind_of
+from tunekit.problem.formulas import Formula
+from tunekit.problem.problem import Problem
+from tunekit.records import DeviceInfo, Size, Subject
+from tunekit.source.text import digest
+from tunekit.targets import target_of
+
+_DEPTH = 4
+"""How far to follow what a check function holds, which may be the function itself."""
+
+
+def subject_of(problem: Problem, device: DeviceInfo, global_size: Size) -> Subject:
+    """The parameters' values and the constraints are left out, so that adding candidates reuses what exists."""
+    text = "" if callable(problem.source) else problem.text({})
+    options = " ".join(problem.options).split()
+    code = digest(text, options, [stage.kernel for stage in problem.stages], sorted(problem.values))
+    ranges = [
+        (s.args, _keys(s.global_size), _keys(s.local_size or ()), s.searched, s.offset, s.when.key)
+        for s in problem.stages
+    ]
+    # Without parameters, the key holds only what a wrapped kernel can know at run time.
+    sizes = sorted(problem.sizes.items()) if problem.values else []
+    # With them, it holds the buffers' sizes: a tile that suits one inner dimension may be wrong for another.
+    kinds = [(kind_of(arg), _nbytes(arg)) if problem.values else kind_of(arg) for arg in problem.args]
+    launch = digest(code, device.identity, ranges, kinds, sizes, problem.config_id)
+    arguments = [problem.variables[i].key if i in problem.variables else _form(a) for i, a in enumerate(problem.args)]
+    check = astuple(problem.check) if isinstance(problem.check, Tolerance) else _function(problem.check)
+    config_id = problem.config_id or "_".join(map(str, (problem.name, *global_size, launch[:8])))
+    return Subject(
+        id=digest(launch, arguments, sorted(problem.expected), check),
+        launch=launch,
+        code=code,
+        label=f"{config_id}_{target_of(device).model}_MP{device.compute_units}",
+        kernel=problem.name,
+        device=device,
+        global_size=global_size,
+        sizes=problem.sizes,
+        operation=problem.operation,
+    )
+
+
+def _keys(formulas: Sequence[Formula]) -> list[object]:
+    return [formula.key for formula in formulas]
+
+
+def _nbytes(argument: Any) -> int | None:
+    """Of the caller's memory, equal for a NumPy array and for the pyopencl array or buffer that stands for it."""
+    if kind_of(argument) != "buffer" or isinstance(argument, Scratch):
+        return None
+    return getattr(argument, "nbytes", getattr(argument, "size", None))
+
+
+def _form(argument: Any) -> object:
+    """An argument's type and shape; for a scalar, its value too."""
+    if isinstance(argument, Image):
+        return _form(argument.data), argument.channels, argument.normalized
+    if isinstance(argument, Scratch | Sampler):
+        return astuple(argument)
+    kind = kind_of(argument)
+    if kind == "scalar":
+        return np.asarray(argument).dtype.str, str(argument)
+    if hasattr(argument, "dtype"):
+        return argument.dtype.descr, argument.shape
+    return kind, getattr(argument, "size", None)
+
+
+def _function(function: Any, depth: int = 0) -> object:
+    """What a check function does, as far as its code and the data and helpers that it holds tell."""
+    code = getattr(function, "__code__", function)
+    if not isinstance(code, CodeType):
+        return re.sub(r" at 0x\w+", "", repr(function))
+    held = [*(getattr(function, "__defaults__", None) or ()), getattr(function, "__kwdefaults__", None)]
+    for cell in getattr(function, "__closure__", None) or ():
+        with suppress(ValueError):  # Its variable has no value yet.
+            held.append(cell.cell_contents)
+    scope = getattr(function, "__globals__", {})
+    held += [*code.co_consts, *(scope.get(name) for name in code.co_names)]
+    return code.co_code, code.co_names, [_held(value, scope, depth) for value in held]
+
+
+def _held(value: Any, scope: object, depth: int) -> object:
+    """None for what may differ between two runs of one script, such as a module's state or an object's address."""
+    if isinstance(value, int | float | str):
+        return value
+    if isinstance(value, np.ndarray | np.generic):
+        return None if value.dtype.hasobject else zlib.crc32(np.ascontiguousarray(value).view(np.uint8).data)
+    if depth < _DEPTH and isinstance(value, tuple | list | dict):
+        return [_held(each, scope, depth + 1) for each in (value.items() if isinstance(value, dict) else value)]
+    if depth < _DEPTH and (
+        isinstance(value, CodeType) or (isinstance(value, FunctionType) and value.__globals__ is scope)
+    ):
+        return _function(value, depth + 1)
+    return None

@@ -1,0 +1,283 @@
+"""What to tune: kernels, their arguments, and the parameters and ranges that may vary."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tunekit.errors import InputError, suggest
+from tunekit.problem.arguments import Check, Image, Local, Scalar, Tolerance, kind_of
+from tunekit.problem.expressions import MAX_ITEMS, Expression
+from tunekit.problem.formulas import LOCAL_NAMES, Formula, Quantity, Spec
+from tunekit.records import Config, Size, Value
+from tunekit.source.text import digest, expand, split_options
+
+Range = Spec | Sequence[Spec]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One of several kernels that are timed as a unit. `args` are positions in the problem's arguments."""
+
+    kernel: str
+    args: Sequence[int]
+    global_size: Range
+    local_size: Range | Literal["driver"] | None = None
+    """The first step that leaves it out has it searched; later ones get the driver's."""
+    _: KW_ONLY
+    global_offset: Sequence[int] | None = None
+    when: Spec = True
+    """Configurations for which this is false skip the step, so parameters can choose among kernels."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A `Step`, checked and with its formulas parsed."""
+
+    kernel: str
+    args: tuple[int, ...]
+    global_size: tuple[Formula, ...]
+    local_size: tuple[Formula, ...] | None
+    searched: bool
+    offset: Size | None
+    when: Formula
+
+
+@dataclass(eq=False, repr=False)
+class Problem:
+    """A kernel, its arguments and what may vary. Tuning never changes the arguments.
+
+    >>> Problem(source, "transpose", args=[a, b, width, height], global_size=(width, height))
+
+    Sizes and constraints are numbers, expressions or functions of `params` and `sizes`. To change a field, use
+    `dataclasses.replace`.
+    """
+
+    source: str | Path | Callable[..., str]
+    """OpenCL C text, the path of a file, or a function of the parameters that returns text."""
+    kernel: str | Sequence[Step]
+    args: Sequence[Any] = ()
+    global_size: Range | None = None
+    _: KW_ONLY
+    local_size: Range | Literal["driver"] | None = None
+    """Leave it out to have it searched."""
+    global_offset: Sequence[int] | None = None
+    bounds_checked: bool = False
+    """Declares that the kernel ignores work-items outside its data, so the global size may be rounded up."""
+    params: Mapping[str, Iterable[Value]] = field(default_factory=dict)
+    """The values to try for each macro."""
+    defaults: Mapping[str, Value] = field(default_factory=dict)
+    """The baseline's parameters. Those left out take their first legal values."""
+    constraints: Sequence[Spec] = ()
+    build_options: str | Sequence[str] = ()
+    expected: Mapping[int, ArrayLike] = field(default_factory=dict)
+    """Right outputs by argument position. Without them, outputs are compared with the baseline's."""
+    check: Check = field(default_factory=Tolerance)
+    sizes: Mapping[str, Value] = field(default_factory=dict)
+    """Named constants for formulas, stored with the results so that other shapes can learn from them."""
+    metrics: Mapping[str, Spec] = field(default_factory=dict)
+    """Derived figures, which may also use `time_ms`: `{"GB/s": "8 * n / time_ms / 1e6"}`."""
+    operation: str = ""
+    """What the kernel computes, such as `gemm`, for static and learned rules."""
+    config_id: str | None = None
+    """The name of this launch in Arm's table files."""
+
+    def __post_init__(self) -> None:
+        self._check_containers()
+        self.args = tuple(self.args)
+        self.sizes = {name: _plain(value, f"size {name}") for name, value in self.sizes.items()}
+        self.values = {name: self._values(name, values) for name, values in self.params.items()}
+        self.params = self.values
+        self._check_defaults()
+        options = [*_words(self.build_options), *os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()]
+        self._folders, self.options = split_options(options)
+        self._generator = self._formula(self.source, "source") if callable(self.source) else None
+        self._text = "" if callable(self.source) else self._expand(self.source)
+        self.stages = self._stages()
+        self.main = next((stage for stage in self.stages if stage.searched), self.stages[0])
+        """The stage whose local size a `Config` holds."""
+        self.variables = self._variables()
+        """The formulas of local-memory sizes and computed scalars, by argument position."""
+        given = _listed(self.constraints)
+        parts = [p for c in given for p in ([e.text for e in Expression(c).conjuncts()] if isinstance(c, str) else [c])]
+        self.conditions = [self._formula(part, f"constraint {_name(part)}", LOCAL_NAMES) for part in parts]
+        self.figures = {n: self._formula(spec, f"metric {n}", ["time_ms"]) for n, spec in self.metrics.items()}
+        self._check_expected()
+        ranges = [f for stage in self.stages for f in (*stage.global_size, *(stage.local_size or ()), stage.when)]
+        self.launch_formulas = [*ranges, *self.variables.values()]
+
+    @property
+    def name(self) -> str:
+        return "+".join(dict.fromkeys(stage.kernel for stage in self.stages))
+
+    def text(self, params: Mapping[str, Value]) -> str:
+        """The source for these parameters, with its includes in place."""
+        return self._text if self._generator is None else self._expand(self._generator(params))
+
+    def stamp(self, config: Config) -> str:
+        """A digest of what no key covers: what the problem's Python functions give for `config`, and its types."""
+        scope = scope_of(config)
+        given: list[object] = [float(formula(scope)) for formula in self.launch_formulas if formula.is_function]
+        given += sorted(name for name, value in config.params.items() if isinstance(value, float))  # 1.0 == 1
+        if self._generator is not None:
+            given.append(self.text(config.params))
+        return digest(*given) if given else ""
+
+    def __repr__(self) -> str:
+        return f"<Problem {self.name}: {len(self.args)} arguments, parameters {list(self.values)}>"
+
+    def _check_containers(self) -> None:
+        if not isinstance(self.args, Iterable) or hasattr(self.args, "shape"):
+            raise InputError(f"args must be a list of the kernel's arguments, not {type(self.args).__name__}")
+        for name in ("params", "defaults", "sizes", "metrics"):
+            if not isinstance(given := getattr(self, name), Mapping):
+                raise InputError(f"{name} must be a dictionary by name, not {type(given).__name__}")
+            if not all(isinstance(key, str) for key in given):
+                raise InputError(f"the keys of {name} must be names, not {list(given)}")
+
+    def _expand(self, source: object) -> str:
+        if not isinstance(source, str | Path):
+            raise InputError(f"source must be OpenCL C text or a pathlib.Path, not {type(source).__name__}")
+        if isinstance(source, str) and re.fullmatch(r"[^\n(#]+\.\w{1,3}", source):
+            raise InputError(f"source {source!r} looks like a file name; pass it as a pathlib.Path")
+        if not (text := expand(source, self._folders)).strip():
+            raise InputError(f"{source if isinstance(source, Path) else 'the source'} is empty")
+        return text
+
+    def _formula(self, spec: Spec, what: str, extra: Sequence[str] = ()) -> Formula:
+        return Formula(spec, what, self.values, self.sizes, extra)
+
+    def _quantity(self, spec: Spec, what: str, extra: Sequence[str] = ()) -> Formula:
+        return Quantity(spec, what, self.values, self.sizes, extra)
+
+    def _values(self, name: str, values: Iterable[Value]) -> tuple[Value, ...]:
+        if not (name.isascii() and name.isidentifier()) or name in (*LOCAL_NAMES, *self.sizes):
+            raise InputError(f"{name!r} cannot name a parameter: it must be a C identifier that no size uses")
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise InputError(f"parameter {name} needs a list of values, such as [{values!r}]")
+        listed = [_plain(value, f"parameter {name}") for value, _ in zip(values, range(MAX_ITEMS + 1), strict=False)]
+        if not 0 < len(listed) <= MAX_ITEMS:
+            raise InputError(f"parameter {name} needs between 1 and {MAX_ITEMS:,} values")
+        return tuple(dict.fromkeys(listed))
+
+    def _check_defaults(self) -> None:
+        for name, value in self.defaults.items():
+            if name not in self.values:
+                raise InputError(f"defaults names {name!r}, which is not a parameter; {suggest(name, self.values)}")
+            if value not in self.values[name]:
+                raise InputError(f"the default {name}={value!r} is not among that parameter's values")
+
+    def _stages(self) -> tuple[Stage, ...]:
+        if isinstance(self.kernel, str):
+            if self.global_size is None:
+                raise InputError("a problem needs a global_size")
+            positions = range(len(self.args))
+            steps = [Step(self.kernel, positions, self.global_size, self.local_size, global_offset=self.global_offset)]
+        else:
+            steps = _listed(self.kernel)
+            if not steps or not all(isinstance(step, Step) for step in steps):
+                raise InputError("kernel must be a kernel's name, or a list of tunekit.Step")
+            if any(given is not None for given in (self.global_size, self.local_size, self.global_offset)):
+                raise InputError("with several steps, each Step holds its own sizes and offset")
+        searched = next((step for step in steps if step.local_size is None), None)
+        return tuple(self._stage(step, step is searched) for step in steps)
+
+    def _stage(self, step: Step, searched: bool) -> Stage:
+        positions = tuple(_listed(step.args))
+        if not all(isinstance(i, int) and 0 <= i < len(self.args) for i in positions):
+            raise InputError(f"the args of step {step.kernel} must be positions among the {len(self.args)} arguments")
+        global_size = self._range(step.global_size, "global_size")
+        fixed = step.local_size is not None and not (isinstance(step.local_size, str) and step.local_size == "driver")
+        local_size = self._range(step.local_size, "local_size") if fixed else None
+        offset = None if step.global_offset is None else tuple(np.atleast_1d(step.global_offset).tolist())
+        for what, given in (("local_size", local_size), ("global_offset", offset)):
+            if given is not None and len(given) != len(global_size):
+                raise InputError(f"{what} has {len(given)} dimension(s), but global_size has {len(global_size)}")
+        if offset and not all(isinstance(start, int) and start >= 0 for start in offset):
+            raise InputError(f"global_offset must hold whole numbers of at least 0, not {offset}")
+        when = self._formula(step.when, f"'when' of step {step.kernel}")
+        offset = offset if offset and any(offset) else None
+        return Stage(step.kernel, positions, global_size, local_size, searched, offset, when)
+
+    def _range(self, given: Any, what: str) -> tuple[Formula, ...]:
+        specs = _listed(given)
+        if not 1 <= len(specs) <= 3:
+            raise InputError(f"{what} must have 1 to 3 dimensions, not {len(specs)}")
+        formulas = tuple(self._quantity(spec, f"{what}[{axis}]") for axis, spec in enumerate(specs))
+        for formula in formulas:
+            if not formula.names:
+                formula.extent({})
+        return formulas
+
+    def _variables(self) -> dict[int, Formula]:
+        variables = {}
+        for position, argument in enumerate(self.args):
+            kind, what = kind_of(argument), f"argument {position}"
+            if kind is None:
+                raise InputError(
+                    f"{what} is a {type(argument).__name__}; pass a NumPy array, a number, or a tunekit.Local, "
+                    "Image, Sampler, Scalar or Scratch"
+                )
+            if isinstance(argument, np.ndarray) and (argument.dtype.hasobject or not argument.size):
+                raise InputError(f"{what} must be an array of numbers with at least one element")
+            if kind == "local":
+                nbytes = argument.nbytes if isinstance(argument, Local) else argument.size
+                variables[position] = self._quantity(nbytes, f"the local memory of {what}", LOCAL_NAMES)
+            elif isinstance(argument, Scalar):
+                variables[position] = self._quantity(argument.value, what)
+        return variables
+
+    def _check_expected(self) -> None:
+        if not (isinstance(self.check, Tolerance) or callable(self.check)):
+            raise InputError("check must be a tunekit.Tolerance or a function of (output, reference)")
+        if not isinstance(self.expected, Mapping):
+            raise InputError("expected must map argument positions to their right outputs, as in expected={1: array}")
+        for position, wanted in self.expected.items():
+            known = isinstance(position, int) and 0 <= position < len(self.args)
+            argument = self.args[position] if known else None
+            array: Any = argument.data if isinstance(argument, Image) else argument
+            if kind_of(array) != "buffer" or not hasattr(array, "dtype"):
+                raise InputError(f"expected[{position!r}] must be keyed by the position of an array or image argument")
+            if np.asarray(wanted).dtype.kind in "OSU":
+                raise InputError(f"expected[{position}] must be an array of numbers")
+            if np.size(wanted) != array.size:
+                raise InputError(f"expected[{position}] has {np.size(wanted):,} elements; its argument, {array.size:,}")
+
+
+def scope_of(config: Config) -> dict[str, Value]:
+    """The variables that formulas see. Extents that the configuration does not set are 1."""
+    return {**config.params, **dict(zip(LOCAL_NAMES, (*(config.local_size or ()), 1, 1, 1), strict=False))}
+
+
+def _listed(given: Any) -> list[Any]:
+    """One item may stand for a list of one."""
+    given = given.tolist() if isinstance(given, np.ndarray) else given
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _words(options: object) -> list[str]:
+    try:
+        return shlex.split(options) if isinstance(options, str) else [os.fsdecode(each) for each in _listed(options)]
+    except (ValueError, TypeError) as error:
+        raise InputError(f"build_options must be text or a list of texts, not {options!r}: {error}") from None
+
+
+def _name(spec: Spec) -> str:
+    return repr(getattr(spec, "__name__", spec))
+
+
+def _plain(value: object, what: str) -> Value:
+    value = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(value, bool | int | float | str):
+        raise InputError(f"{what} takes ints, floats, bools and text, not {value!r}")
+    if isinstance(value, str) and re.search(r"[\x00-\x1f\\]|/[*/]", value):
+        raise InputError(f"{what}: {value!r} cannot hold a line break, a backslash or a comment")
+    if not isinstance(value, str) and not abs(value) < (2**63 if isinstance(value, int) else float("inf")):
+        raise InputError(f"{what}: {value!r} is out of range")
+    return value

@@ -1,0 +1,1 @@
+"""Static, MLGO and learned rules: answers that need no search."""

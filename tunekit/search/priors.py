@@ -1,0 +1,37 @@
+"""Reads a warm start from a table."""
+
+import numpy as np
+
+from tunekit.records import Config, Subject
+from tunekit.search.strategy import Prior
+from tunekit.space.space import Space
+from tunekit.tables.base import Table
+
+MAX_PRIORS = 32
+
+
+def read_priors(table: Table, subject: Subject, space: Space) -> list[Prior]:
+    """What the table holds for the same kernel on other sizes or devices, the nearest first."""
+    others = [entry.subject for entry in table.entries(kernel=subject.kernel) if entry.subject.id != subject.id]
+    priors = []
+    for other in sorted(others, key=lambda other: distance(subject, other))[:MAX_PRIORS]:
+        trials = table.trials(other)
+        rows = space.find(trial.config for trial in trials)
+        if not space.searches_local and (rows < 0).any():  # A recording may lack the local size that follows.
+            bare = Space(space.values, space.codes, space.local[:, :0])
+            rows = bare.find(Config(trial.config.params) for trial in trials)
+        rows, first = np.unique(rows, return_index=True)
+        times = np.array([trials[index].time_ms for index in first], float)[rows >= 0]
+        if np.isfinite(times).any():
+            priors.append(Prior(other, rows[rows >= 0], times))
+    return priors
+
+
+def distance(a: Subject, b: Subject) -> float:
+    """Doublings between two subjects' sizes, plus one for each other difference."""
+    named = [(a.sizes[name], b.sizes[name]) for name in a.sizes if name in b.sizes]
+    total = float(a.device.identity != b.device.identity) + abs(len(a.global_size) - len(b.global_size))
+    for x, y in named or zip(a.global_size, b.global_size, strict=False):
+        numeric = not isinstance(x, str) and not isinstance(y, str) and x > 0 and y > 0
+        total += abs(np.log2(float(x) / float(y))) if numeric else x != y
+    return total

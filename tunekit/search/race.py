@@ -1,0 +1,166 @@
+"""Picks the winner among a search's leaders, spending samples only where they can change the answer."""
+
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunekit.records import Config, Trial
+
+HOPELESS = 8.0
+"""A first sample this many times the leader's earns no second one."""
+TIE = 0.005
+"""Differences smaller than this share are not worth resolving."""
+_LAUNCH_MS = 0.02  # What submitting a launch costs, besides running it.
+_FREE_MS = 2.0  # Time that any race may take, however few launches it has earned.
+_NOISY, _NOISIEST = 0.02, 0.2  # Beyond the second, an estimate from so few samples is one spike.
+_NOISE_FLOORS = {"cpu": 0.04}
+
+TimeLaunches = Callable[[Sequence[Config]], Awaitable[list[float | Trial]]]
+
+
+def plausible(time_ms: float) -> bool:
+    """No launch takes under 100 ns or over a day; a timer that says so is broken."""
+    return 1e-4 <= time_ms < 8.64e7
+
+
+class Verdict(NamedTuple):
+    best: Trial
+    baseline: Trial
+    finalists: tuple[Trial, ...]
+
+
+class Disqualified(Exception):
+    """These configurations had passed, but failed when run again."""
+
+    def __init__(self, trials: Sequence[Trial]) -> None:
+        self.trials = trials
+
+
+class Race:
+    """Works on logarithms of times, in passes: each pass launches every runner once, in a fresh order."""
+
+    def __init__(self, sample: TimeLaunches, rng: np.random.Generator, device_kind: str) -> None:
+        self._sample, self._rng = sample, rng
+        self._noise = self._floor = _NOISE_FLOORS.get(device_kind, 0.002)
+        self._samples: dict[Config, list[float]] = {}
+        self._known: dict[Config, Trial] = {}
+        self._launches, self._drift = 0, 0.0
+
+    async def run(
+        self, trials: Sequence[Trial], baseline: Trial, champion: Trial | None, search_s: float, most: int | None
+    ) -> Verdict:
+        """`champion`, an earlier winner, always gets to run. `most` limits the launches, all but the final few."""
+        self._known = {trial.config: trial for trial in (*([champion] if champion else []), *trials)}
+        ranked = sorted(self._known.values(), key=lambda trial: trial.time_ms)
+        leaders = [trial for trial in ranked[:3] if trial.time_ms <= HOPELESS * ranked[0].time_ms]
+        await self._gauge(leaders, most)
+        lead_ms = min(_retimed(trial, self._samples[trial.config]).time_ms for trial in leaders)
+        ranked = [t for t in ranked if t.config != baseline.config and t.time_ms <= HOPELESS * lead_ms]
+        if not ranked:
+            return await self._duel(baseline, baseline, 0, self._finalists())
+        # Noisy timings earn more launches, as far as they stay cheap beside the search itself.
+        earned = (10 + len(ranked) / 8) * min(max(self._noise / 0.025, 1) ** 3, 100)
+        affordable_ms = min(20 * max(len(trials), 32) * lead_ms, max(1e3, 300 * search_s))
+        earned = min(earned, affordable_ms / (lead_ms + _LAUNCH_MS))
+        allowance = int(min(max(earned, _FREE_MS / (lead_ms + _LAUNCH_MS), 12), most or math.inf))
+        field = await self._qualify(ranked, allowance)
+        if champion and champion.config not in (*field, baseline.config):
+            field.append(champion.config)
+        leader = await self._eliminate(field, allowance)
+        return await self._duel(self._known[leader], baseline, allowance // 3, self._finalists())
+
+    def _finalists(self) -> tuple[Trial, ...]:
+        return tuple(_retimed(self._known[config], samples) for config, samples in self._samples.items())
+
+    async def _gauge(self, leaders: Sequence[Trial], most: int | None) -> None:
+        """Estimate the noise, and the drift since the first samples."""
+        times = np.log([[trial.time_ms for trial in leaders]])
+        for passes in (2, 4):  # A few samples show that a device is quiet; how noisy it is takes more.
+            times = np.vstack([times, await self._passes([trial.config for trial in leaders], passes)])
+            residuals = times - times.mean(axis=0)
+            if len(leaders) > 1:  # What a whole pass has in common is drift, which says nothing about who is ahead.
+                self._drift = float(np.ptp(residuals.mean(axis=1)))
+                residuals -= residuals.mean(axis=1, keepdims=True)
+            freedom = (len(times) - 1) * max(len(leaders) - 1, 1)
+            self._noise = min(max(math.sqrt((residuals**2).sum() / freedom), self._floor), _NOISIEST)
+            if self._noise < _NOISY or most is not None:
+                break
+        self._noise *= 1.25 if self._noise > _NOISY else 1  # Too low an estimate drops the best; too high, only time.
+
+    async def _qualify(self, ranked: Sequence[Trial], allowance: int) -> list[Config]:
+        """Those that could be the best. A spike can hide it anywhere, so noisy timings get a second look."""
+        best = {trial.config: min([trial.time_ms, *self._samples.get(trial.config, ())]) for trial in ranked}
+        if self._noise > _NOISY:
+            again = [config for config in best if config not in self._samples][: allowance // 3]
+            for config, logged in zip(again, (await self._passes(again, 1))[0], strict=True):
+                best[config] = min(best[config], math.exp(logged))
+        order = sorted(best, key=best.__getitem__)
+        reach = best[order[min(1, len(order) - 1)]] * math.exp(max(4 * self._noise, self._drift, 0.02))
+        return [config for config in order if best[config] <= reach][: max((allowance - self._launches) // 4, 3)]
+
+    async def _eliminate(self, field: list[Config], allowance: int) -> Config:
+        """Double the passes, dropping whoever is clearly behind, or last once the allowance cannot carry them."""
+        times = np.empty((0, len(field)))
+        while len(field) > 1:
+            passes = min(max(len(times), 2), max((allowance - self._launches) // len(field), 1))
+            times = np.vstack([times, await self._passes(field, passes)])
+            levels, error = self._levels(times)
+            order, left = np.argsort(levels), allowance - self._launches
+            if 2 * error < TIE or left < 2:
+                return field[int(order[0])]
+            order = order[levels[order] - levels[order[0]] < 3.5 * error][: max(left // (2 * len(times)), 2)]
+            field, times = [field[index] for index in order], times[:, order]
+        return field[0]
+
+    async def _duel(self, best: Trial, baseline: Trial, allowance: int, finalists: tuple[Trial, ...]) -> Verdict:
+        """Fresh samples, since the leader's own were the ones that made it look best."""
+        self._samples, pair = {}, list(dict.fromkeys([best.config, baseline.config]))
+        times = await self._passes(pair, 2 if self._noise < _NOISY else 5)
+        wins = False
+        while len(pair) == 2:
+            levels, error = self._levels(times)
+            gain = levels[1] - levels[0]
+            if abs(gain) > 4 * error or 2 * len(times) >= max(allowance, 8):
+                wins = gain > max(2 * error, TIE)
+                break
+            times = np.vstack([times, await self._passes(pair, len(times))])
+        best, baseline = (_retimed(trial, self._samples[trial.config]) for trial in (best, baseline))
+        return Verdict(best if wins and best.time_ms < baseline.time_ms else baseline, baseline, finalists)
+
+    def _levels(self, times: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
+        """Each runner's typical time, with drift and spikes removed, and the standard error of a difference."""
+        count, runners = times.shape
+        residuals = times - np.median(times, axis=0)
+        if runners > 2:
+            times = times - np.median(residuals, axis=1, keepdims=True)
+        levels = np.sort(times, axis=0)[round(0.1 * count) : max(count - round(0.3 * count), 1)].mean(axis=0)
+        if count < 4:
+            return levels, self._noise * math.sqrt(2 / count)
+        spread = 1.48 * float(
+            np.median(np.abs(np.diff(residuals, axis=1) - np.median(np.diff(residuals, axis=1), axis=0)))
+        )
+        return levels, max(1.15 * spread, self._noise / 2) / math.sqrt(count)
+
+    async def _passes(self, field: Sequence[Config], count: int) -> NDArray[np.float64]:
+        """(passes, runners) logarithms. A broken reading counts as that runner's slowest."""
+        times = np.full((count, len(field)), np.nan)
+        order = [(row, int(column)) for row in range(count) for column in self._rng.permutation(len(field))]
+        readings = await self._sample([field[column] for _, column in order]) if order else []
+        self._launches += len(order)
+        if failed := {reading.config: reading for reading in readings if isinstance(reading, Trial)}:
+            raise Disqualified(list(failed.values()))
+        for (row, column), reading in zip(order, readings, strict=True):
+            samples = self._samples.setdefault(field[column], [])
+            if isinstance(reading, float) and plausible(reading):
+                samples.append(reading)
+                times[row, column] = reading
+        slowest = [max(self._samples[config], default=self._known[config].time_ms) for config in field]
+        return np.log(np.where(np.isnan(times), slowest, times))
+
+
+def _retimed(trial: Trial, samples: Sequence[float]) -> Trial:
+    return replace(trial, samples_ms=tuple(samples) or trial.samples_ms)

@@ -1,0 +1,1 @@
+"""Lists a problem's legal configurations, and plans the launch of each."""

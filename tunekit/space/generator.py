@@ -1,0 +1,231 @@
+"""The space generator: a problem's legal configurations on one device."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from tunekit.errors import InputError
+from tunekit.problem.arguments import kind_of
+from tunekit.problem.expressions import truth
+from tunekit.problem.formulas import LOCAL_NAMES, Formula
+from tunekit.problem.problem import Problem, Stage
+from tunekit.records import Config, DeviceInfo, Size
+from tunekit.space.legality import GroupRules
+from tunekit.space.listing import MAX_ROWS, SAMPLE_ROWS, Filter, list_params
+from tunekit.space.space import Integers, Rows, Space
+
+
+@dataclass(frozen=True)
+class KernelLimits:
+    """What a built kernel says about itself."""
+
+    max_work_group_size: int
+    required_size: Size | None = None
+    local_mem_bytes: int = 0
+    preferred_multiple: int = 1
+
+
+class Generator:
+    """Lists the parameters first, as the baseline must be built before its local sizes can be known."""
+
+    def __init__(self, problem: Problem, device: DeviceInfo) -> None:
+        self.problem, self.device = problem, device
+        self.rules = GroupRules.of(device, problem.options, problem.bounds_checked)
+        # No filter refers to `self`: that cycle would keep the caller's buffers until the next collection.
+        filters = [Filter(condition.names, condition) for condition in problem.conditions]
+        for stage in problem.stages:
+            formulas = (stage.when, *stage.global_size, *(stage.local_size or ()))
+            filters.append(Filter(_names(formulas), partial(_launches, self.rules, stage)))
+            if self._memory(stage):
+                filters.append(self._fitting(stage, 0))
+        self._on_params = [self._bound(each) for each in filters if not self._needs_search(each)]
+        self._on_sizes = [each for each in filters if self._needs_search(each)]
+
+    @cached_property
+    def params(self) -> Space:
+        """The legal parameters, each with the local size that follows from them, or else the driver's."""
+        problem = self.problem
+        codes, complete = list_params(problem.values, self._on_params)
+        if not len(codes):
+            raise InputError(self._why_empty())
+        if problem.defaults and not complete:
+            pinned = [Filter(frozenset([n]), partial(_equals, n, v)) for n, v in problem.defaults.items()]
+            default = list_params(problem.values, [*pinned, *self._on_params]).codes[:1]
+            codes = np.concatenate([default, codes[~(codes == default).all(axis=1)]]) if len(default) else codes
+        space = Space(problem.values, codes, np.empty((len(codes), 0), np.int32), complete=complete)
+        main, active = problem.main, self._column([problem.main.when], space).astype(bool)
+        whole = np.where(active, self._column(main.global_size, space), 1)
+        local = self._column(main.local_size, space) * active if main.local_size else np.zeros_like(whole)
+        return replace(space, local=local, global_size=whole, baseline=self._baseline(codes))
+
+    def space(self, limits: KernelLimits | None) -> Space:
+        """Parameters × local sizes. `limits` are the baseline's, if it could be built."""
+        params, main = self.params, self.problem.main
+        space = replace(params, preferred_multiple=limits.preferred_multiple if limits else 1)
+        if not main.searched:
+            return space
+        rules, static_bytes = self.rules, 0
+        if limits and limits.required_size:
+            return space if len(params) > 1 else self._required(space, limits.required_size)
+        if limits and len(params) == 1:  # With several builds, one build's limits say nothing of the others.
+            static_bytes = limits.local_mem_bytes
+            # NVIDIA reports 256 for kernels that launch well with 1024, and a refused launch is cheap.
+            if "NVIDIA" not in self.device.platform:
+                rules = replace(rules, max_total=min(rules.max_total, limits.max_work_group_size))
+        parents, local, complete = self._cross(rules)
+        assert params.global_size is not None
+        space = replace(space, codes=params.codes[parents], local=local)
+        filters = [*self._on_sizes, self._fitting(main, static_bytes)]
+        legal = np.ones(len(space), bool)
+        for names, test in filters:
+            legal &= truth(test(_scope(space, names | main.when.names)))
+        driver = np.asarray(~local.any(axis=1))
+        legal |= driver
+        parents = parents[legal]
+        return replace(
+            space,
+            codes=space.codes[legal],
+            local=local[legal],
+            global_size=params.global_size[parents],
+            baseline=int(np.flatnonzero((parents == params.baseline) & driver[legal])[0]),
+            searches_local=True,
+            complete=params.complete and complete,
+        )
+
+    def allows(self, config: Config) -> bool:
+        """Whether a configuration from elsewhere, such as a table or a rule, is one of this problem's."""
+        values, main, local = self.problem.values, self.problem.main, config.local_size
+        if config.params.keys() != values.keys() or any(v not in values[n] for n, v in config.params.items()):
+            return False
+        try:
+            if not all(truth(test(config.params)) for _, test in self._on_params):
+                return False
+            if not (main.searched and local):
+                return True
+            scope = {**config.params, **dict(zip(LOCAL_NAMES, (*local, 1, 1), strict=False))}
+            whole = [formula(scope) for formula in main.global_size]
+            return bool(self.rules.allow(whole, local)) and all(truth(test(scope)) for _, test in self._on_sizes)
+        except InputError:  # such as a division by zero
+            return False
+
+    def _needs_search(self, each: Filter) -> bool:
+        return self.problem.main.searched and not each.names.isdisjoint(LOCAL_NAMES)
+
+    def _bound(self, each: Filter) -> Filter:
+        """The filter on parameters alone, where it reads a local size that follows from them."""
+        if each.names.isdisjoint(LOCAL_NAMES):
+            return each
+        local = self.problem.main.local_size or ()
+
+        def test(scope: Mapping[str, Any]) -> Any:
+            extents = (*(formula(scope) for formula in local), 1, 1, 1)
+            return each.test({**scope, **dict(zip(LOCAL_NAMES, extents, strict=False))})
+
+        return Filter(each.names.difference(LOCAL_NAMES) | _names(local), test)
+
+    def _memory(self, stage: Stage) -> list[Formula]:
+        return [self.problem.variables[i] for i in stage.args if kind_of(self.problem.args[i]) == "local"]
+
+    def _fitting(self, stage: Stage, static_bytes: int) -> Filter:
+        memory, free = self._memory(stage), self.device.local_mem_bytes - static_bytes
+        return Filter(_names([stage.when, *memory]), partial(_fits, stage, memory, free))
+
+    @staticmethod
+    def _column(formulas: Sequence[Formula], space: Space) -> Integers:
+        scope = _scope(space, _names(formulas))
+        columns = np.empty((len(formulas), len(space)), np.int64)
+        with np.errstate(invalid="ignore"):  # Rows that skip the step may hold NaN.
+            for column, formula in zip(columns, formulas, strict=True):
+                column[:] = formula(scope)
+        return columns.T
+
+    def _baseline(self, codes: Integers) -> int:
+        """The first legal row, in the order in which the user listed the values, among those with the defaults."""
+        rows, values = np.arange(len(codes)), self.problem.values
+        for name, value in self.problem.defaults.items():
+            rows = rows[codes[rows, list(values).index(name)] == values[name].index(value)]
+        if not len(rows):
+            raise InputError(f"the defaults {dict(self.problem.defaults)} break a constraint or a limit of the device")
+        for column in codes.T:
+            rows = rows[column[rows] == column[rows].min()]
+        return int(rows[0])
+
+    def _required(self, space: Space, required: Size) -> Space:
+        assert space.global_size is not None
+        whole = space.global_size[0].tolist()
+        if not replace(self.rules, max_total=2**31).allow(whole, required[: len(whole)]):
+            raise InputError(f"the kernel's reqd_work_group_size {required} does not fit the global size {whole}")
+        return replace(space, local=np.array([required[: len(whole)]]))
+
+    def _cross(self, rules: GroupRules) -> tuple[Rows, Integers, bool]:
+        """For each row of the product: its row of `params` and its local size. Then whether none was left out."""
+        params, rng = self.params, np.random.default_rng(0)
+        assert params.global_size is not None
+        active = self._column([self.problem.main.when], params).astype(bool)
+        shapes, group = np.unique(params.global_size * active, axis=0, return_inverse=True)
+        members = np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
+        driver = np.zeros((1, shapes.shape[1]), np.int32)
+        sizes = [np.r_[driver, rules.list(shape)] if any(shape) else driver for shape in shapes.tolist()]
+        total = sum(len(rows) * len(listed) for rows, listed in zip(members, sizes, strict=True))
+        parents, local = [], []
+        for rows, listed in zip(members, sizes, strict=True):
+            count = len(rows) * len(listed)
+            if total <= MAX_ROWS:
+                picks = np.arange(count)
+            else:
+                picks = rng.choice(count, -(-count * SAMPLE_ROWS // total), replace=False)
+                picks = np.union1d(picks, np.flatnonzero(rows == params.baseline) * len(listed))
+            parents.append(rows[picks // len(listed)])
+            local.append(listed[picks % len(listed)])
+        return np.concatenate(parents), np.concatenate(local), total <= MAX_ROWS
+
+    def _why_empty(self) -> str:
+        conditions = [self._bound(Filter(c.names, c)) for c in self.problem.conditions]
+        kept: list[Filter] = []
+        for condition, each in zip(self.problem.conditions, conditions, strict=True):
+            if not self._needs_search(Filter(condition.names, condition)):
+                kept.append(each)
+                if not len(list_params(self.problem.values, kept).codes):
+                    return f"no configuration is legal: {condition.what} rules out the last of them"
+        device = self.device
+        return (
+            f"no configuration can be launched on {device.name}: sizes must be whole numbers, a local size must divide "
+            f"the global size (unless bounds_checked is set) and hold at most {device.max_work_group_size} work-items, "
+            f"and local memory is limited to {device.local_mem_bytes:,} bytes"
+        )
+
+
+def _fits(stage: Stage, memory: Sequence[Formula], free_bytes: int, scope: Mapping[str, Any]) -> Any:
+    return (sum(formula(scope) for formula in memory) <= free_bytes) | (truth(stage.when(scope)) ^ True)
+
+
+def _launches(rules: GroupRules, stage: Stage, scope: Mapping[str, Any]) -> Any:
+    active = truth(stage.when(scope))
+    if active is False:
+        return True
+    whole, legal = [formula(scope) for formula in stage.global_size], True
+    with np.errstate(invalid="ignore"):
+        for extent in whole:
+            legal = legal & (extent >= 1) & (extent % 1 == 0)
+        if stage.local_size:
+            legal = legal & rules.allow(whole, [formula(scope) for formula in stage.local_size])
+    return legal | (active ^ True)
+
+
+def _names(formulas: Sequence[Formula]) -> frozenset[str]:
+    return frozenset().union(*(formula.names for formula in formulas))
+
+
+def _equals(name: str, value: object, scope: Mapping[str, Any]) -> Any:
+    return scope[name] == value
+
+
+def _scope(space: Space, names: frozenset[str]) -> dict[str, Any]:
+    scope: dict[str, Any] = {name: space.column(name) for name in names if name in space.values}
+    for axis, name in enumerate(LOCAL_NAMES):
+        if name in names:
+            scope[name] = space.local[:, axis].clip(min=1).astype(np.int64) if axis < space.local.shape[1] else 1
+    return scope

@@ -1,0 +1,60 @@
+"""The local sizes that a device can launch for a global size."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tunekit.records import DeviceInfo
+from tunekit.space.space import Integers
+
+
+@dataclass(frozen=True)
+class GroupRules:
+    """What makes a local size legal."""
+
+    max_total: int
+    max_extents: tuple[int, ...]
+    non_uniform: bool = False
+    """The last group along an axis may be smaller."""
+    padded: bool = False
+    """The global size may be rounded up."""
+
+    @classmethod
+    def of(cls, device: DeviceInfo, options: Sequence[str] = (), bounds_checked: bool = False) -> Self:
+        """Without `-cl-std`, every device compiles OpenCL C 1.x, where groups must divide the global size."""
+        words = " ".join(options).lower()
+        asked = any(flag in words for flag in ("-cl-std=cl2", "-cl-std=cl3", "-cl-arm-non-uniform-work-group-size"))
+        non_uniform = device.non_uniform and asked and "-cl-uniform-work-group-size" not in words
+        return cls(device.max_work_group_size, device.max_work_item_sizes, non_uniform, bounds_checked)
+
+    def allow(self, global_size: Sequence[Any], local_size: Sequence[Any]) -> Any:
+        """Whether the launch is legal. Extents may be numbers or NumPy columns."""
+        legal = (len(global_size) == len(local_size)) & (math.prod(local_size) <= self.max_total)
+        for whole, extent, most in zip(global_size, local_size, self.max_extents, strict=False):
+            legal = legal & (extent >= 1) & (extent <= most) & (extent % 1 == 0)
+            if not (self.non_uniform or self.padded):
+                legal = legal & (whole % np.maximum(extent, 1) == 0)
+        return legal
+
+    def list(self, global_size: Sequence[int]) -> Integers:
+        """Every legal local size, one per row. No extent goes past the power of two that covers its axis."""
+        sizes = np.ones((1, 0), np.int32)
+        for axis, whole in enumerate(global_size):
+            cover = 1 << (whole - 1).bit_length() if self.padded else whole
+            extents = np.arange(1, min(cover, self.max_extents[axis], self.max_total) + 1)
+            if not (self.non_uniform or self.padded):
+                extents = extents[whole % extents == 0]
+            # Each size so far takes the leading extents that keep it within the total.
+            counts = np.searchsorted(extents, self.max_total // sizes.prod(axis=1), side="right")
+            picks = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+            sizes = np.column_stack([sizes.repeat(counts, axis=0), extents[picks]]).astype(np.int32)
+        return sizes
+
+    def cover(self, global_size: Sequence[int], local_size: Sequence[int] | None) -> tuple[int, ...]:
+        """The global size to launch with."""
+        if not (self.padded and local_size):
+            return tuple(global_size)
+        return tuple(-(-whole // extent) * extent for whole, extent in zip(global_size, local_size, strict=True))

@@ -1,0 +1,95 @@
+"""Turns a configuration into plain numbers and text: what to build, and what to enqueue."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from tunekit.problem.arguments import kind_of
+from tunekit.problem.formulas import LOCAL_NAMES, Formula
+from tunekit.problem.problem import scope_of
+from tunekit.records import Config, Size, Value
+from tunekit.source.text import digest, identifiers
+from tunekit.space.generator import Generator
+
+
+@dataclass(frozen=True)
+class Build:
+    """One program. Configurations with equal `id`s share it."""
+
+    id: str
+    text: str
+    macros: tuple[tuple[str, Value], ...]
+    options: tuple[str, ...]
+    kernels: tuple[str, ...]
+
+    @property
+    def source(self) -> str:
+        """Parameters go in as `#define`s: as `-D` options they could hold no space, and would reach PoCL's headers."""
+        lines = [f"#define {name} {int(value) if isinstance(value, bool) else value}\n" for name, value in self.macros]
+        return f"{''.join(lines)}#line 1\n{self.text}" if lines else self.text
+
+
+class Launch(NamedTuple):
+    kernel: str
+    args: tuple[int, ...]
+    global_size: Size
+    local_size: Size | None
+    offset: Size | None
+
+
+class Plan(NamedTuple):
+    build: Build
+    launches: tuple[Launch, ...]
+    variables: tuple[tuple[int, float], ...]
+    """Bytes of local memory and computed scalars, by argument position."""
+
+
+@lru_cache(maxsize=256)
+def _read(text: str) -> tuple[str, frozenset[str]]:
+    return digest(text), frozenset(identifiers(text))
+
+
+class Planner:
+    def __init__(self, generator: Generator) -> None:
+        self._problem, self._rules, self._device = generator.problem, generator.rules, generator.device
+
+    def plan(self, config: Config) -> Plan:
+        problem, scope, launches = self._problem, scope_of(config), []
+        for stage in problem.stages:
+            if stage.when(scope):
+                whole = [formula.extent(scope) for formula in stage.global_size]
+                local = tuple(formula.extent(scope) for formula in stage.local_size) if stage.local_size else None
+                local = config.local_size if stage is problem.main and not local else local
+                launches.append(Launch(stage.kernel, stage.args, self._rules.cover(whole, local), local, stage.offset))
+        used = {position for launch in launches for position in launch.args}
+        variables = tuple((i, self._variable(i, f, config)) for i, f in problem.variables.items() if i in used)
+        return Plan(self._build(config.params), tuple(launches), variables)
+
+    def unused(self, params: Mapping[str, Value]) -> list[str]:
+        """Parameters that neither the source nor any size mentions."""
+        problem = self._problem
+        read = {name for formula in problem.launch_formulas for name in formula.names}
+        read |= {name for name, _ in self._build(params).macros}
+        return [] if callable(problem.source) else [name for name in params if name not in read]
+
+    def _build(self, params: Mapping[str, Value]) -> Build:
+        kernels = tuple(dict.fromkeys(stage.kernel for stage in self._problem.stages))
+        text, options = self._problem.text(params), tuple(self._problem.options)
+        key, words = _read(text)
+        # A parameter that the source cannot see makes no new build. Token pasting could form any name.
+        macros = tuple((n, v) for n, v in params.items() if n in words or "##" in text or n in "".join(options))
+        return Build(digest(key, macros, options, kernels), text, macros, options, kernels)
+
+    def _variable(self, position: int, formula: Formula, config: Config) -> float:
+        scope = scope_of(config)
+        if kind_of(self._problem.args[position]) != "local":
+            return formula(scope)  # type: ignore[no-any-return]
+        if config.local_size is None and not formula.names.isdisjoint(LOCAL_NAMES):
+            # The driver does not say what it will choose, so allow for the most that it can.
+            sizes = self._rules.list([extent.extent(scope) for extent in self._problem.main.global_size])
+            needs = np.atleast_1d(formula({**scope, **dict(zip(LOCAL_NAMES, sizes.T.astype(np.int64), strict=False))}))
+            return int(needs[needs <= self._device.local_mem_bytes].max(initial=needs.min()))
+        return max(int(formula(scope)), 1)
