@@ -56,6 +56,14 @@ class Trial:
     """What it depends on beyond its subject. A trial whose stamp no longer matches is not reused."""
     reused: bool = False
     """True when it came from a table. Never stored."""
+    reference: str = ""
+    """A digest of what its verdict was reached against: the baseline, `expected`, the check and the integer scalars.
+
+    Every failure has one, and so has a working trial that has passed all the checks that a winner must pass. It is
+    empty in other trials, and in those that release 0.1 stored.
+    """
+    max_error: float = 0.0
+    """The largest difference from the reference, as a share of the right value or of its column's typical value."""
 
     @property
     def ok(self) -> bool:
@@ -143,6 +151,8 @@ class Winner:
     """Whether the problem declared a bounds check, so that the global size may be rounded up."""
     wbsm: int | None = None
     """Arm's work-group batch size modifier, kept for Arm's files. pyopencl cannot apply it."""
+    failed_baseline: Trial | None = None
+    """The trial of the problem's own baseline, if that failed and `baseline` stands in for it."""
 
 
 @dataclass(frozen=True, slots=True)

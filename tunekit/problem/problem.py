@@ -87,6 +87,10 @@ class Problem:
     """What the kernel computes, such as `gemm`, for static and learned rules."""
     config_id: str | None = None
     """The name of this launch in Arm's table files."""
+    right_at_every_size: bool = False
+    """Declares that every legal configuration is right at any sizes and scalars, so a `Tuner` need not check one."""
+    harmless_scalars: Sequence[int] = ()
+    """Positions of integer scalars, such as a seed, whose value cannot make a right configuration wrong."""
 
     def __post_init__(self) -> None:
         self._check_containers()
@@ -109,6 +113,7 @@ class Problem:
         self.conditions = [self._formula(part, f"constraint {_name(part)}", LOCAL_NAMES) for part in parts]
         self.figures = {n: self._formula(spec, f"metric {n}", ["time_ms"]) for n, spec in self.metrics.items()}
         self._check_expected()
+        self._check_harmless()
         ranges = [f for stage in self.stages for f in (*stage.global_size, *(stage.local_size or ()), stage.when)]
         self.launch_formulas = [*ranges, *self.variables.values()]
 
@@ -232,6 +237,14 @@ class Problem:
             elif isinstance(argument, Scalar):
                 variables[position] = self._quantity(argument.value, what)
         return variables
+
+    def _check_harmless(self) -> None:
+        self.harmless_scalars = tuple(_listed(self.harmless_scalars))
+        for position in self.harmless_scalars:
+            if not (isinstance(position, int) and 0 <= position < len(self.args)):
+                raise InputError(f"harmless_scalars takes positions among the {len(self.args)} arguments: {position!r}")
+            if kind_of(self.args[position]) != "scalar":
+                raise InputError(f"harmless_scalars names argument {position}, which is not a scalar")
 
     def _check_expected(self) -> None:
         if not (isinstance(self.check, Tolerance) or callable(self.check)):
