@@ -1,18 +1,22 @@
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tunekit.records import Config, Status, Trial, Winner
+from tunekit.records import Config, Entry, Status, Subject, Trial, Winner
 from tunekit.tables import open_table
-from tunekit.tables.base import Batch, Table
+from tunekit.tables.base import Batch, Table, Where
 from tunekit.testing.tables import TableContract, sample_subject
 
 
 class TestMemory(TableContract):
+    keeps_verdicts = True
+
     @pytest.fixture
     def reopen(self) -> Callable[[], Table]:
         table = open_table(None)
@@ -20,15 +24,49 @@ class TestMemory(TableContract):
 
 
 class TestJsonLines(TableContract):
+    keeps_verdicts = True
+
     @pytest.fixture
     def reopen(self, tmp_path: Path) -> Callable[[], Table]:
         return lambda: open_table(tmp_path / "new folder é" / "t.jsonl")
 
 
 class TestSqlite(TableContract):
+    keeps_verdicts = True
+
     @pytest.fixture
     def reopen(self, tmp_path: Path) -> Callable[[], Table]:
         return lambda: open_table(tmp_path / "new folder é" / "t?#%20.db")
+
+
+class TestArm(TableContract):
+    @pytest.fixture
+    def reopen(self, tmp_path: Path) -> Callable[[], Table]:
+        return lambda: open_table(tmp_path / "new folder é" / "t.csv")
+
+
+class PlainTable(Table):
+    """Has only the required methods, and drops the optional fields."""
+
+    def __init__(self) -> None:
+        self._memory = open_table(None)
+
+    def store(self, subject: Subject, trials: Sequence[Trial] = (), winner: Winner | None = None) -> None:
+        plain = [replace(trial, reference="", max_error=0.0) for trial in trials]
+        self._memory.store(subject, plain, winner and replace(winner, failed_baseline=None))
+
+    def trials(self, subject: Subject) -> list[Trial]:
+        return self._memory.trials(subject)
+
+    def entries(self, **where: Unpack[Where]) -> list[Entry]:
+        return self._memory.entries(**where)
+
+
+class TestPlainPlugin(TableContract):
+    @pytest.fixture
+    def reopen(self) -> Callable[[], Table]:
+        table = PlainTable()
+        return lambda: table
 
 
 values = st.sampled_from([1, 1.0, True, "1", 0, -0.0]) | st.integers(-(2**62), 2**62) | st.text(max_size=4)
@@ -54,3 +92,5 @@ def test_a_stored_kind_agrees_with_memory(name: str, history: list[Batch]) -> No
         assert first.entries(label="x") == model.entries(label="x")
         for entry in model.entries():
             assert repr(first.trials(entry.subject)) == repr(model.trials(entry.subject))
+        for subject, stored, _ in history:
+            assert [first.trial(subject, t.config) for t in stored] == [model.trial(subject, t.config) for t in stored]

@@ -20,7 +20,7 @@ app = Typer(help="Show, merge, import and export tables of results.", no_args_is
 _MAX_NOTES = 10
 _Problem = Annotated[str | None, Option(metavar="NAME", help="Only this kernel, Arm key, or id (or its start).")]
 _Device = Annotated[str | None, Option(metavar="NAME", help="Only devices whose names hold this.")]
-_Replace = Annotated[bool, Option("--replace", help="Where both have a trial or a winner, take the incoming one.")]
+_Replace = Annotated[bool, Option("--replace", help="Prefer incoming trials and winners, unless they are refuted.")]
 _Into = Annotated[
     Path | None, Option("--into", "--table", metavar="FILE", help="The table to add to. Default: the per-user table.")
 ]
@@ -35,20 +35,21 @@ def show(
     as_json: Json = False,
 ) -> None:
     """List a table's problems and winners. With --problem, list the trials too."""
-    from tunekit.tables import views
+    from tunekit.tables import verdicts, views
 
     with _existing(file or table) as opened:
         entries = views.select(opened.entries(), problem, device)
         if as_json:
-            rows = [views.entry_data(entry) for entry in entries]
+            rows = [views.entry_data(opened, entry) for entry in entries]
             for row, entry in zip(rows, entries if problem else (), strict=False):
                 row["trials"] = [views.trial_data(trial) for trial in opened.trials(entry.subject)]
             print(json.dumps(rows))
             return
-        print(views.entries_text(entries) if entries else "The table is empty.")
-        if problem and len(entries) > 1:
+        print(views.entries_text(opened, entries) if entries else "The table is empty.")
+        entries = (verdicts.searched(opened, entries) or entries) if problem else []
+        if len(entries) > 1:
             print("\nGive --problem one of these ids to see its trials.")
-        elif problem and (trials := opened.trials(entries[0].subject)):
+        elif entries and (trials := opened.trials(entries[0].subject)):
             print(f"\n{views.trials_text(trials)}")
 
 

@@ -19,6 +19,7 @@ from tunekit.space.space import Space
 from tunekit.tables import borrowed
 from tunekit.tables.base import Table
 from tunekit.tables.memory import MemoryTable
+from tunekit.tables.verdicts import searched, without_untimed_checks
 from tunekit.tables.views import select
 
 _SAMPLES_PER_TRIAL = 3
@@ -40,11 +41,11 @@ class Recording:
         Where there are several subjects, `problem` is one's kernel, label or id, and `device` part of a device's name.
         """
         with _as_table(source) as table:
-            subjects = [entry.subject for entry in select(table.entries(), problem, device)]
+            subjects = [entry.subject for entry in searched(table, select(table.entries(), problem, device))]
             if len(subjects) == 1:
-                return cls(subjects[0], table.trials(subjects[0]))
+                return cls(subjects[0], without_untimed_checks(table.trials(subjects[0])))
         if not subjects:
-            raise InputError(f"{source} holds no trials")
+            raise InputError(f"{source} holds no trials of a search")
         listed = ", ".join(f"{subject.id[:8]} ({subject.label})" for subject in subjects[:5])
         raise InputError(f"{source} holds {len(subjects)} problems; choose one by its id or label, such as {listed}")
 

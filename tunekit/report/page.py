@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib import resources
 from os import PathLike
 from pathlib import Path
@@ -15,6 +16,7 @@ from tunekit.search.result import Result
 from tunekit.tables import borrowed, views
 from tunekit.tables.base import Table
 from tunekit.tables.disk import replace_file
+from tunekit.tables.verdicts import is_refuted, refutes, searched, without_untimed_checks
 
 MAX_PLOTTED = 50
 """Problems with plots: those with the most trials. The others keep their tables."""
@@ -44,7 +46,9 @@ def write_report(
     cases = _cases(source, problem, device)
     broken: list[Outcome] = source.failures if isinstance(source, Campaign) and not (problem or device) else []
     if not (cases or broken):
-        why = f"{source} is missing or empty" if isinstance(source, str | PathLike) else "there are no results"
+        why = (
+            f"{source} is missing or holds no search" if isinstance(source, str | PathLike) else "there are no results"
+        )
         raise InputError(f"nothing to report: {why}")
     kinds: dict[str, list[tuple[int, TunedProblem]]] = {}
     for number, case in enumerate(cases):
@@ -76,8 +80,7 @@ def _writable(path: Path) -> Path:
 def _cases(source: Reportable, problem: str, device: str) -> list[TunedProblem]:
     if isinstance(source, Table | str | PathLike):
         with borrowed(source) as table:
-            entries = views.select(table.entries(), problem, device)
-            return [TunedProblem(entry.subject, entry.winner, table.trials(entry.subject)) for entry in entries]
+            return [_stored(table, entry) for entry in searched(table, views.select(table.entries(), problem, device))]
     given = source.results if isinstance(source, Campaign) else source
     results = list(given) if isinstance(given, Iterable) else [given]
     if not all(isinstance(result, Result) for result in results):
@@ -88,6 +91,19 @@ def _cases(source: Reportable, problem: str, device: str) -> list[TunedProblem]:
         for r in results
         if r.subject.id in wanted
     ]
+
+
+def _stored(table: Table, entry: Entry) -> TunedProblem:
+    """Neither a winner nor a finalist that has since failed is shown as working."""
+    trials, winner = without_untimed_checks(table.trials(entry.subject)), entry.winner
+    if winner is None:
+        return TunedProblem(entry.subject, None, trials)
+    latest = {trial.config: trial for trial in trials}
+    if is_refuted(winner, latest.get(winner.best.config)):
+        note = f"the stored winner, {winner.best.config}, is refuted, as a later trial of it failed"
+        return TunedProblem(entry.subject, None, trials, [note])
+    finalists = tuple(raced for raced in winner.finalists if not refutes(latest.get(raced.config, raced), raced))
+    return TunedProblem(entry.subject, replace(winner, finalists=finalists), trials)
 
 
 def _printable(value: object) -> object:

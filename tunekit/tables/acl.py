@@ -9,7 +9,7 @@ from typing import Unpack
 
 from tunekit.errors import InputError, TableError
 from tunekit.formats.acl import AclFile, Row, as_winner, format_acl, obstacle, read_acl, row_of
-from tunekit.records import DeviceInfo, Entry, Subject, Trial, Winner
+from tunekit.records import Config, DeviceInfo, Entry, Subject, Trial, Winner
 from tunekit.tables.base import Batch, Table, Where
 from tunekit.tables.disk import WriteLock, explained, replace_file
 
@@ -18,6 +18,8 @@ _UNKNOWN_DEVICE = DeviceInfo("")
 
 class AclTable(Table):
     """Reads the file again whenever it has changed, and replaces it whole under a lock."""
+
+    winners_only = True
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
@@ -47,6 +49,9 @@ class AclTable(Table):
 
     def trials(self, subject: Subject) -> list[Trial]:
         return []
+
+    def obstacle(self, label: str, config: Config) -> str | None:
+        return obstacle(label, config)
 
     def entries(self, **where: Unpack[Where]) -> list[Entry]:
         with self._lock:

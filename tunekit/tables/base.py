@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Self, TypedDict, Unpack
+from typing import ClassVar, NamedTuple, Self, TypedDict, Unpack
 
-from tunekit.records import Entry, Subject, Trial, Winner
+from tunekit.records import Config, Entry, Subject, Trial, Winner
 
 
 class Where(TypedDict, total=False):
@@ -31,6 +31,9 @@ class Table(ABC):
     A kind that is found by name is constructed with the path of its file.
     """
 
+    winners_only: ClassVar[bool] = False
+    """True for a kind that keeps no trials, and finds a winner only by its subject's `label`."""
+
     @abstractmethod
     def store(self, subject: Subject, trials: Sequence[Trial] = (), winner: Winner | None = None) -> None:
         """Keep these before returning. A trial replaces one of the same configuration; a winner, the last one."""
@@ -42,6 +45,14 @@ class Table(ABC):
     @abstractmethod
     def entries(self, **where: Unpack[Where]) -> list[Entry]:
         """The subjects whose fields equal all those given, oldest first."""
+
+    def trial(self, subject: Subject, config: Config) -> Trial | None:
+        """The subject's trial of this configuration. A kind overrides this where it need not read the others."""
+        return next((trial for trial in self.trials(subject) if trial.config == config), None)
+
+    def obstacle(self, label: str, config: Config) -> str | None:
+        """Why a kind that keeps winners only could not hold this one, if it could not. A merge then leaves it out."""
+        return None
 
     def store_all(self, batches: Iterable[Batch]) -> None:
         """`store` each. A kind overrides this where one large write is quicker than many small ones."""

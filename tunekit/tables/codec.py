@@ -1,12 +1,14 @@
 """Records as JSON, in the one form that every kind of table stores. Fields at their defaults are left out."""
 
 import json
-from collections.abc import Mapping
+import math
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from tunekit.errors import TableError
-from tunekit.records import Config, DeviceInfo, Status, Subject, Trial, Winner
+from tunekit.records import Config, DeviceInfo, Status, Subject, Trial, Value, Winner
 
 VERSION = 1
 """Of the stored form. Raise it when an older release would misread what this one writes."""
@@ -18,7 +20,11 @@ Data = dict[str, Any]
 dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=lambda number: number.item()).encode
 """JSON on one line of ASCII. NumPy's numbers are written as Python's."""
 
-_TRIAL_EXTRAS = ("samples_ms", "message", "cost_s", "elapsed_s", "strategy", "stamp")
+_TRIAL_EXTRAS = ("samples_ms", "message", "cost_s", "elapsed_s", "strategy", "stamp", "reference", "max_error")
+_PLAIN_TEXT = re.compile(r"[\w .,+-]*", re.ASCII)
+"""Text that every writer of JSON spells alike."""
+_PLAIN_NUMBERS = 1e-3, 1e9
+"""Between these magnitudes no writer of JSON uses an exponent."""
 _SUBJECT_KEYS = ("id", "launch", "code", "label", "kernel", "operation")
 _DEVICE_FIELDS = [name for name, field in DeviceInfo.__dataclass_fields__.items() if field.compare]
 
@@ -37,9 +43,33 @@ def config_key(config: Config) -> str:
     return dumps([config.local_size, params])
 
 
+def config_patterns(config: Config) -> Iterator[re.Pattern[bytes]]:
+    """What the JSON of any trial of this configuration holds, so that most others can be passed over unparsed."""
+    local = config.local_size
+    spellings = [("local_size", "null" if local is None else r"\[\s*" + r"\s*,\s*".join(map(str, local)) + r"\s*\]")]
+    spellings += [(name, _spellings(value)) for name, value in config.params.items() if _PLAIN_TEXT.fullmatch(name)]
+    for name, value in spellings:
+        if value:
+            yield re.compile(rf'"{re.escape(name)}"\s*:\s*(?:{value})\s*[,}}]'.encode())
+
+
+def _spellings(value: Value) -> str:
+    """A pattern for the values that equal this one; empty if they are too many to list."""
+    if isinstance(value, str):
+        return f'"{re.escape(value)}"' if _PLAIN_TEXT.fullmatch(value) else ""
+    if value and not _PLAIN_NUMBERS[0] <= abs(value) <= _PLAIN_NUMBERS[1]:
+        return ""
+    if value % 1:
+        return re.escape(dumps(value))
+    return {0: "false|-?", 1: "true|"}.get(int(value), "") + rf"{int(value)}(?:\.0)?"
+
+
 def encode_trial(trial: Trial) -> Data:
-    data = {"params": dict(trial.config.params), "local_size": trial.config.local_size, "status": trial.status}
-    return data | {name: value for name in _TRIAL_EXTRAS if (value := getattr(trial, name))}
+    data: Data = {"params": dict(trial.config.params), "local_size": trial.config.local_size, "status": trial.status}
+    data |= {name: value for name in _TRIAL_EXTRAS if (value := getattr(trial, name))}
+    if not math.isfinite(trial.max_error):  # JSON has no such numbers, and `float` reads their names.
+        data["max_error"] = str(trial.max_error)
+    return data
 
 
 def decode_trial(data: Mapping[str, Any]) -> Trial:
@@ -53,6 +83,8 @@ def decode_trial(data: Mapping[str, Any]) -> Trial:
         data.get("elapsed_s", 0.0),
         data.get("strategy", ""),
         data.get("stamp", ""),
+        reference=data.get("reference", ""),
+        max_error=float(data.get("max_error", 0.0)),
     )
 
 
@@ -63,7 +95,7 @@ def encode_winner(winner: Winner) -> Data:
         "finalists": [encode_trial(trial) for trial in winner.finalists],
         "padded": winner.padded,
         "wbsm": winner.wbsm,
-    }
+    } | ({"failed_baseline": encode_trial(winner.failed_baseline)} if winner.failed_baseline else {})
 
 
 def decode_winner(data: Mapping[str, Any]) -> Winner:
@@ -73,6 +105,7 @@ def decode_winner(data: Mapping[str, Any]) -> Winner:
         tuple(map(decode_trial, data["finalists"])),
         data["padded"],
         data["wbsm"],
+        decode_trial(failed) if (failed := data.get("failed_baseline")) else None,
     )
 
 

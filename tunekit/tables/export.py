@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tunekit.errors import InputError, suggest
-from tunekit.formats.acl import AclFile, format_acl, row_of
+from tunekit.formats.acl import AclFile, format_acl, obstacle, row_of
 from tunekit.formats.header import format_header
 from tunekit.records import Entry
 from tunekit.tables import jsonl, sqlite
 from tunekit.tables.base import Table
 from tunekit.tables.disk import explained, replace_file
-from tunekit.tables.transfer import arm_winners
+from tunekit.tables.transfer import newest_by_label, refuted_note
+from tunekit.tables.verdicts import searched, standing, without_untimed_checks
 
 Exported = tuple[str, list[str]]
 """What was written, and notes on what was left out."""
@@ -44,37 +45,43 @@ def _home(table: Table) -> Path | None:
 
 
 def _acl(table: Table, entries: Sequence[Entry], path: Path) -> Exported:
-    winners, notes = arm_winners(_finished(entries))
+    finished, refuted = _finished(table, entries)
+    winners, notes = newest_by_label(finished, obstacle)
     if not winners:
         raise InputError(f"no winner can go into Arm's file; {notes[0]}")
-    replace_file(path, format_acl(AclFile({subject.label: row_of(won) for subject, _, won in winners if won})))
-    return f"{len(winners):,} winner(s)", notes
+    replace_file(path, format_acl(AclFile({label: row_of(winner) for label, (_, winner) in winners.items()})))
+    return f"{len(winners):,} winner(s)", refuted + notes
 
 
 def _header(table: Table, entries: Sequence[Entry], path: Path) -> Exported:
-    finished = _finished(entries)
+    finished, refuted = _finished(table, entries)
     replace_file(path, format_header(finished))
     subjects = [entry.subject for entry in finished if entry.subject.kernel]
     hidden = len(subjects) - len({(s.kernel, s.device.name, s.global_size, *s.sizes.items()) for s in subjects})
     note = f"{hidden:,} winner(s) have the kernel, device and sizes of a newer one, which tunekit_lookup finds instead"
-    return f"{len(finished):,} winner(s)", [note] if hidden else []
+    return f"{len(finished):,} winner(s)", [*refuted, note] if hidden else refuted
 
 
 def _t4(table: Table, entries: Sequence[Entry], path: Path) -> Exported:
     from tunekit.formats.t4 import write_t4  # It loads NumPy and pydantic.
 
+    entries = searched(table, entries) or entries
     if len(entries) != 1:
         raise InputError(f"a T4 file holds one problem, not {len(entries):,}; choose one with --problem ID")
-    if not (trials := table.trials(entries[0].subject)):
+    if not (trials := without_untimed_checks(table.trials(entries[0].subject))):
         raise InputError("the table holds no trials of this problem, and a T4 file is made of them")
     write_t4(entries[0].subject, trials, path)
     return f"{len(trials):,} trial(s)", []
 
 
-def _finished(entries: Sequence[Entry]) -> list[Entry]:
-    if not (finished := [entry for entry in entries if entry.winner]):
-        raise InputError("there is no winner to export; a problem has one once its search has finished")
-    return finished
+def _finished(table: Table, entries: Sequence[Entry]) -> tuple[list[Entry], list[str]]:
+    """The entries whose winners stand, and a note on each that is refuted."""
+    judged = [standing(table, entry) for entry in entries if entry.winner]
+    refuted = [refuted_note(entry.subject) for entry in judged if not entry.winner]
+    if not (finished := [entry for entry in judged if entry.winner]):
+        why = refuted[0] if refuted else "a problem has one once its search has finished"
+        raise InputError(f"there is no winner to export; {why}")
+    return finished, refuted
 
 
 _WRITERS = {"acl": _acl, "c": _header, "t4": _t4}

@@ -63,17 +63,13 @@ class JsonLinesTable(Table):
                 file.write(start + "".join(f"{codec.dumps(row)}\n" for row in self._rows(batches)).encode())
 
     def trials(self, subject: Subject) -> list[Trial]:
-        with self._lock:
-            self._refresh()
-            lines = list(self._trial_lines.get(subject.id, ()))
-        found: dict[Config, Trial] = {}
-        for number, line in lines:
-            try:
-                trial = codec.decode_trial(json.loads(line)["trial"])
-                found[trial.config] = trial
-            except codec.DAMAGE:
-                self._skip(number, line)
-        return list(found.values())
+        return list({trial.config: trial for trial in self._decoded(self._lines_of(subject))}.values())
+
+    def trial(self, subject: Subject, config: Config) -> Trial | None:
+        lines = self._lines_of(subject)
+        for pattern in codec.config_patterns(config):
+            lines = [numbered for numbered in lines if pattern.search(numbered[1])]
+        return next((trial for trial in self._decoded(reversed(lines)) if trial.config == config), None)
 
     def entries(self, **where: Unpack[Where]) -> list[Entry]:
         with self._lock:
@@ -83,6 +79,18 @@ class JsonLinesTable(Table):
     @cached_property
     def _writers(self) -> WriteLock:
         return WriteLock(self.path)
+
+    def _lines_of(self, subject: Subject) -> list[tuple[int, bytes]]:
+        with self._lock:
+            self._refresh()
+            return list(self._trial_lines.get(subject.id, ()))
+
+    def _decoded(self, lines: Iterable[tuple[int, bytes]]) -> Iterator[Trial]:
+        for number, line in lines:
+            try:
+                yield codec.decode_trial(json.loads(line)["trial"])
+            except codec.DAMAGE:
+                self._skip(number, line)
 
     def _forget(self) -> None:
         self._index = MemoryTable()

@@ -34,6 +34,10 @@ class MemoryTable(Table):
         with self._lock:
             return list(self._trials.get(subject.id, {}).values())
 
+    def trial(self, subject: Subject, config: Config) -> Trial | None:
+        with self._lock:
+            return self._trials.get(subject.id, {}).get(config)
+
     def entries(self, **where: Unpack[Where]) -> list[Entry]:
         with self._lock:
             if not where:
@@ -48,5 +52,6 @@ def _fresh(trials: Iterable[Trial]) -> tuple[Trial, ...]:
 
 
 def _as_stored(winner: Winner) -> Winner:
-    (best,), baseline = _fresh([winner.best]), winner.baseline and _fresh([winner.baseline])[0]
-    return replace(winner, best=best, baseline=baseline, finalists=_fresh(winner.finalists))
+    baseline, failed = (trial and _fresh([trial])[0] for trial in (winner.baseline, winner.failed_baseline))
+    (best,), finalists = _fresh([winner.best]), _fresh(winner.finalists)
+    return replace(winner, best=best, baseline=baseline, finalists=finalists, failed_baseline=failed)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from tunekit.errors import TableError
-from tunekit.records import Entry, Subject, Trial, Winner
+from tunekit.records import Config, Entry, Subject, Trial, Winner
 from tunekit.tables import codec
 from tunekit.tables.base import Batch, Table, Where
 from tunekit.tables.disk import LOCK_TIMEOUT_S, explained
@@ -60,7 +60,7 @@ def recognises(path: Path) -> bool:
 
 def _connect(path: Path, options: str) -> sqlite3.Connection:
     uri = f"{path.absolute().as_uri()}?{options}"
-    return sqlite3.connect(uri, LOCK_TIMEOUT_S, isolation_level=None, check_same_thread=False, uri=True)
+    return sqlite3.connect(uri, timeout=LOCK_TIMEOUT_S, isolation_level=None, check_same_thread=False, uri=True)
 
 
 class SqliteTable(Table):
@@ -96,6 +96,12 @@ class SqliteTable(Table):
         rows = self._select(f"SELECT trial FROM trials WHERE subject = {_NUMBER} ORDER BY number", [subject.id])
         with self._decoding():
             return [codec.decode_trial(json.loads(trial)) for (trial,) in rows]
+
+    def trial(self, subject: Subject, config: Config) -> Trial | None:
+        query = f"SELECT trial FROM trials WHERE subject = {_NUMBER} AND config = ?"
+        rows = self._select(query, [subject.id, codec.config_key(config)])
+        with self._decoding():
+            return codec.decode_trial(json.loads(rows[0][0])) if rows else None
 
     def entries(self, **where: Unpack[Where]) -> list[Entry]:
         if unknown := where.keys() - Where.__annotations__.keys():

@@ -2,13 +2,32 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from enum import StrEnum
 from typing import Any
 
 from tunekit.errors import InputError
-from tunekit.records import Entry, Trial
+from tunekit.records import Entry, Trial, Winner
 from tunekit.tables import codec
+from tunekit.tables.base import Table
+from tunekit.tables.verdicts import is_checked_only, standing
 
 _ID_CHARACTERS = 8
+_MESSAGE_CHARACTERS = 100
+
+
+class EntryState(StrEnum):
+    """How far an entry has got."""
+
+    tuned = "tuned"
+    refuted = "refuted"
+    checked_only = "checked only"
+    unfinished = "unfinished"
+
+
+def state_of(table: Table, entry: Entry) -> EntryState:
+    if entry.winner:
+        return EntryState.tuned if standing(table, entry).winner else EntryState.refuted
+    return EntryState.checked_only if is_checked_only(table, entry) else EntryState.unfinished
 
 
 def select(entries: Iterable[Entry], problem: str | None, device: str | None) -> list[Entry]:
@@ -25,27 +44,34 @@ def select(entries: Iterable[Entry], problem: str | None, device: str | None) ->
     return found
 
 
-def entry_data(entry: Entry) -> dict[str, Any]:
-    winner = entry.winner
+def entry_data(table: Table, entry: Entry) -> dict[str, Any]:
+    """A refuted winner has a key of its own, so that a script which reads `best` cannot serve it."""
+    state = state_of(table, entry)
+    winner, refuted = (None, entry.winner) if state is EntryState.refuted else (entry.winner, None)
     return codec.encode_subject(entry.subject) | {
+        "state": state,
+        "refuted": refuted and trial_data(refuted.best),
         "best": winner and trial_data(winner.best),
         "baseline": winner and winner.baseline and trial_data(winner.baseline),
-        "speedup": _speedup(entry),
+        "failed_baseline": winner and winner.failed_baseline and trial_data(winner.failed_baseline),
+        "speedup": _speedup(winner),
         "padded": winner and winner.padded,
         "wbsm": winner and winner.wbsm,
     }
 
 
 def trial_data(trial: Trial) -> dict[str, Any]:
-    return {"samples_ms": (), "message": ""} | codec.encode_trial(trial) | {"time_ms": _time(trial)}
+    defaults = {"samples_ms": (), "message": "", "reference": "", "max_error": 0.0}
+    return defaults | codec.encode_trial(trial) | {"time_ms": _time(trial)}
 
 
-def entries_text(entries: Iterable[Entry]) -> str:
-    rows = [("id", "kernel", "device", "sizes", "time ms", "speed-up", "winner")]
+def entries_text(table: Table, entries: Iterable[Entry]) -> str:
+    rows = [("id", "kernel", "device", "sizes", "time ms", "speed-up", "max error", "winner")]
     for entry in entries:
-        subject, winner, speedup = entry.subject, entry.winner, _speedup(entry)
+        subject, state = entry.subject, state_of(table, entry)
+        winner = entry.winner if state is EntryState.tuned else None
+        speedup = _speedup(winner)
         sizes = ",".join(f"{name}={value}" for name, value in subject.sizes.items())
-        wbsm = f" wbsm={winner.wbsm}" if winner and winner.wbsm else ""
         rows.append(
             (
                 subject.id if subject.id == subject.label else subject.id[:_ID_CHARACTERS],
@@ -54,7 +80,8 @@ def entries_text(entries: Iterable[Entry]) -> str:
                 sizes or "×".join(map(str, subject.global_size)),
                 _time_text(winner.best) if winner else "",
                 f"{speedup:.2f}×" if speedup else "",
-                f"{winner.best.config}{wbsm}" if winner else "none yet",
+                _error_text(winner.best) if winner else "",
+                _winner_text(entry.winner, state),
             )
         )
     return _columns(rows)
@@ -62,11 +89,26 @@ def entries_text(entries: Iterable[Entry]) -> str:
 
 def trials_text(trials: Iterable[Trial]) -> str:
     """Fastest first, and failures last."""
-    rows = [("time ms", "samples", "status", "configuration", "message")]
+    rows = [("time ms", "samples", "status", "max error", "configuration", "message")]
     for trial in sorted(trials, key=lambda trial: trial.time_ms):
-        message = trial.message.strip().partition("\n")[0][:100]
-        rows.append((_time_text(trial), str(len(trial.samples_ms)), trial.status, str(trial.config), message))
+        message = trial.message.strip().partition("\n")[0][:_MESSAGE_CHARACTERS]
+        samples = str(len(trial.samples_ms))
+        rows.append((_time_text(trial), samples, trial.status, _error_text(trial), str(trial.config), message))
     return _columns(rows)
+
+
+def _winner_text(winner: Winner | None, state: EntryState) -> str:
+    if winner is None:
+        return state if state is EntryState.checked_only else "none yet"
+    if state is EntryState.refuted:
+        return f"refuted: {winner.best.config}"
+    wbsm = f" wbsm={winner.wbsm}" if winner.wbsm else ""
+    failed = f" (baseline: {winner.failed_baseline.status})" if winner.failed_baseline else ""
+    return f"{winner.best.config}{wbsm}{failed}"
+
+
+def _error_text(trial: Trial) -> str:
+    return f"{trial.max_error:.2g}" if trial.max_error else ""
 
 
 def _time(trial: Trial) -> float | None:
@@ -77,10 +119,10 @@ def _time_text(trial: Trial) -> str:
     return f"{time:.4g}" if (time := _time(trial)) else ""
 
 
-def _speedup(entry: Entry) -> float | None:
-    if entry.winner is None or entry.winner.baseline is None:
+def _speedup(winner: Winner | None) -> float | None:
+    if winner is None or winner.baseline is None:
         return None
-    before, after = _time(entry.winner.baseline), _time(entry.winner.best)
+    before, after = _time(winner.baseline), _time(winner.best)
     return before / after if before and after else None
 
 

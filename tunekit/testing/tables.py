@@ -1,14 +1,17 @@
 """The contract of a table that stores trials and winners, as tests."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import pytest
 
-from tunekit.records import Config, DeviceInfo, Entry, Status, Subject, Trial, Value, Winner
+from tunekit.formats.acl import row_of
+from tunekit.records import Config, DeviceInfo, Entry, Size, Status, Subject, Trial, Value, Winner
 from tunekit.tables.base import Batch, Table, Where
+
+_needs_trials = pytest.mark.usefixtures("with_trials")
 
 
 def sample_subject(name: str = "a", **fields: Any) -> Subject:
@@ -24,8 +27,20 @@ def sample_trial(extent: int, time_ms: float = 1.0, **params: Value) -> Trial:
     return Trial(Config(params, (extent, 1)), Status.ok, (time_ms,))
 
 
+def _local_sizes(entries: Iterable[Entry]) -> list[tuple[str, Size | None]]:
+    """Each winner's label and local size, in three extents, as a table that keeps winners only may pad them."""
+    return [(entry.subject.label, row_of(entry.winner).local_size) for entry in entries if entry.winner]
+
+
 class TableContract:
-    """Subclass it under a name that starts with `Test`, and supply the fixture `reopen`."""
+    """Subclass it under a name that starts with `Test`, and supply the fixture `reopen`.
+
+    The tests that need trials are skipped for a table that keeps winners only.
+    """
+
+    keeps_verdicts: ClassVar[bool] = False
+    """Set it to require `Trial.reference`, `Trial.max_error` and `Winner.failed_baseline`. A table may drop them, at
+    the cost of repeated checks."""
 
     @pytest.fixture
     def reopen(self) -> Callable[[], Table]:
@@ -37,9 +52,61 @@ class TableContract:
         with reopen() as opened:
             yield opened
 
+    @pytest.fixture
+    def with_trials(self, reopen: Callable[[], Table]) -> None:
+        with reopen() as opened:
+            if opened.winners_only:
+                pytest.skip("this table keeps winners only")
+
     def test_starts_empty(self, table: Table) -> None:
         assert (table.entries(), table.entries(id="x"), table.trials(sample_subject())) == ([], [], [])
 
+    def test_a_winner_outlasts_closing_and_is_found_by_its_label(self, reopen: Callable[[], Table]) -> None:
+        with reopen() as table:
+            for extent, name in enumerate(("a", "A", "ab"), 2):
+                table.store(sample_subject(name), [sample_trial(extent)], Winner(sample_trial(extent)))
+        with reopen() as table:
+            assert _local_sizes(table.entries(label="label_a")) == [("label_a", (2, 1, 1))]
+            assert [entry.subject.label for entry in table.entries()] == ["label_a", "label_A", "label_ab"]
+            assert table.trials(sample_subject()) == ([] if table.winners_only else [sample_trial(2)])
+            assert table.trial(sample_subject(), sample_trial(3).config) is None
+
+    def test_an_open_table_sees_the_latest_winner(self, table: Table, reopen: Callable[[], Table]) -> None:
+        for extent in (2, 4):
+            with reopen() as other:
+                other.store(sample_subject(), winner=Winner(sample_trial(extent)))
+                other.store(sample_subject(), [sample_trial(8)])
+                assert _local_sizes(table.entries()) == [("label_a", (extent, 1, 1))]
+
+    def test_threads_lose_no_winner(self, table: Table) -> None:
+        subjects = [sample_subject(str(number)) for number in range(16)]
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda subject: table.store(subject, winner=Winner(sample_trial(2))), subjects))
+        assert set(_local_sizes(table.entries())) == {(subject.label, (2, 1, 1)) for subject in subjects}
+
+    @_needs_trials
+    def test_finds_one_trial(self, table: Table) -> None:
+        subject, latest = sample_subject(), sample_trial(8, 5.0, B=2, A=1)
+        table.store(subject, [sample_trial(8, A=1, B=2), sample_trial(8, A=1, B=21), sample_trial(4, A=1, B=2)])
+        table.store(subject, [latest, sample_trial(8, A=1, B=2, C=3)])
+        assert table.trial(subject, sample_trial(8, A=1, B=2).config) == latest
+        assert table.trial(subject, sample_trial(8, A=1).config) is None
+        assert table.trial(sample_subject("b"), latest.config) is None
+
+    @_needs_trials
+    def test_verdicts_outlast_closing(self, reopen: Callable[[], Table]) -> None:
+        subject, best = sample_subject(), replace(sample_trial(2), reference="abc", max_error=1e-7)
+        wrong = Trial(Config(), Status.wrong, reference="abc", max_error=0.5)
+        stored = [wrong, best], [Entry(subject, Winner(best, best, failed_baseline=wrong))]
+        with reopen() as table:
+            table.store(subject, stored[0], stored[1][0].winner)
+        with reopen() as table:
+            found = table.trials(subject), table.entries()
+        if found != stored and not self.keeps_verdicts:
+            pytest.skip("this table drops references, largest errors or failed baselines, so checks will be repeated")
+        assert found == stored
+
+    @_needs_trials
     def test_every_field_outlasts_closing(self, reopen: Callable[[], Table]) -> None:
         subject = sample_subject(label='naïve "5th Gen";\n', operation="gemm")
         failed = Trial(Config(), Status.build_failed, (), "line 1:\n\t'é\u2028' \\", 0.25, 1.5, "random", "stamp")
@@ -51,6 +118,7 @@ class TableContract:
             assert table.trials(subject) == [failed, timed]
             assert table.entries() == [Entry(subject, winner)]
 
+    @_needs_trials
     def test_values_keep_their_types_and_order(self, table: Table) -> None:
         values: dict[str, Value] = {"z": True, "y": 1, "x": 1.0, "w": "1", "v": 2**62 + 1, "u": 0.1 + 0.2, "t": ""}
         subject = sample_subject(sizes=values)
@@ -58,18 +126,21 @@ class TableContract:
         assert repr(dict(table.trials(subject)[0].config.params)) == repr(values)
         assert repr(dict(table.entries()[0].subject.sizes)) == repr(values)
 
+    @_needs_trials
     def test_a_trial_replaces_that_of_its_configuration_in_place(self, table: Table) -> None:
         subject, again = sample_subject(), sample_trial(8, 5.0, B=2, A=1)
         table.store(subject, [sample_trial(8, A=1, B=2), sample_trial(4, A=1, B=2)])
         table.store(subject, [sample_trial(2, A=1, B=2), again])
         assert table.trials(subject) == [again, sample_trial(4, A=1, B=2), sample_trial(2, A=1, B=2)]
 
+    @_needs_trials
     def test_reused_is_not_stored(self, table: Table) -> None:
         subject, reused = sample_subject(), replace(sample_trial(1), reused=True)
         table.store(subject, [reused], Winner(reused))
         assert table.trials(subject) == [sample_trial(1)]
         assert table.entries()[0].winner == Winner(sample_trial(1))
 
+    @_needs_trials
     def test_only_a_winner_finishes_a_search_and_only_another_replaces_it(self, table: Table) -> None:
         subject = sample_subject()
         table.store(subject, [sample_trial(1)])
@@ -80,6 +151,7 @@ class TableContract:
         table.store(subject, winner=Winner(sample_trial(2, 9.0)))
         assert table.entries() == [Entry(subject, Winner(sample_trial(2, 9.0)))]
 
+    @_needs_trials
     def test_subjects_are_kept_apart_and_listed_oldest_first(self, table: Table) -> None:
         subjects = [sample_subject(name, kernel="shared") for name in "cab"]
         table.store_all(Batch(subject, [sample_trial(1, time)]) for time, subject in enumerate(subjects, 1))
@@ -88,6 +160,7 @@ class TableContract:
         assert [table.trials(subject) for subject in subjects] == [[sample_trial(1, time)] for time in (1, 2, 3)]
 
     @pytest.mark.parametrize("key", list(Where.__annotations__))
+    @_needs_trials
     def test_selects_by_exact_fields(self, table: Table, key: str) -> None:
         for name in ("a", "A", "ab"):
             table.store(sample_subject(name), [sample_trial(1)])
@@ -95,12 +168,14 @@ class TableContract:
         assert table.entries(**where) == [Entry(sample_subject("a"))]
         assert table.entries(**{**where, "code" if key == "id" else "id": "other"}) == []
 
+    @_needs_trials
     def test_a_subject_takes_its_latest_label(self, table: Table) -> None:
         table.store(sample_subject(), winner=Winner(sample_trial(1)))
         table.store(renamed := sample_subject(label="mine"), [sample_trial(2)])
         assert table.entries(label="label_a") == []
         assert table.entries(label="mine") == [Entry(renamed, Winner(sample_trial(1)))]
 
+    @_needs_trials
     def test_an_open_table_sees_what_another_stores(self, table: Table, reopen: Callable[[], Table]) -> None:
         subject = sample_subject()
         for count in (1, 2):
@@ -109,6 +184,7 @@ class TableContract:
                 other.store(subject, [sample_trial(count)], Winner(sample_trial(count)))
                 assert table.entries() == [Entry(subject, Winner(sample_trial(count)))]
 
+    @_needs_trials
     def test_threads_lose_nothing(self, table: Table) -> None:
         subject, trials = sample_subject(), [sample_trial(extent) for extent in range(1, 101)]
 

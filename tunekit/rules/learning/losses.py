@@ -12,6 +12,7 @@ from tunekit.records import Config, Entry, Subject, Trial, Value
 from tunekit.rules.nearness import FAR, LOCAL_REACH, gaps
 from tunekit.rules.rules import DEFAULT
 from tunekit.tables.base import Table
+from tunekit.tables.verdicts import searched, standing, without_untimed_checks
 
 LEADERS = 16
 """How many of each shape's fastest configurations a rule may choose among."""
@@ -24,6 +25,8 @@ class Shape(NamedTuple):
     trials: Sequence[Trial]
     default: Config | None = None
     """What the problem runs untuned at this shape, if a finished search has recorded it."""
+    barred: frozenset[Config] = frozenset()
+    """The refuted winners of its family. A tree could send any shape to any leaf, so no leaf may hold one."""
 
 
 def read_families(table: Table, kernel: str | None, keep: Callable[[Subject, Config], bool]) -> Iterator[list[Shape]]:
@@ -36,12 +39,14 @@ def read_families(table: Table, kernel: str | None, keep: Callable[[Subject, Con
             families[subject.kernel, subject.operation, subject.device.name, sizes].append(entry)
     for entries in families.values():
         by_params: dict[frozenset[str], list[Shape]] = defaultdict(list)
-        for entry in entries:
+        barred = frozenset(e.winner.best.config for e in entries if e.winner and not standing(table, e).winner)
+        for entry in searched(table, entries):
             subject, baseline = entry.subject, entry.winner and entry.winner.baseline
-            default = baseline.config if baseline and keep(subject, DEFAULT) else None
-            trials = [trial for trial in table.trials(subject) if keep(subject, trial.config)]
-            if sum(trial.ok for trial in trials) > 1:
-                by_params[frozenset(trials[0].config.params)].append(Shape(subject, trials, default))
+            default = baseline.config if baseline and baseline.config not in barred and keep(subject, DEFAULT) else None
+            trials = [trial for trial in without_untimed_checks(table.trials(subject)) if keep(subject, trial.config)]
+            working = {trial.config for trial in trials if trial.ok}
+            if len(working) > 1 and working - barred:
+                by_params[frozenset(trials[0].config.params)].append(Shape(subject, trials, default, barred))
         yield from by_params.values()
 
 
@@ -75,19 +80,24 @@ class Losses:
 
 
 def losses_of(shapes: Sequence[Shape]) -> Losses:
-    leaders = [[t.config for t in sorted(s.trials, key=lambda t: t.time_ms)[:LEADERS] if t.ok] for s in shapes]
+    leaders = [_leaders(shape) for shape in shapes]
     votes = Counter(config for each in leaders for config in each)
     configs = [config for config, _ in votes.most_common(_MAX_CONFIGS)]
     defaults = {shape.default for shape in shapes}
     varies = None not in defaults and len(defaults) > 1 and bool(configs[0].params)
     lost, measured, leads = [], [], []
-    for (_, trials, default), leading in zip(shapes, leaders, strict=True):
+    for (_, trials, default, _), leading in zip(shapes, leaders, strict=True):
         wanted = [*configs, default] if varies and default else configs
         logs, had = np.log([trial.time_ms for trial in trials]), [trial.config for trial in trials]
         lost.append(np.minimum(logs - logs.min(), _FAILED)[nearest_of(wanted, had)])
         measured.append(list(map(set(had).__contains__, wanted)))
         leads.append([*map(set(leading).__contains__, configs), *[True] * varies])
     return Losses(configs + [DEFAULT] * varies, np.array(lost), np.array(measured), np.array(leads), len(configs))
+
+
+def _leaders(shape: Shape) -> list[Config]:
+    allowed = (trial for trial in shape.trials if trial.ok and trial.config not in shape.barred)
+    return [trial.config for trial in sorted(allowed, key=lambda trial: trial.time_ms)[:LEADERS]]
 
 
 def nearest_of(wanted: Sequence[Config], had: Sequence[Config]) -> NDArray[np.intp]:
