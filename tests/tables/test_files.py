@@ -9,10 +9,11 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from tunekit.errors import InputError, TableError, TunekitWarning
 from tunekit.records import Config, Status, Winner
-from tunekit.tables import borrowed, default_table_path, open_table
+from tunekit.tables import borrowed, default_table_path, disk, open_table
 from tunekit.testing.tables import sample_subject, sample_trial
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -205,7 +206,7 @@ def test_a_killed_writer_loses_nothing_that_it_stored(tmp_path: Path, name: str)
 def test_a_look_up_loads_nothing_heavy(tmp_path: Path) -> None:
     script = "import sys, tunekit; tunekit.open_table(sys.argv[1]).entries(launch='x'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, filled(tmp_path / "t.db")], text=True).split()
-    assert not {"numpy", "pydantic", "filelock", "importlib.metadata"} & set(loaded)
+    assert not {"numpy", "pydantic", "filelock", "tunekit.tables.acl", "tunekit.tables.jsonl"} & set(loaded)
 
 
 def test_borrowed_closes_only_what_it_opened(tmp_path: Path) -> None:
@@ -251,3 +252,10 @@ def test_json_lines_files_can_be_joined_end_to_end(tmp_path: Path) -> None:
     path.write_text(text + text.replace('"version":1', '"version":2'))
     with pytest.raises(TableError, match="newer"):
         open_table(path).entries()
+
+
+def test_a_writer_waits_for_one_that_uses_filelock(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(disk, "LOCK_TIMEOUT_S", 0)
+    with FileLock(tmp_path / "t.jsonl.lock"), pytest.raises(TableError, match="cannot write"):
+        filled(tmp_path / "t.jsonl")
+    assert open_table(filled(tmp_path / "t.jsonl")).trials(SUBJECT) == TRIALS

@@ -1,27 +1,24 @@
 """Tables store trials and winners."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tunekit import registry
 from tunekit.errors import InputError, TableError
-from tunekit.tables import jsonl, sqlite
 from tunekit.tables.base import Table
 from tunekit.tables.memory import MemoryTable
 
 TableSpec = Table | str | os.PathLike[str] | None
+_Opener = Callable[[Path], Table]
 
-# The run-time tuner opens these as an application starts, so they are found without a scan of the entry points.
-_SUFFIXES: dict[str, type[sqlite.SqliteTable | jsonl.JsonLinesTable]] = {
-    ".db": sqlite.SqliteTable,
-    ".sqlite": sqlite.SqliteTable,
-    ".sqlite3": sqlite.SqliteTable,
-    ".jsonl": jsonl.JsonLinesTable,
-}
+_FALLBACK_KIND = "acl"
+# Closing a file drops every POSIX lock that the process has on it, so no other kind may open a SQLite file to look.
+_FIRST_TO_LOOK = "sqlite"
 # Whoever names a new table so expects something other than Arm's file, which would drop the trials.
 _MISLEADING = (
-    *(".json", ".ndjson", ".sql", ".db3", ".duckdb", ".toml", ".yaml", ".yml", ".xml", ".xls", ".pkl", ".pickle"),
+    *(".json", ".ndjson", ".sql", ".db", ".duckdb", ".toml", ".yaml", ".yml", ".xml", ".xls", ".pkl", ".pickle"),
     *(".np", ".h5", ".hdf", ".parquet", ".gz", ".zip", ".cl", ".py"),
 )
 
@@ -30,8 +27,8 @@ def open_table(spec: TableSpec, *, kind: str | None = None) -> Table:
     """The table in a file; a new one in memory for None; or `spec` itself if it is a table.
 
     A file that holds a SQLite or JSON Lines table opens as that, whatever its name. Otherwise the kind follows the
-    suffix: `.db`, `.sqlite` or `.sqlite3`; `.jsonl`; a plug-in's name; and Arm's file for the rest. `kind` overrides
-    both. A missing file is an empty table, and is created by the first `store`.
+    suffix: `.db`, `.sqlite` or `.sqlite3`; `.jsonl`; or a plug-in's name. The rest are Arm's files, unless a plug-in
+    recognises them. `kind` overrides all this. A missing file is an empty table, which the first `store` creates.
     """
     if isinstance(spec, Table):
         return spec
@@ -43,39 +40,51 @@ def open_table(spec: TableSpec, *, kind: str | None = None) -> Table:
     try:
         if path.exists() and not (path.is_file() or path.is_dir()):  # Writing Arm's file would replace a device.
             raise TableError(f"{path} is not a plain file; name one, or ':memory:' to keep nothing")
-        if kind is None and (table := _recognise(path)):
-            return table
-        return _open_by_name(path, kind)
+        table: Table = (_kind_of(path) if kind is None else registry.load("tables", kind))(path)
+        return table
     except OSError as error:
         raise TableError(f"cannot open the table {path}: {error.strerror}") from None
 
 
-def _recognise(path: Path) -> Table | None:
+def holds_table(path: Path) -> bool:
+    """Whether some kind of table knows this file by its contents."""
+    return _has_content(path) and bool(_built_in_kind(path) or _plugin_kind(path))
+
+
+def _kind_of(path: Path) -> _Opener:
     if path.is_dir():
         raise TableError(f"{path} is a folder; name a file for the table, such as {path / 'tuning.db'}")
-    suffix = path.suffix.lower()
-    if _has_content(path):
-        # SQLite comes first: closing a file that this process opened behind its back would drop its locks.
-        if sqlite.recognises(path):
-            return sqlite.SqliteTable(path)
-        if jsonl.recognises(path):
-            return jsonl.JsonLinesTable(path)
-    return _SUFFIXES[suffix](path) if suffix in _SUFFIXES else None
-
-
-def _open_by_name(path: Path, kind: str | None) -> Table:
-    from tunekit import registry
-
-    suffix = path.suffix.lower()
-    if kind is None and suffix[1:] in registry.plugins("tables"):
-        kind = suffix[1:]
-    if kind is None and suffix.startswith(_MISLEADING) and not _has_content(path):
+    suffix, has_content = path.suffix.lower(), _has_content(path)
+    if has_content and (kind := _built_in_kind(path)):
+        return kind
+    if point := registry.find("tables", suffix[1:]):
+        named: _Opener = point.load()
+        return named
+    if has_content and (kind := _plugin_kind(path)):
+        return kind
+    if suffix.startswith(_MISLEADING) and not has_content:
         raise TableError(
             f"{path}: no kind of table ends in {path.suffix}; use .db (SQLite) or .jsonl (JSON Lines), "
             "or .csv for Arm's file, which keeps only the winners"
         )
-    table: Table = registry.load("tables", kind or "acl")(path)
-    return table
+    fallback: _Opener = registry.load("tables", _FALLBACK_KIND)
+    return fallback
+
+
+def _built_in_kind(path: Path) -> _Opener | None:
+    """The likeliest kinds are asked first, so that the others need not be imported."""
+    likeliest = dict.fromkeys([_FIRST_TO_LOOK, path.suffix.lower()[1:], *registry.built_in("tables")])
+    names = (name for name in likeliest if name == _FIRST_TO_LOOK or name in registry.built_in("tables"))
+    return next((kind for name in names if (kind := registry.load("tables", name)).recognises(path)), None)
+
+
+def _plugin_kind(path: Path) -> _Opener | None:
+    for name in sorted(registry.plugins("tables").keys() - registry.built_in("tables").keys()):
+        with suppress(Exception):  # A broken plug-in that nobody named must not keep other tables shut.
+            if registry.load("tables", name).recognises(path):
+                kind: _Opener = registry.load("tables", name)
+                return kind
+    return None
 
 
 def _has_content(path: Path) -> bool:

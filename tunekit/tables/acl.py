@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Unpack
 
@@ -11,7 +10,8 @@ from tunekit.errors import InputError, TableError
 from tunekit.formats.acl import AclFile, Row, as_winner, format_acl, obstacle, read_acl, row_of
 from tunekit.records import Config, DeviceInfo, Entry, Subject, Trial, Winner
 from tunekit.tables.base import Batch, Table, Where
-from tunekit.tables.disk import WriteLock, explained, replace_file
+from tunekit.tables.disk import explained, replace_file, write_lock
+from tunekit.tables.forks import between_forks
 
 _UNKNOWN_DEVICE = DeviceInfo("")
 
@@ -41,7 +41,7 @@ class AclTable(Table):
             if winner:
                 rows[subject.label] = row_of(winner)
         if rows:
-            with self._lock, self._writers.held():
+            with between_forks(), self._lock, write_lock(self.path):
                 self._seen = ()  # A coarse clock and a reused inode can hide another writer's change.
                 current = self._current()
                 replace_file(self.path, format_acl(AclFile(current.rows | rows, current.header)))
@@ -54,16 +54,12 @@ class AclTable(Table):
         return obstacle(label, config)
 
     def entries(self, **where: Unpack[Where]) -> list[Entry]:
-        with self._lock:
+        with between_forks(), self._lock:
             rows = self._current().rows
         keys = {str(value) for name, value in where.items() if name in ("id", "label")}
         if len(keys) > 1 or any(value for name, value in where.items() if name not in ("id", "label")):
             return []
         return [_entry(key, rows[key]) for key in keys or rows if key in rows]
-
-    @cached_property
-    def _writers(self) -> WriteLock:
-        return WriteLock(self.path)
 
     def _current(self) -> AclFile:
         with explained("read", self.path):

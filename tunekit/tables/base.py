@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import ClassVar, NamedTuple, Self, TypedDict, Unpack
 
 from tunekit.records import Config, Entry, Subject, Trial, Winner
@@ -33,6 +34,11 @@ class Table(ABC):
 
     winners_only: ClassVar[bool] = False
     """True for a kind that keeps no trials, and finds a winner only by its subject's `label`."""
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        """Whether this file, which is not empty, holds a table of this kind, so that it can open under any name."""
+        return False
 
     @abstractmethod
     def store(self, subject: Subject, trials: Sequence[Trial] = (), winner: Winner | None = None) -> None:

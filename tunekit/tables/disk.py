@@ -1,14 +1,19 @@
 """What the tables that live in plain files share: a lock between processes, and writes that happen whole."""
 
+import errno
 import os
 import shutil
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tunekit.errors import TableError
 
 LOCK_TIMEOUT_S = 120
+_POLL_S = 0.002
+_NEW_FILE_MODE = 0o666
 
 
 @contextmanager
@@ -20,20 +25,47 @@ def explained(verb: str, path: Path) -> Iterator[None]:
         raise TableError(f"cannot {verb} {path}: {error.strerror or error}") from None
 
 
-class WriteLock:
-    """Keeps other writers of a file out. The system releases it when its holder dies."""
+@contextmanager
+def write_lock(path: Path) -> Iterator[None]:
+    """Keeps other writers of a file out, and makes its folder. The system releases the lock when its holder dies."""
+    with explained("write", path), ExitStack() as stack:
+        name = Path(f"{path.resolve()}.lock")
+        if not _flock(name, stack):
+            from filelock import FileLock
 
-    def __init__(self, path: Path) -> None:
-        from filelock import FileLock  # It loads asyncio, which a reader need not wait for.
+            stack.enter_context(FileLock(name, timeout=LOCK_TIMEOUT_S).acquire(poll_interval=_POLL_S))
+        yield
 
-        self._path = path
-        self._lock = FileLock(f"{path.resolve()}.lock", timeout=LOCK_TIMEOUT_S, thread_local=False)
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """For one thread at a time. Makes the file's folder if it is missing."""
-        with explained("write", self._path), self._lock.acquire(poll_interval=0.002):
-            yield
+def _flock(name: Path, stack: ExitStack) -> bool:
+    """Takes the lock that filelock would, until `stack` closes. False where the system has no such lock.
+
+    Importing filelock registers handlers for forks, and a fork that was already waiting for this write would then
+    run only their second halves.
+    """
+    if sys.platform == "win32":
+        return False
+    import fcntl
+
+    name.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, _NEW_FILE_MODE)
+    stack.callback(os.close, descriptor)
+    deadline = time.monotonic() + LOCK_TIMEOUT_S
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"another writer has held {name.name} for {LOCK_TIMEOUT_S} s") from None
+            time.sleep(_POLL_S)
+        except OSError as error:
+            if error.errno == errno.ENOSYS:
+                return False
+            raise
+    stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # A child that C code forked may share the descriptor.
+    # Some releases of filelock delete the file as they let go, and a lock on a deleted file keeps nobody out.
+    return os.fstat(descriptor).st_nlink > 0 or _flock(name, stack)
 
 
 def replace_file(path: Path, text: str) -> None:

@@ -7,7 +7,7 @@ from tunekit.errors import InputError, suggest
 from tunekit.formats.acl import AclFile, format_acl, obstacle, row_of
 from tunekit.formats.header import format_header
 from tunekit.records import Entry
-from tunekit.tables import jsonl, sqlite
+from tunekit.tables import holds_table
 from tunekit.tables.base import Table
 from tunekit.tables.disk import explained, replace_file
 from tunekit.tables.transfer import newest_by_label, refuted_note
@@ -33,7 +33,7 @@ def export(table: Table, entries: Sequence[Entry], path: Path, form: str | None,
         if path.exists():
             if not path.is_file():
                 raise InputError(f"{path} is not a plain file; name one")
-            if sqlite.recognises(path) or jsonl.recognises(path) or path.resolve() == _home(table):
+            if holds_table(path) or path.resolve() == _home(table):
                 raise InputError(f"{path} is a table, and an export would destroy it; name another file")
             if not force:
                 raise InputError(f"{path} exists; add --force to replace it")

@@ -6,7 +6,6 @@ import re
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, Unpack
 
@@ -14,7 +13,8 @@ from tunekit.errors import TableError, TunekitWarning
 from tunekit.records import Config, Entry, Subject, Trial, Winner
 from tunekit.tables import codec
 from tunekit.tables.base import Batch, Table, Where
-from tunekit.tables.disk import WriteLock, explained
+from tunekit.tables.disk import explained, write_lock
+from tunekit.tables.forks import between_forks
 from tunekit.tables.memory import MemoryTable
 
 _FORMAT = "tunekit-table"
@@ -24,12 +24,6 @@ _CUT = b" <cut short>"
 _TRIAL = re.compile(rb'\{"id":"([ !#-\[\]-~]*)","trial":')
 """How our own trial lines start. They are filed by this, and parsed only when their subject is asked for."""
 _HEADER_BYTES = 4096
-
-
-def recognises(path: Path) -> bool:
-    """Whether the file starts as a JSON Lines table of any version does."""
-    with path.open("rb") as file:
-        return _parse(file.readline(_HEADER_BYTES)).get("format") == _FORMAT
 
 
 def _parse(line: bytes) -> dict[str, Any]:
@@ -51,14 +45,21 @@ class JsonLinesTable(Table):
                 with self.path.open("rb") as file:
                     self._check_header(file.readline(_HEADER_BYTES))
 
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        """Whether the file starts as a JSON Lines table of any version does."""
+        with path.open("rb") as file:
+            return _parse(file.readline(_HEADER_BYTES)).get("format") == _FORMAT
+
     def store(self, subject: Subject, trials: Sequence[Trial] = (), winner: Winner | None = None) -> None:
         self.store_all([Batch(subject, trials, winner)])
 
     def store_all(self, batches: Iterable[Batch]) -> None:
-        with self._lock:
+        batches = list(batches)  # The caller's code must not run under the locks.
+        with between_forks(), self._lock:
             if not self._lines:
                 self._refresh()  # The long first read keeps no other writer waiting.
-            with self._writers.held(), self.path.open("a+b") as file:
+            with write_lock(self.path), self.path.open("a+b") as file:
                 start = self._line_ending(self._read(file))
                 file.write(start + "".join(f"{codec.dumps(row)}\n" for row in self._rows(batches)).encode())
 
@@ -72,16 +73,12 @@ class JsonLinesTable(Table):
         return next((trial for trial in self._decoded(reversed(lines)) if trial.config == config), None)
 
     def entries(self, **where: Unpack[Where]) -> list[Entry]:
-        with self._lock:
+        with between_forks(), self._lock:
             self._refresh()
             return self._index.entries(**where)
 
-    @cached_property
-    def _writers(self) -> WriteLock:
-        return WriteLock(self.path)
-
     def _lines_of(self, subject: Subject) -> list[tuple[int, bytes]]:
-        with self._lock:
+        with between_forks(), self._lock:
             self._refresh()
             return list(self._trial_lines.get(subject.id, ()))
 

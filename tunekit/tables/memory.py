@@ -7,6 +7,7 @@ from typing import Unpack
 
 from tunekit.records import Config, Entry, Subject, Trial, Winner
 from tunekit.tables.base import Table, Where
+from tunekit.tables.forks import between_forks
 
 
 class MemoryTable(Table):
@@ -21,7 +22,7 @@ class MemoryTable(Table):
         self._ages: dict[str, int] = {}
 
     def store(self, subject: Subject, trials: Sequence[Trial] = (), winner: Winner | None = None) -> None:
-        with self._lock:
+        with between_forks(), self._lock:
             known = self._entries.get(subject.id) or Entry(subject)
             self._entries[subject.id] = Entry(subject, _as_stored(winner) if winner else known.winner)
             self._ages.setdefault(subject.id, len(self._ages))
@@ -31,15 +32,15 @@ class MemoryTable(Table):
                 self._trials.setdefault(subject.id, {}).update((trial.config, trial) for trial in _fresh(trials))
 
     def trials(self, subject: Subject) -> list[Trial]:
-        with self._lock:
+        with between_forks(), self._lock:
             return list(self._trials.get(subject.id, {}).values())
 
     def trial(self, subject: Subject, config: Config) -> Trial | None:
-        with self._lock:
+        with between_forks(), self._lock:
             return self._trials.get(subject.id, {}).get(config)
 
     def entries(self, **where: Unpack[Where]) -> list[Entry]:
-        with self._lock:
+        with between_forks(), self._lock:
             if not where:
                 return list(self._entries.values())
             ids = min((self._ids.get((name, str(value)), {}) for name, value in where.items()), key=len)

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from tunekit.records import Config, Entry, Subject, Trial, Winner
 from tunekit.tables import codec
 from tunekit.tables.base import Batch, Table, Where
 from tunekit.tables.disk import LOCK_TIMEOUT_S, explained
+from tunekit.tables.forks import between_forks, disconnect_before_forks
 
 _APPLICATION_ID = int.from_bytes(b"tunk")
 _SCHEMA = f"""
@@ -49,15 +51,6 @@ ON CONFLICT (subject, config) DO UPDATE SET trial = excluded.trial
 """
 
 
-def recognises(path: Path) -> bool:
-    """Whether the file is a SQLite database, sound or not."""
-    try:
-        with closing(_connect(path, "immutable=1")) as connection:
-            return bool(connection.execute("PRAGMA page_count").fetchone()[0])
-    except sqlite3.Error as error:
-        return error.sqlite_errorcode == sqlite3.SQLITE_CORRUPT
-
-
 def _connect(path: Path, options: str) -> sqlite3.Connection:
     uri = f"{path.absolute().as_uri()}?{options}"
     return sqlite3.connect(uri, timeout=LOCK_TIMEOUT_S, isolation_level=None, check_same_thread=False, uri=True)
@@ -70,7 +63,17 @@ class SqliteTable(Table):
         self.path = Path(path).absolute()
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
+        disconnect_before_forks(self)
         self._select("SELECT 1", ())  # Refuses a foreign or newer file now, before anything is measured.
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        """Whether the file is a SQLite database, sound or not."""
+        try:
+            with between_forks(), closing(_connect(path, "immutable=1")) as connection:
+                return bool(connection.execute("PRAGMA page_count").fetchone()[0])
+        except sqlite3.Error as error:
+            return error.sqlite_errorcode == sqlite3.SQLITE_CORRUPT
 
     def store(self, subject: Subject, trials: Sequence[Trial] = (), winner: Winner | None = None) -> None:
         self.store_all([Batch(subject, trials, winner)])
@@ -83,7 +86,7 @@ class SqliteTable(Table):
             trials += [(subject.id, codec.config_key(t.config), codec.dumps(codec.encode_trial(t))) for t in given]
             if winner:
                 winners.append((codec.dumps(codec.encode_winner(winner)), subject.id))
-        with self._lock, self._explained("write"):
+        with between_forks(), self._lock, self._explained("write"):
             connection = self._connection or self._open(create=True)
             assert connection is not None
             with connection:
@@ -115,13 +118,25 @@ class SqliteTable(Table):
             ]
 
     def close(self) -> None:
-        with self._lock:
-            if self._connection is not None:
-                self._connection.close()
-                self._connection = None
+        with between_forks(), self._lock:
+            self._close()
+
+    def disconnect(self) -> None:
+        """SQLite notes its locks per process, and a child inherits the notes but not the locks.
+
+        Even a new connection there would then write to a log that another process is free to delete.
+        """
+        if not self._lock.locked():  # Otherwise a signal handler is forking in the middle of this thread's own call.
+            self._close()
+
+    def _close(self) -> None:
+        if self._connection is not None:
+            self._closer.detach()
+            self._connection.close()
+            self._connection = None
 
     def _select(self, query: str, values: Any) -> list[Any]:
-        with self._lock, self._explained("read"):
+        with between_forks(), self._lock, self._explained("read"):
             if self._connection is None and not self.path.exists():
                 return []
             if self._connection is None and self._is_read_only():
@@ -151,6 +166,9 @@ class SqliteTable(Table):
             connection.execute("PRAGMA cache_size = -65536")
             connection.execute("PRAGMA wal_autocheckpoint = 8000")
             self._connection = connection
+            # A connection refers to itself, so that of a dropped table would stay open until the next collection.
+            self._closer = weakref.finalize(self, _close_between_forks, connection)
+            self._closer.atexit = False  # Other exit handlers may still store.
             return connection
         finally:
             if self._connection is None:
@@ -183,6 +201,11 @@ class SqliteTable(Table):
             yield
         except codec.DAMAGE as error:
             raise TableError(f"{self.path} holds a damaged row: {error!r}") from None
+
+
+def _close_between_forks(connection: sqlite3.Connection) -> None:
+    with between_forks():
+        connection.close()
 
 
 def _use_log(connection: sqlite3.Connection) -> None:
