@@ -1,19 +1,29 @@
 """col2im, the adjoint of im2col."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from tunekit.errors import InputError
 from tunekit.problem.problem import Problem
 
 from .operation import Floats, Shape
-from .window import Window, Windowed
+from .window import Window, Windowed, WindowSize, window_problem
 
 
 @dataclass(frozen=True)
 class Col2im(Windowed):
     """Adds each element of an im2col matrix to the pixel that it stands for."""
+
+    @classmethod
+    def for_arrays(
+        cls, columns: Shape, shape: Shape, size: WindowSize, stride: int = 1, padding: int = 0, **common: Any
+    ) -> tuple[Self, Shape]:
+        window = Window.over(shape, size, stride, padding)
+        if columns != window.matrix:
+            raise InputError(f"images of shape {window.images} need columns of shape {window.matrix}, not {columns}")
+        return cls(window, **common), window.images
 
     @property
     def inputs(self) -> tuple[Shape, ...]:
@@ -33,20 +43,7 @@ class Col2im(Windowed):
 
     def describe(self, out: Any, *tensors: Any) -> Problem:
         global_size = ("ceil_div(channels, 4)", "width", "batch * height")
-        return self._problem("col2im", "col2im.cl", [out, *tensors], global_size, {})
+        return self._windowed("col2im", "col2im.cl", [out, *tensors], global_size, {})
 
 
-def problem(
-    height: int = 56,
-    width: int = 56,
-    channels: int = 64,
-    batch: int = 1,
-    kernel_height: int = 3,
-    kernel_width: int = 3,
-    stride: int = 1,
-    padding: int = 1,
-    dtype: str = "float32",
-) -> Problem:
-    """col2im into channels-last images of this shape."""
-    window = Window(height, width, channels, batch, kernel_height, kernel_width, stride, padding)
-    return Col2im(window, dtype=dtype).sample()
+problem = window_problem(Col2im, "col2im into channels-last images of this shape.")

@@ -1,20 +1,32 @@
 """Depthwise convolution."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from tunekit.errors import InputError
 from tunekit.problem.problem import Problem
 
-from .epilogue import Epilogue
 from .operation import Floats, Shape
-from .window import Sliding, Window
+from .window import Sliding, Window, window_problem
 
 
 @dataclass(frozen=True)
 class Depthwise(Sliding):
     """Correlates each channel with its own filter. The weights are kernel_height×kernel_width×channels."""
+
+    input_count = 2
+    fuses = True
+
+    @classmethod
+    def for_arrays(
+        cls, images: Shape, weights: Shape, stride: int = 1, padding: int = 0, **common: Any
+    ) -> tuple[Self, Shape]:
+        if len(weights) != 3 or weights[-1:] != images[-1:]:
+            raise InputError(f"weights for images of shape {images} must be (height, width, channels), not {weights}")
+        operation = cls(Window.over(images, (weights[0], weights[1]), stride, padding), **common)
+        return operation, operation.output
 
     @property
     def inputs(self) -> tuple[Shape, ...]:
@@ -31,18 +43,8 @@ class Depthwise(Sliding):
         return self._sliding("depthwise", [out, *tensors])
 
 
-def problem(
-    height: int = 56,
-    width: int = 56,
-    channels: int = 64,
-    batch: int = 1,
-    kernel_height: int = 3,
-    kernel_width: int = 3,
-    stride: int = 1,
-    padding: int = 1,
-    dtype: str = "float32",
-    epilogue: str = "",
-) -> Problem:
-    """Depthwise convolution of channels-last images. `epilogue` fuses components, such as `bias+relu6`."""
-    window = Window(height, width, channels, batch, kernel_height, kernel_width, stride, padding)
-    return Depthwise(window, dtype=dtype, epilogue=Epilogue.parse(epilogue)).sample()
+problem = window_problem(
+    Depthwise,
+    "Depthwise convolution of channels-last images. `epilogue` fuses components, such as `bias+relu6`.",
+    epilogue="",
+)

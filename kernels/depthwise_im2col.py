@@ -2,19 +2,26 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from tunekit.problem.problem import Problem
 
 from .operation import Floats, Shape
-from .window import Window, Windowed
+from .window import Window, Windowed, WindowSize, window_problem
 
 
 @dataclass(frozen=True)
 class DepthwiseIm2col(Windowed):
     """One matrix per channel, with a row per position of the window and a column per tap."""
+
+    @classmethod
+    def for_arrays(
+        cls, images: Shape, size: WindowSize, stride: int = 1, padding: int = 0, **common: Any
+    ) -> tuple[Self, Shape]:
+        operation = cls(Window.over(images, size, stride, padding), **common)
+        return operation, operation.output
 
     @property
     def inputs(self) -> tuple[Shape, ...]:
@@ -31,20 +38,7 @@ class DepthwiseIm2col(Windowed):
     def describe(self, out: Any, *tensors: Any) -> Problem:
         global_size = (f"ceil_div({math.prod(self.output[1:])}, RUN)", "ceil_div(channels, 4 * QUADS)")
         params = {"QUADS": [4, 2, 1], "RUN": [1, 4]}
-        return self._problem("depthwise_im2col", "depthwise_im2col.cl", [out, *tensors], global_size, params)
+        return self._windowed("depthwise_im2col", "depthwise_im2col.cl", [out, *tensors], global_size, params)
 
 
-def problem(
-    height: int = 56,
-    width: int = 56,
-    channels: int = 64,
-    batch: int = 1,
-    kernel_height: int = 3,
-    kernel_width: int = 3,
-    stride: int = 1,
-    padding: int = 1,
-    dtype: str = "float32",
-) -> Problem:
-    """Depthwise im2col of channels-last images."""
-    window = Window(height, width, channels, batch, kernel_height, kernel_width, stride, padding)
-    return DepthwiseIm2col(window, dtype=dtype).sample()
+problem = window_problem(DepthwiseIm2col, "Depthwise im2col of channels-last images.")

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from tunekit.problem.problem import Problem
 
@@ -14,7 +14,13 @@ from .operation import Floats, Operation, Shape, ints
 class Elementwise(Operation):
     """`out = epilogue(x)`. The columns are the last axis."""
 
+    fuses = True
+
     shape: Shape
+
+    @classmethod
+    def for_arrays(cls, x: Shape, **common: Any) -> tuple[Self, Shape]:
+        return cls(x or (1,), **common), x
 
     @property
     def inputs(self) -> tuple[Shape, ...]:
@@ -31,7 +37,7 @@ class Elementwise(Operation):
         # Unless an operand follows the columns, one long row does the same with whole quads.
         columns = self.shape[-1] if len(set(self.tensors)) > 1 else math.prod(self.shape)
         rows = math.prod(self.shape) // columns
-        return Problem(
+        return self._problem(
             self._source("elementwise.cl"),
             "elementwise",
             [out, *tensors, *ints(rows, columns)],

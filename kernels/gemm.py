@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from .operation import Floats, Operation, Shape, ceil_div, check_shape, ints
 class Gemm(Operation):
     """`out = a @ b`, for `a` of m×k and `b` of k×n. With a batch, all three have it as their first axis."""
 
+    input_count = 2
+    fuses = True
+
     m: int
     n: int
     k: int
@@ -38,6 +41,13 @@ class Gemm(Operation):
             if kind not in self.possible_kinds:
                 hint = suggest(kind, self.possible_kinds)
                 raise InputError(f"{kind!r} is no kind of GEMM for a matrix of {self.m} rows; {hint}")
+
+    @classmethod
+    def for_arrays(cls, a: Shape, b: Shape, constant: bool = False, **common: Any) -> tuple[Self, Shape]:
+        if len(a) < 2 or len(b) < 2 or a[-1] != b[-2] or b[:-2] not in ((), a[:-2]):
+            raise InputError(f"cannot multiply {a} by {b}: they must be (..., m, k), and (k, n) or (..., k, n)")
+        rows = a[-2] if b[:-2] else math.prod(a[:-1])
+        return cls(rows, b[-1], a[-1], math.prod(b[:-2]), constant, **common), (*a[:-1], b[-1])
 
     @property
     def possible_kinds(self) -> tuple[str, ...]:
@@ -74,7 +84,7 @@ class Gemm(Operation):
         partial = Scratch(4 * parts * sums if parts > 1 else 16, zeroed=False)
         scalars = [*ints(self.m, self.n, self.k), Scalar("SPLIT")]
         kinds = self.kinds or self.possible_kinds
-        return Problem(
+        return self._problem(
             self._source("gemm.cl"),
             self._steps(count + 1),
             [out, *tensors, self._scratch(self._packed_lhs), partial, None, *scalars],

@@ -1,9 +1,13 @@
 """Matrix-vector multiplication."""
 
-from dataclasses import dataclass
-from typing import Any
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+from tunekit.errors import InputError
 from tunekit.problem.problem import Problem, Step
+from tunekit.records import DeviceInfo
+from tunekit.targets import target_of
 
 from .operation import Floats, Operation, Shape, ints
 
@@ -12,11 +16,22 @@ from .operation import Floats, Operation, Shape, ints
 class Gemv(Operation):
     """`out[i] = a[i] @ x[i]`, for a batch of m×k matrices and as many vectors."""
 
+    input_count = 2
+
     m: int
     k: int
     batch: int = 1
     whole_rows: bool = False
     """Whether the baseline gives each work-item a whole row, as suits CPUs and Mali GPUs."""
+
+    @classmethod
+    def for_arrays(cls, a: Shape, x: Shape, **common: Any) -> tuple[Self, Shape]:
+        if len(a) < 2 or x != (*a[:-2], a[-1]):
+            raise InputError(f"cannot multiply {a} by {x}: they must be (..., m, k) and (..., k)")
+        return cls(a[-2], a[-1], math.prod(a[:-2]), **common), a[:-1]
+
+    def for_device(self, device: DeviceInfo) -> Self:
+        return replace(self, whole_rows=device.kind == "cpu" or target_of(device).is_mali)
 
     @property
     def inputs(self) -> tuple[Shape, ...]:
@@ -33,7 +48,7 @@ class Gemv(Operation):
     def describe(self, out: Any, *tensors: Any) -> Problem:
         lanes = 1 if self.whole_rows or self.k < 32 else min(1 << (self.k // 32).bit_length(), 128)
         shared = ("ceil_div(m, ROWS) * LANES * ROWS", "batch"), ("LANES * ROWS", 1)
-        return Problem(
+        return self._problem(
             self._source("gemv.cl"),
             [
                 Step("gemv_rows", range(6), ("m", "batch"), when="LANES == 1"),

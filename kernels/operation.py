@@ -5,13 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tunekit.errors import InputError
-from tunekit.problem.problem import Problem
+from tunekit.problem.problem import Problem, Range, Step
+from tunekit.records import DeviceInfo
 from tunekit.source.text import expand
 
 from .epilogue import Epilogue
@@ -27,6 +28,11 @@ MAX_ELEMENTS = 2**31 - 2**20
 class Operation(ABC):
     """A bundled kernel at one shape."""
 
+    input_count: ClassVar[int] = 1
+    """How many of a call's arrays are the kernel's own inputs. The others are the epilogue's operands."""
+    fuses: ClassVar[bool] = False
+    """Whether the kernel applies an epilogue."""
+
     dtype: str = "float32"
     epilogue: Epilogue = field(default_factory=Epilogue)
 
@@ -34,8 +40,22 @@ class Operation(ABC):
         use_plain_ints(self)
         if self.dtype not in ("float32", "float16"):
             raise InputError(f"the bundled kernels take float32 or float16, not {self.dtype}")
+        if self.epilogue.components and not self.fuses:
+            raise InputError(f"{type(self).__name__} takes no epilogue; apply it with elementwise")
         for shape in (*self.inputs, self.output):
             check_shape(shape)
+
+    @classmethod
+    @abstractmethod
+    def for_arrays(cls, *shapes_and_options: Any, **common: Any) -> tuple[Self, Shape]:
+        """The operation for a caller's arrays, and the shape in which the caller gets the result.
+
+        It takes the inputs' shapes, then the call's options. `common` holds `dtype` and `epilogue`, to pass on.
+        """
+
+    def for_device(self, device: DeviceInfo) -> Self:
+        """The same operation, with a baseline that suits the device."""
+        return self
 
     @property
     @abstractmethod
@@ -77,10 +97,17 @@ class Operation(ABC):
         problem = self.describe(np.zeros(self.output, self.dtype), *tensors)
         return replace(problem, expected={0: self.reference(*tensors)})
 
-    def _source(self, file: str, **constants: int) -> str:
+    def _problem(
+        self, source: str, kernel: str | Sequence[Step], args: Sequence[Any], size: Range | None = None, **fields: Any
+    ) -> Problem:
+        """The tuner takes this declaration on trust, so the constraints must rule out whatever a shape cannot run."""
+        return Problem(source, kernel, args, size, right_at_every_size=True, **fields)
+
+    def _source(self, file: str | Path, **constants: int) -> str:
+        """The file's text after its macros. A relative path starts at this folder."""
         macros = {"HALF": self.dtype == "float16", **constants}
         lines = [f"#define {name} {int(value)}" for name, value in macros.items()]
-        return "\n".join([*lines, *self.epilogue.defines(), expand(Path(__file__).with_name(file))])
+        return "\n".join([*lines, *self.epilogue.defines(), expand(Path(__file__).parent / file)])
 
     def _config_id(self, name: str, *details: object) -> str:
         """Equal for equal components, dtypes and shapes, and for no others."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from tunekit.errors import InputError
 from tunekit.problem.problem import Problem
 
 from .operation import Floats, Shape
-from .window import Sliding, Window
+from .window import Sliding, Window, WindowSize, window_problem
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,13 @@ class Pooling(Sliding):
         if self.window.padding >= min(self.window.kernel_height, self.window.kernel_width):
             raise InputError("the padding must be smaller than the pooling window, or a window would hold no pixel")
         super().__post_init__()
+
+    @classmethod
+    def for_arrays(
+        cls, images: Shape, mode: str, size: WindowSize, stride: int = 1, padding: int = 0, **common: Any
+    ) -> tuple[Self, Shape]:
+        operation = cls(Window.over(images, size, stride, padding), mode, **common)
+        return operation, operation.output
 
     @property
     def inputs(self) -> tuple[Shape, ...]:
@@ -41,18 +48,6 @@ class Pooling(Sliding):
         return self._sliding("pooling", [out, *tensors], f"{self.mode}_pooling")
 
 
-def problem(
-    height: int = 56,
-    width: int = 56,
-    channels: int = 64,
-    batch: int = 1,
-    kernel_height: int = 3,
-    kernel_width: int = 3,
-    stride: int = 2,
-    padding: int = 1,
-    dtype: str = "float32",
-    mode: str = "max",
-) -> Problem:
-    """Pooling of channels-last images. `mode` is `max` or `average`."""
-    window = Window(height, width, channels, batch, kernel_height, kernel_width, stride, padding)
-    return Pooling(window, mode, dtype=dtype).sample()
+problem = window_problem(
+    Pooling, "Pooling of channels-last images. `mode` is `max` or `average`.", stride=2, mode="max"
+)

@@ -18,4 +18,5 @@ def problem(width: int = 2048, height: int = 2048) -> Problem:
         sizes={"width": width, "height": height},
         metrics={"GB/s": "8 * width * height / time_ms / 1e6"},
         operation="transpose",
+        right_at_every_size=True,
     )

@@ -1,9 +1,10 @@
 """A window that slides over a batch of channels-last (NHWC) images: what im2col, depthwise and pooling share."""
 
+import inspect
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +12,24 @@ from tunekit.errors import InputError
 from tunekit.problem.problem import Problem, Range
 from tunekit.records import Value
 
+from .epilogue import Epilogue
 from .operation import Floats, Operation, Shape, check_shape, ints, use_plain_ints
+
+WindowSize = int | tuple[int, int]
+"""A square window's side, or a window's height and width."""
+
+_SAMPLE_SIZES: dict[str, Value] = {
+    "height": 56,
+    "width": 56,
+    "channels": 64,
+    "batch": 1,
+    "kernel_height": 3,
+    "kernel_width": 3,
+    "stride": 1,
+    "padding": 1,
+    "dtype": "float32",
+}
+"""The sizes of every window problem, in the order in which `--size` takes them."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +54,16 @@ class Window:
         if min(self.positions) < 1:
             raise InputError(f"the window is larger than the padded image: {self}")
         check_shape((self.height + 2 * self.padding + 4 * self.stride, self.width + 2 * self.padding + 4 * self.stride))
+
+    @classmethod
+    def over(cls, images: Shape, size: WindowSize, stride: int, padding: int) -> Self:
+        if len(images) != 4:
+            raise InputError(f"images must be (batch, height, width, channels), not {images}")
+        if isinstance(size, tuple) and len(size) != 2:
+            raise InputError(f"a window's size is a number or (height, width), not {size}")
+        batch, height, width, channels = images
+        tall, wide = size if isinstance(size, tuple) else (size, size)
+        return cls(height, width, channels, batch, tall, wide, stride, padding)
 
     @property
     def images(self) -> Shape:
@@ -72,7 +100,7 @@ class Windowed(Operation):
 
     window: Window
 
-    def _problem(
+    def _windowed(
         self,
         operation: str,
         file: str,
@@ -93,7 +121,7 @@ class Windowed(Operation):
             **({variant.upper(): 1} if variant else {}),
         }
         sizes: dict[str, Value] = {**asdict(window), "convolved_height": down, "convolved_width": across}
-        return Problem(
+        return self._problem(
             self._source(file, **constants),
             operation,
             [*arrays, *ints(batch, window.height, window.width, window.channels, down, across)],
@@ -130,4 +158,21 @@ class Sliding(Windowed):
         ]
         blocks = [2, 1, 4] if self.window.stride == 1 else [1, 2, 4]  # The first legal value is the baseline's.
         params = {"OUT_X": blocks, "OUT_Y": blocks}
-        return self._problem(operation, "sliding.cl", arrays, global_size, params, variant, constraints)
+        return self._windowed(operation, "sliding.cl", arrays, global_size, params, variant, constraints)
+
+
+def window_problem(kind: type[Windowed], summary: str, **defaults: Value) -> Callable[..., Problem]:
+    """The `problem` function of an operation's module. `defaults` changes the usual sizes' values, or adds sizes."""
+    either = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    listed = (_SAMPLE_SIZES | defaults).items()
+    signature = inspect.Signature([inspect.Parameter(name, either, default=value) for name, value in listed])
+
+    def problem(*args: Value, **keywords: Value) -> Problem:
+        sizes: dict[str, Any] = dict(listed) | signature.bind(*args, **keywords).arguments
+        window = Window(**{field.name: sizes.pop(field.name) for field in fields(Window)})
+        epilogue = Epilogue.parse(sizes.pop("epilogue", ""))
+        return kind(window, epilogue=epilogue, **sizes).sample()
+
+    vars(problem)["__signature__"] = signature
+    problem.__module__, problem.__qualname__, problem.__doc__ = kind.__module__, "problem", summary  # For pickle.
+    return problem

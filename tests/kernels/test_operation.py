@@ -58,7 +58,7 @@ def test_each_has_a_name_and_default_sizes(name):
     problem = load("kernels", name)()
     assert problem.operation == name
     assert problem.expected[0].shape == problem.args[0].shape
-    assert problem.metrics
+    assert problem.metrics and problem.right_at_every_size
 
 
 @pytest.mark.parametrize(

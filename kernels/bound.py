@@ -15,7 +15,7 @@ from .operation import Operation, Shape
 _PARENT = cl.mem_info.ASSOCIATED_MEMOBJECT
 
 
-class Plan:
+class BoundOperation:
     """Binds tensors at each launch. The first launch asks the tuner for a configuration."""
 
     def __init__(self, tuner: Tuner, queue: cl.CommandQueue, operation: Operation, result: Shape) -> None:
