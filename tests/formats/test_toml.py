@@ -109,6 +109,18 @@ def test_every_feature(path: Path) -> None:
     assert load_problem(path, {"n": 20}).sizes == {"n": 20, "half": 10}
 
 
+def test_declarations(path: Path) -> None:
+    args = 'args = [{shape = 4, type = "int"}, {value = 1}, {name = "seed", value = 7}]\n'
+    for text, right, harmless in [
+        ("", False, ()),
+        ('right_at_every_size = true\nharmless_scalars = ["seed", 1]', True, (2, 1)),
+        ('harmless_scalars = "seed"', False, (2,)),
+    ]:
+        path.write_text(HEAD + args + text)
+        problem = load_problem(path)
+        assert (problem.right_at_every_size, problem.harmless_scalars) == (right, harmless)
+
+
 def test_npy_files(path: Path) -> None:
     data = np.asfortranarray(np.arange(6, dtype=">f8").reshape(2, 3))
     np.save(path.with_name("x.npy"), data)
@@ -148,6 +160,13 @@ def test_sweeps(path: Path, sweep: str, rows: list[tuple[int, int]]) -> None:
         ("[tune]\nlocal_size = 4", "'local_size' belongs above"),
         ("[tune]\nbudget = 0", "tune.budget: should be greater than 0"),
         ("bounds_checked = 'no'", "bounds_checked: should be a valid boolean"),
+        ("right_at_every_size = 'yes'", "right_at_every_size: should be a valid boolean"),
+        ("[params]\nharmless_scalars = [1]", "'harmless_scalars' belongs above"),
+        ("[defaults]\nright_at_every_size = true", "'right_at_every_size' belongs above"),
+        ("harmless_scalars = [true]", "harmless_scalars[0]: should be an argument's name or position"),
+        ("harmless_scalars = [1]\nargs = [{value = 1}]", "harmless_scalars: there is no argument 1"),
+        ("harmless_scalars = ['sede']\nargs = [{value = 1, name = 'seed'}]", "did you mean 'seed'?"),
+        ("harmless_scalars = [0]\nargs = [{shape = 4, type = 'int'}]", "args[0] is not a scalar"),
         ("[params]\nA = 4", "params.A: should be a list of values"),
         ("[params]\nA = 'range(10**12)'", "exceed the limit"),
         ("[sizes]\nn = '2**2**99'", "sizes.n: cannot evaluate"),

@@ -20,17 +20,17 @@ Named = str | os.PathLike[str]
 
 def load_problem(name_or_path: Named, sizes: Mapping[str, Value] | None = None) -> Problem:
     """The problem in a TOML or T1 file, or a bundled kernel's, with any of its named `sizes` changed."""
-    description = _describe(name_or_path)
-    known = description.sizes()
+    template = _template_of(name_or_path)
+    known = template.sizes()
     for name in sizes or ():
         _check_name(name, known, name_or_path)
-    return description.problem({name: np.asarray(value).tolist() for name, value in (sizes or {}).items()})
+    return template.problem({name: np.asarray(value).tolist() for name, value in (sizes or {}).items()})
 
 
 def parse_sizes(texts: Iterable[str] | None, name_or_path: Named) -> dict[str, Value]:
     """`1024x768` or `m=64,n=32` as named sizes. Values without names go to the problem's sizes in their order."""
     texts = [texts] if isinstance(texts, str) else list(texts or ())
-    known = _describe(name_or_path).sizes() if texts else {}
+    known = _template_of(name_or_path).sizes() if texts else {}
     sizes: dict[str, Value] = {}
     for text in texts:
         with located(f"--size {text}"):
@@ -44,15 +44,15 @@ def parse_sizes(texts: Iterable[str] | None, name_or_path: Named) -> dict[str, V
 
 def file_options(name_or_path: Named) -> dict[str, Any]:
     """Those of `strategy`, `budget` and `time_limit_s` that the file states."""
-    return _describe(name_or_path).options()
+    return _template_of(name_or_path).options()
 
 
 def sweep_of(name_or_path: Named) -> list[dict[str, Value]]:
     """The `sizes` of each problem in the file's sweep; `[{}]` if it has none."""
-    return _describe(name_or_path).sweep()
+    return _template_of(name_or_path).sweep()
 
 
-def _describe(name_or_path: Named) -> ProblemTemplate:
+def _template_of(name_or_path: Named) -> ProblemTemplate:
     path = Path(name_or_path).expanduser()
     # Each reader loads pydantic, which a bundled kernel need not wait for.
     if path.suffix.lower() == ".toml":

@@ -42,7 +42,7 @@ class T1File(ProblemTemplate):
                 data = json.loads(text)
             except ValueError as error:
                 raise InputError(f"this is not valid JSON: {error}") from None
-            self.file = validate(keys.File, data)
+            self.file = validate(keys.T1Document, data)
             self.kernel, space = self.file.KernelSpecification, self.file.ConfigurationSpace
             self.values: dict[str, list[Value]] = {}
             for parameter in space.TuningParameters:
@@ -109,7 +109,7 @@ class T1File(ProblemTemplate):
             for attribute in search.Attributes:
                 if kind := _ATTRIBUTES.get(attribute.Name):
                     with located(f"{self.path}: Search.Attributes.{attribute.Name}"):
-                        limits.append(validate(keys.Limit, {"Type": kind, "BudgetValue": attribute.Value}))
+                        limits.append(validate(keys.T1Limit, {"Type": kind, "BudgetValue": attribute.Value}))
                 else:
                     self._warn(f"the search attribute {attribute.Name!r} is not used")
         for limit in limits:
@@ -156,7 +156,7 @@ class T1File(ProblemTemplate):
             whole = [f"({groups}) * ({size})" for groups, size in zip(whole, local, strict=True)]
         return whole, local
 
-    def _argument(self, argument: keys.Argument, position: int, sizes: Mapping[str, Value], arrays: Arrays) -> Any:
+    def _argument(self, argument: keys.T1Argument, position: int, sizes: Mapping[str, Value], arrays: Arrays) -> Any:
         element = _element(argument)
         if argument.MemoryType == "Symbol":
             raise InputError("OpenCL has no Symbol arguments; pass it as a Vector")
@@ -177,7 +177,7 @@ class T1File(ProblemTemplate):
 
     def _contents(
         self,
-        contents: keys.Contents,
+        contents: keys.T1Contents,
         shape: Size,
         dtype: Any,
         position: int,
@@ -212,7 +212,7 @@ def _values(parameter: keys.TuningParameter) -> list[Value]:
     return list(dict.fromkeys(map(kind, values)))
 
 
-def _element(argument: keys.Argument) -> Element:
+def _element(argument: keys.T1Argument) -> Element:
     if argument.Type == "float16":  # T1's names are OpenCL's, so this is a vector.
         return Element(np.dtype(np.float32), 16)
     if argument.Type != "custom":
@@ -222,7 +222,7 @@ def _element(argument: keys.Argument) -> Element:
     return Element(np.dtype(np.uint8), argument.TypeSize)
 
 
-def _check(references: list[keys.Reference]) -> Check:
+def _check(references: list[keys.T1Reference]) -> Check:
     stated = {(each.ValidationMethod, each.ValidationThreshold) for each in references}
     if len(stated) > 1:
         raise InputError("ReferenceArguments: give them all the same ValidationMethod and ValidationThreshold")

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from tunekit.formats.schema import Listed
 
 
-class Section(BaseModel):
+class T1Section(BaseModel):
     """T1 lets tools add keys, so an unknown one is refused only when it looks like a misspelling."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True, defer_build=True)
@@ -25,36 +25,36 @@ class Section(BaseModel):
         return {key: value for key, value in data.items() if value is not None}
 
 
-class TuningParameter(Section):
+class TuningParameter(T1Section):
     Name: str
     Type: Literal["int", "uint", "float", "bool", "string"]
     Values: Annotated[str, BeforeValidator(lambda value: repr(value) if isinstance(value, list) else value)]
     Default: Any = None
 
 
-class Condition(Section):
+class T1Condition(T1Section):
     Expression: str
 
 
-class SpaceKeys(Section):
+class SpaceKeys(T1Section):
     TuningParameters: list[TuningParameter]
-    Conditions: list[Condition] = []
+    Conditions: list[T1Condition] = []
 
 
-class Extents(Section):
+class T1Extents(T1Section):
     X: str
     Y: str = "1"
     Z: str = "1"
 
 
-class Contents(Section):
+class T1Contents(T1Section):
     FillType: Literal["Constant", "Random", "Generator", "Script", "BinaryRaw", "BinaryHDF"] = "Constant"
     FillValue: int | float | None = None
     DataSource: str | None = None
     RandomSeed: Annotated[int, Field(ge=0)] | None = None
 
 
-class Argument(Contents):
+class T1Argument(T1Contents):
     Name: str = ""
     Type: str
     MemoryType: Literal["Scalar", "Vector", "Local", "Symbol"]
@@ -62,7 +62,7 @@ class Argument(Contents):
     TypeSize: Annotated[int, Field(gt=0)] | None = None
 
 
-class Reference(Contents):
+class T1Reference(T1Contents):
     TargetName: str
     ValidationMethod: Literal["AbsoluteDifference", "SideBySideComparison", "SideBySideRelativeComparison"] = (
         "SideBySideComparison"
@@ -70,41 +70,41 @@ class Reference(Contents):
     ValidationThreshold: Annotated[float, Field(ge=0)] | None = None
 
 
-class Kernel(Section):
+class T1Kernel(T1Section):
     Language: str
     KernelName: str
     KernelFile: str
-    GlobalSize: Extents
-    LocalSize: Extents
+    GlobalSize: T1Extents
+    LocalSize: T1Extents
     GlobalSizeType: Literal["OpenCL", "CUDA", "Vulkan"] = "OpenCL"
     CompilerOptions: list[str] = []
     ProblemSize: Annotated[list[int], Listed] = []
-    Arguments: list[Argument] = []
-    ReferenceArguments: list[Reference] = []
+    Arguments: list[T1Argument] = []
+    ReferenceArguments: list[T1Reference] = []
 
 
-class Attribute(Section):
+class T1Attribute(T1Section):
     Name: str
     Value: Any
 
 
-class SearchKeys(Section):
+class SearchKeys(T1Section):
     Name: str
-    Attributes: list[Attribute] = []
+    Attributes: list[T1Attribute] = []
 
 
-class Limit(Section):
+class T1Limit(T1Section):
     Type: Literal["TuningDuration", "ConfigurationCount", "ConfigurationFraction"]
     BudgetValue: Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-class GeneralKeys(Section):
+class GeneralKeys(T1Section):
     FormatVersion: Annotated[int, Field(le=1)] = 1
 
 
-class File(Section):
+class T1Document(T1Section):
     General: GeneralKeys | None = None
     ConfigurationSpace: SpaceKeys
-    KernelSpecification: Kernel
+    KernelSpecification: T1Kernel
     Search: SearchKeys | None = None
-    Budget: Annotated[list[Limit], Listed] = []
+    Budget: Annotated[list[T1Limit], Listed] = []

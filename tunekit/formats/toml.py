@@ -34,7 +34,7 @@ class TomlFile(ProblemTemplate):
                 raise InputError(f"this is not valid TOML: {error}") from None
             if data.get("version", keys.VERSION) != keys.VERSION:
                 raise InputError(f"version: this tunekit reads {keys.VERSION}, not {data['version']!r}; upgrade it")
-            self.file = validate(keys.File, data)
+            self.file = validate(keys.FileKeys, data)
 
     def sizes(self) -> dict[str, Value]:
         with located(self.path):
@@ -91,7 +91,7 @@ def _number(value: object) -> Value:
 class _Builder:
     """Makes the problem of one file at one set of sizes."""
 
-    def __init__(self, file: keys.File, folder: Path, sizes: Mapping[str, Value]) -> None:
+    def __init__(self, file: keys.FileKeys, folder: Path, sizes: Mapping[str, Value]) -> None:
         self.file, self.folder, self.sizes = file, folder, sizes
         self.arrays = Arrays()
         self.positions: dict[str, int] = {}
@@ -118,6 +118,8 @@ class _Builder:
             with located(f"steps[{number}]"):
                 positions = [self._position(each) for each in step.args]
                 steps.append(Step(step.kernel, positions, when=step.when, **self._ranges(step)))
+        with located("harmless_scalars"):
+            harmless = [self._scalar_position(each) for each in file.harmless_scalars]
         return Problem(
             self.folder / file.source,
             file.kernel or steps,
@@ -134,6 +136,8 @@ class _Builder:
             metrics=file.metrics,
             operation=file.operation,
             config_id=file.config_id,
+            right_at_every_size=file.right_at_every_size,
+            harmless_scalars=harmless,
         )
 
     def _key(self, position: int) -> str:
@@ -145,7 +149,15 @@ class _Builder:
             raise InputError(f"no argument is named {argument!r}; {suggest(argument, self.positions)}")
         return self.positions[argument] if isinstance(argument, str) else argument
 
-    def _ranges(self, section: keys.File | keys.StepKeys) -> dict[str, Any]:
+    def _scalar_position(self, argument: int | str) -> int:
+        position, count = self._position(argument), len(self.file.args)
+        if not 0 <= position < count:
+            raise InputError(f"there is no argument {position}; there are {count}, counted from 0")
+        if self.file.args[position].value is None:
+            raise InputError(f"{self._key(position)} is not a scalar; name only arguments that have a 'value'")
+        return position
+
+    def _ranges(self, section: keys.FileKeys | keys.StepKeys) -> dict[str, Any]:
         with located("global_offset"):
             offset = section.global_offset and [_number(_evaluate(each, self.sizes)) for each in section.global_offset]
         local = "driver" if section.local_size == ["driver"] else section.local_size
@@ -156,7 +168,7 @@ class _Builder:
             raise InputError(f"{key} cannot depend on the parameter {min(varying)}; make room for its largest value")
         return Formula(spec, key, (), self.sizes).extent({})
 
-    def _argument(self, argument: keys.Argument, position: int) -> Any:
+    def _argument(self, argument: keys.ArgumentKeys, position: int) -> Any:
         if argument.name is not None and self.positions.setdefault(argument.name, position) != position:
             raise InputError("an earlier argument has this name; choose another")
         if argument.sampler:
@@ -171,7 +183,7 @@ class _Builder:
             self.named[argument.name] = made.item() if getattr(made, "ndim", None) == 0 else made
         return Image(made, **dict(argument.image)) if argument.image else made
 
-    def _scalar(self, argument: keys.Argument) -> Any:
+    def _scalar(self, argument: keys.ArgumentKeys) -> Any:
         specs = argument.value or []
         element = None if argument.type is None else element_of(argument.type)
         if len(specs) == 1 and Formula(specs[0], "value", self.file.params, self.sizes).names:
@@ -181,13 +193,13 @@ class _Builder:
             raise InputError('a list of values needs a vector type, such as type = "float4"')
         return scalar(values, element) if element else values[0]
 
-    def _array(self, argument: keys.Argument, position: int) -> Array:
+    def _array(self, argument: keys.ArgumentKeys, position: int) -> Array:
         shape = tuple(self._extent(spec, "shape") for spec in argument.shape or ())
         element = None if argument.type is None else element_of(argument.type)
         shape = element.shape(shape) if element and shape else shape
         return self._contents(argument, shape, element and element.dtype, position)
 
-    def _contents(self, contents: keys.Contents, shape: Size, dtype: Any, position: int) -> Array:
+    def _contents(self, contents: keys.ContentsKeys, shape: Size, dtype: Any, position: int) -> Array:
         if contents.file is not None:
             array = self.arrays.npy(self.folder / contents.file)
             if shape and array.size != math.prod(shape):

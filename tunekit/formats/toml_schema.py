@@ -8,6 +8,10 @@ from tunekit.errors import suggest
 from tunekit.formats.schema import Listed
 
 VERSION = 1
+_TOP_LEVEL_ONLY = (
+    *("constraints", "global_size", "local_size", "global_offset", "build_options"),
+    *("bounds_checked", "right_at_every_size", "harmless_scalars"),
+)
 
 
 def _one_of(types: tuple[type, ...], wanted: str) -> PlainValidator:
@@ -25,19 +29,20 @@ def _one_of(types: tuple[type, ...], wanted: str) -> PlainValidator:
 
 def _not_misplaced(table: dict[str, Any]) -> dict[str, Any]:
     """In these tables any name is allowed, so a key typed below their header would pass for one of their own."""
-    for key in ("constraints", "global_size", "local_size", "global_offset", "bounds_checked", "build_options"):
+    for key in _TOP_LEVEL_ONLY:
         if key in table:
             raise ValueError(f"{key!r} belongs above the file's first [table]")
     return table
 
 
 _Named = AfterValidator(_not_misplaced)
-Spec = Annotated[int | float | str, _one_of((int, float, str), "a number or an expression in quotes")]
-Specs = Annotated[list[Spec], Listed]
-Offsets = Annotated[Specs, Field(max_length=3)]
+NumberOrText = Annotated[int | float | str, _one_of((int, float, str), "a number or an expression in quotes")]
+NumbersOrTexts = Annotated[list[NumberOrText], Listed]
+NameOrPosition = Annotated[int | str, _one_of((int, str), "an argument's name or position")]
+Offsets = Annotated[NumbersOrTexts, Field(max_length=3)]
 
 
-class Section(BaseModel):
+class TomlSection(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
     @model_validator(mode="before")
@@ -45,18 +50,18 @@ class Section(BaseModel):
     def _known_keys(cls, data: Any) -> Any:
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
-                if key in File.model_fields:
+                if key in FileKeys.model_fields:
                     raise ValueError(f"{key!r} belongs above the file's first [table]")
                 raise ValueError(f"there is no key {key!r}; {suggest(key, cls.model_fields)}")
         return data
 
 
-class Contents(Section):
+class ContentsKeys(TomlSection):
     """What an array holds."""
 
     file: str | None = None
-    fill: Spec | None = None
-    range: Annotated[Specs, Field(min_length=2, max_length=2)] | None = None
+    fill: NumberOrText | None = None
+    range: Annotated[NumbersOrTexts, Field(min_length=2, max_length=2)] | None = None
     seed: Annotated[int, Field(ge=0)] | None = None
 
     @model_validator(mode="after")
@@ -68,12 +73,12 @@ class Contents(Section):
         return self
 
 
-class ImageKeys(Section):
+class ImageKeys(TomlSection):
     channels: int = 1
     normalized: bool = False
 
 
-class SamplerKeys(Section):
+class SamplerKeys(TomlSection):
     normalized_coords: bool = False
     addressing: str = "clamp_to_edge"
     filter: str = "nearest"
@@ -90,15 +95,15 @@ _KINDS = {
 """The key that decides an argument's kind, and the keys that may stand beside it."""
 
 
-class Argument(Contents):
+class ArgumentKeys(ContentsKeys):
     name: str | None = None
     type: str | None = None
-    shape: Annotated[Specs, Field(min_length=1, max_length=16)] | None = None
+    shape: Annotated[NumbersOrTexts, Field(min_length=1, max_length=16)] | None = None
     image: ImageKeys | None = None
-    expected: Contents | None = None
-    value: Specs | None = None
-    local: Spec | None = None
-    scratch: Spec | None = None
+    expected: ContentsKeys | None = None
+    value: NumbersOrTexts | None = None
+    local: NumberOrText | None = None
+    scratch: NumberOrText | None = None
     sampler: SamplerKeys | None = None
 
     @model_validator(mode="after")
@@ -115,47 +120,49 @@ class Argument(Contents):
         return self
 
 
-class StepKeys(Section):
+class StepKeys(TomlSection):
     kernel: str
-    args: list[Annotated[int | str, _one_of((int, str), "an argument's name or position")]]
-    global_size: Specs
-    local_size: Specs | None = None
+    args: list[NameOrPosition]
+    global_size: NumbersOrTexts
+    local_size: NumbersOrTexts | None = None
     global_offset: Offsets | None = None
     when: Annotated[bool | str, _one_of((bool, str), "an expression in quotes")] = True
 
 
-class ToleranceKeys(Section):
+class ToleranceKeys(TomlSection):
     rtol: float | None = None
     atol: float | None = None
 
 
-class TuneKeys(Section):
+class TuneKeys(TomlSection):
     strategy: str | None = None
     budget: Annotated[int, Field(gt=0)] | None = None
     time_limit_s: Annotated[float, Field(gt=0)] | None = None
 
 
-class File(Section):
+class FileKeys(TomlSection):
     version: int = VERSION
     source: str
     kernel: Annotated[str, Field(min_length=1)] | None = None
     steps: list[StepKeys] = []
-    args: list[Argument] = []
-    global_size: Specs | None = None
-    local_size: Specs | None = None
+    args: list[ArgumentKeys] = []
+    global_size: NumbersOrTexts | None = None
+    local_size: NumbersOrTexts | None = None
     global_offset: Offsets | None = None
     bounds_checked: bool = False
+    right_at_every_size: bool = False
+    harmless_scalars: Annotated[list[NameOrPosition], Listed] = []
     constraints: Annotated[list[str], Listed] = []
     build_options: Annotated[list[str], Listed] = []
     operation: str = ""
     config_id: str | None = None
-    sizes: Annotated[dict[str, Spec], _Named] = {}
+    sizes: Annotated[dict[str, NumberOrText], _Named] = {}
     params: Annotated[dict[str, Annotated[Any, _one_of((list, str), "a list of values")]], _Named] = {}
     defaults: Annotated[dict[str, Any], _Named] = {}
-    metrics: Annotated[dict[str, Spec], _Named] = {}
+    metrics: Annotated[dict[str, NumberOrText], _Named] = {}
     tolerance: ToleranceKeys | None = None
     tune: TuneKeys | None = None
-    sweep: Annotated[list[dict[str, Specs]], Listed] = []
+    sweep: Annotated[list[dict[str, NumbersOrTexts]], Listed] = []
 
     @model_validator(mode="after")
     def _kernel_or_steps(self) -> Self:
