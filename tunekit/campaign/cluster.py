@@ -68,9 +68,8 @@ class ClusterPool(Pool):
             raise DeviceError(f"the Dask scheduler stopped answering: {error}") from None
         refused = {address: answer for address, answer in answers.items() if isinstance(answer, BaseException)}
         for address, answer in answers.items():
-            self._workers[address] = (
-                [] if address in refused else [replace(member, worker=address) for member in answer]
-            )
+            found = [] if address in refused else answer
+            self._workers[address] = [replace(member, worker=address) for member in found]
         for address, answer in refused.items():
             reason = f"{address}: {answer if isinstance(answer, DeviceError) else repr(answer)}"
             if not any(self._workers.values()):
@@ -133,6 +132,7 @@ class ClusterPool(Pool):
 
 def _pack(problem: Problem, settings: Mapping[str, Any]) -> bytes:
     sent = {**settings, "table": None, "progress": "progress" in settings}
+    sent["winners_only"] = settings["table"].winners_only
     return cloudpickle.dumps((problem, sent))  # type: ignore[no-any-return]
 
 

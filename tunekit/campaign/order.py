@@ -14,7 +14,7 @@ def running_order(jobs: Sequence[Job]) -> list[int]:
     families: dict[str, list[int]] = {}
     for position, job in enumerate(jobs):
         families.setdefault(job.source, []).append(position)
-    return [members[i] for members in families.values() for i in _spread([jobs[each].sizes for each in members])]
+    return [family[i] for family in families.values() for i in _spread([jobs[each].sizes for each in family])]
 
 
 def _spread(shapes: Sequence[Mapping[str, object]]) -> list[int]:

@@ -20,7 +20,7 @@ class PoolDevice:
     device: DeviceInfo
     machine: str
     place: str
-    """Equal, on one machine, for members that may be the same hardware."""
+    """Equal, on one machine, for pool members that may be the same hardware."""
     worker: str = ""
     handle: Any = field(default=None, compare=False)
     """What `tune` takes as `device` there."""
@@ -41,7 +41,7 @@ class DeviceLost(Exception):
 class Pool(ABC):
     @abstractmethod
     async def members(self) -> list[PoolDevice]:
-        """Those that exist now."""
+        """The devices that are in the pool now."""
 
     @abstractmethod
     async def tune(self, member: PoolDevice, problem: Problem, settings: Mapping[str, Any], sharers: int) -> Result:

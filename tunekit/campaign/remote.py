@@ -2,7 +2,7 @@
 
 import os
 import pickle
-from collections import OrderedDict
+import threading
 from collections.abc import AsyncIterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -15,6 +15,7 @@ import distributed
 import filelock
 import platformdirs
 from anyio import to_thread
+from cachetools import LRUCache
 
 from tunekit.campaign.local import ALL, tune_here
 from tunekit.campaign.outcomes import explain
@@ -22,7 +23,7 @@ from tunekit.campaign.pool import PoolDevice, this_machine
 from tunekit.devices import describe, list_devices, select
 from tunekit.errors import DeviceError
 from tunekit.problem.problem import Problem
-from tunekit.records import Entry, Subject, Trial, Winner
+from tunekit.records import Config, Entry, Subject, Trial, Winner
 from tunekit.search.result import Result
 from tunekit.source.text import digest
 from tunekit.tables.base import Table, Where
@@ -31,8 +32,9 @@ _POLL_S = 0.1
 _REPLY_S = 300.0
 _KEPT_SUBJECTS, _KEPT_TRIALS = 64, 1000
 
-_finished: OrderedDict[object, list[Trial]] = OrderedDict()
+_finished: LRUCache[object, list[Trial]] = LRUCache(_KEPT_SUBJECTS)
 """Trials of finished searches, which each later problem's warm start would otherwise fetch again."""
+_finished_lock = threading.Lock()  # A worker runs a search on each of its devices at once.
 
 
 async def find_devices(wanted: Sequence[str]) -> list[PoolDevice]:
@@ -74,7 +76,8 @@ def tune_there(channel: str, member: PoolDevice, payload: bytes, sharers: int) -
     task = distributed.get_worker().state.tasks[channel]
     client = distributed.get_client()
     distributed.secede()  # A worker with one thread may have several devices.
-    with CallersTable(client, channel) as table:
+    kind = CallersWinners if settings.pop("winners_only") else CallersTable
+    with kind(client, channel) as table:
         settings |= {"table": table, "progress": partial(table.send, "progress") if settings["progress"] else None}
         if ending := anyio.run(_tune, task, member, problem, settings, sharers):
             table.send("end", ending)
@@ -133,23 +136,33 @@ class CallersTable(Table):
         self._sender.submit(self._put, (method, args, keywords))
 
     def store(self, subject: Subject, trials: Sequence[Trial] = (), winner: Winner | None = None) -> None:
+        self._winners.pop(subject.id, None)
         self.send("store", subject, tuple(trials), winner)
 
     def trials(self, subject: Subject) -> list[Trial]:
         winner = self._winners.get(subject.id)  # Its samples tell one finished search from another.
-        if (trials := _finished.pop((subject.id, winner), None)) is None:
+        with _finished_lock:
+            trials = _finished.get((subject.id, winner))
+        if trials is None:
             self.send("trials", subject)
             trials = self._reply()
-        if winner and len(trials) <= _KEPT_TRIALS:
-            _finished[subject.id, winner] = trials
-            if len(_finished) > _KEPT_SUBJECTS:
-                _finished.popitem(last=False)
+            if winner and len(trials) <= _KEPT_TRIALS:
+                with _finished_lock:
+                    _finished[subject.id, winner] = trials
         return trials
+
+    def trial(self, subject: Subject, config: Config) -> Trial | None:
+        """Never from the cache: a winner's trial may have failed since."""
+        self.send("trial", subject, config)
+        trial: Trial | None = self._reply() or None  # A caller that has gone answers every read with an empty list.
+        return trial
 
     def entries(self, **where: Unpack[Where]) -> list[Entry]:
         self.send("entries", **where)
         entries: list[Entry] = self._reply()
-        self._winners = {entry.subject.id: entry.winner.best for entry in entries if entry.winner}
+        # Only a warm start selects by kernel. A search must see its own subject's latest verdicts.
+        priors = entries if "kernel" in where else []
+        self._winners = {entry.subject.id: entry.winner.best for entry in priors if entry.winner}
         return entries
 
     def close(self) -> None:
@@ -165,6 +178,11 @@ class CallersTable(Table):
         except Exception as error:
             self._failure = error
 
-    def _reply(self) -> list[Any]:
-        reply: list[Any] = pickle.loads(self._replies.get(timeout=_REPLY_S))
-        return reply
+    def _reply(self) -> Any:
+        return pickle.loads(self._replies.get(timeout=_REPLY_S))
+
+
+class CallersWinners(CallersTable):
+    """Stands for a caller's table that keeps winners only."""
+
+    winners_only = True
