@@ -10,33 +10,33 @@ from tunekit.report.analysis import TunedProblem
 RESULT = made_up()
 
 
-def case(trials):
+def tuned(trials):
     return TunedProblem(RESULT.subject, None, trials)
 
 
 def test_the_parameter_that_sets_the_time_matters_most():
-    shares = case(RESULT.trials).importance()
+    shares = tuned(RESULT.trials).importance()
     assert next(iter(shares)) == "TILE" and shares["TILE"] > 0.9
     assert shares["IDLE"] == 0 and "local_z" not in shares
 
 
 def test_an_extent_that_repeats_a_parameter_is_left_out():
     trials = [Trial(Config({"BX": x, "A": a}, (x,)), Status.ok, (x + a / 10,)) for x in (1, 2, 4) for a in range(3)]
-    assert list(case(trials).importance()) == ["BX", "A"]
+    assert list(tuned(trials).importance()) == ["BX", "A"]
 
 
 def test_many_values_explain_nothing_by_chance():
     rng = np.random.default_rng(0)
     trials = [Trial(Config({"A": i // 2, "B": i % 2}), Status.ok, (rng.uniform(1, 2),)) for i in range(2000)]
-    assert case(trials).importance()["A"] < 0.1
+    assert tuned(trials).importance()["A"] < 0.1
 
 
 def test_a_cell_holds_the_best_time_of_its_local_size():
     sizes = {(2, 1, 1): 3.0, (2, 1, 2): 2.0, (4, 8, 1): 5.0, None: 1.0}
-    grid = case([Trial(Config({}, size), Status.ok, (time_ms,)) for size, time_ms in sizes.items()]).grid()
+    grid = tuned([Trial(Config({}, size), Status.ok, (time_ms,)) for size, time_ms in sizes.items()]).grid()
     assert (grid.xs, grid.ys) == ([2, 4], [1, 8])
     np.testing.assert_array_equal(grid.time_ms, [[2, np.nan], [np.nan, 5]])
-    assert case([Trial(Config(), Status.ok, (1.0,))]).grid() is None
+    assert tuned([Trial(Config(), Status.ok, (1.0,))]).grid() is None
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_a_cell_holds_the_best_time_of_its_local_size():
 )
 def test_the_clock_runs_on_through_a_resume(field, values, clock):
     first = replace(RESULT.trials[0], elapsed_s=0)
-    found = case([replace(first, **{field: value}) for value in values]).clock_s()
+    found = tuned([replace(first, **{field: value}) for value in values]).clock_s()
     assert (None if found is None else found.tolist()) == clock
 
 
@@ -57,6 +57,6 @@ def test_failures_that_differ_in_numbers_and_paths_are_one_cause():
         "Compilation started\n1:3:9: error: unknown type name 'float7'",
     ]
     trials = [Trial(Config(), Status.build_failed, message=text) for text in messages]
-    causes = case([*trials, replace(trials[0], status=Status.crashed)]).causes
+    causes = tuned([*trials, replace(trials[0], status=Status.crashed)]).causes
     assert [len(cause.trials) for cause in causes] == [2, 1, 1, 1]
     assert causes[0].headline == "error: uses 0xc400 bytes, 49,152 max"

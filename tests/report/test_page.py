@@ -16,6 +16,7 @@ import tunekit
 from tunekit import TunekitError
 from tunekit.campaign.outcomes import Campaign, Outcome
 from tunekit.cli import app
+from tunekit.records import Status, Winner
 from tunekit.report import page
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -123,3 +124,11 @@ def test_a_missing_extra_is_named(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "jinja2", None)
     with pytest.raises(TunekitError, match="needs the package jinja2; install tunekit's report extra"):
         tunekit.write_report(made_up(), tmp_path / "r.html")
+
+
+def test_a_refuted_winner_and_mere_checks_are_not_reported_as_results(tmp_path):
+    table, result = tunekit.open_table(None), made_up()
+    table.store(result.subject, [result.baseline, replace(result.best, status=Status.wrong)], Winner(result.best))
+    table.store(made_up("checked").subject, [replace(result.best, strategy="check")])
+    text = text_of(tunekit.write_report(table, tmp_path / "report.html"))
+    assert "1 problem on" in text and "is refuted" in text and "no winner" in text

@@ -46,6 +46,20 @@ def test_it_chooses_for_unseen_shapes_and_beats_one_configuration():
     assert lesson.single > 1.4
 
 
+def test_checks_change_no_lesson():
+    table = table_of(by_rows())
+    before = learn(table)
+    table.store(gemm(7), [Trial(config, Status.ok, (1.0,), strategy="check") for config in (NATIVE, PACKED)])
+    table.store(gemm(1), [Trial(Config(NATIVE.params, (2, 2)), Status.ok, strategy="check")])
+    assert learn(table) == before
+
+
+def test_no_leaf_holds_a_refuted_winner():
+    table = table_of({gemm(m): {NATIVE: 50, PACKED: 1} for m in range(1, 9)})
+    table.store(gemm(4), [Trial(PACKED, Status.wrong)], Winner(Trial(PACKED, Status.ok, (1.0,))))
+    assert first([lesson.rule for lesson in learn(table)], gemm(4)) == NATIVE
+
+
 @pytest.mark.parametrize("rare", [10, None])
 def test_it_minimises_lost_time_not_errors(rare):
     """NATIVE wins most often, by a hair, and once is far slower or wrong."""

@@ -43,24 +43,24 @@ def write_report(
         from tunekit.report.plots import LEADERS, plots_of
 
     path = _writable(Path(path).expanduser())
-    cases = _cases(source, problem, device)
+    problems = _problems(source, problem, device)
     broken: list[Outcome] = source.failures if isinstance(source, Campaign) and not (problem or device) else []
-    if not (cases or broken):
+    if not (problems or broken):
         why = (
             f"{source} is missing or holds no search" if isinstance(source, str | PathLike) else "there are no results"
         )
         raise InputError(f"nothing to report: {why}")
     kinds: dict[str, list[tuple[int, TunedProblem]]] = {}
-    for number, case in enumerate(cases):
-        kinds.setdefault(case.subject.device.identity, []).append((number, case))
-    plotted = sorted(enumerate(cases), key=lambda pair: -len(pair[1].trials))[:MAX_PLOTTED]
+    for number, tuned in enumerate(problems):
+        kinds.setdefault(tuned.subject.device.identity, []).append((number, tuned))
+    plotted = sorted(enumerate(problems), key=lambda pair: -len(pair[1].trials))[:MAX_PLOTTED]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, finalize=_printable, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"ms": _ms, "count": "{:,}".format, "shape": _shape, "geomean": _geomean}
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
-    plots = {number: plots_of(case) for number, case in plotted}
-    replace_file(path, template.render(kinds=kinds, cases=cases, broken=broken, plots=plots, leaders=LEADERS))
+    plots = {number: plots_of(tuned) for number, tuned in plotted}
+    replace_file(path, template.render(kinds=kinds, problems=problems, broken=broken, plots=plots, leaders=LEADERS))
     return path
 
 
@@ -77,7 +77,7 @@ def _writable(path: Path) -> Path:
     return path
 
 
-def _cases(source: Reportable, problem: str, device: str) -> list[TunedProblem]:
+def _problems(source: Reportable, problem: str, device: str) -> list[TunedProblem]:
     if isinstance(source, Table | str | PathLike):
         with borrowed(source) as table:
             return [_stored(table, entry) for entry in searched(table, views.select(table.entries(), problem, device))]
@@ -122,7 +122,7 @@ def _geomean(values: Iterable[float]) -> float:
 
 def _shape(subject: Subject, peers: Iterable[TunedProblem] = ()) -> str:
     """Its sizes, less those that all of its peers with the same kernel share."""
-    others = [case.subject.sizes for case in peers if case.subject.kernel == subject.kernel]
+    others = [tuned.subject.sizes for tuned in peers if tuned.subject.kernel == subject.kernel]
     varying = {name: value for name, value in subject.sizes.items() if any(o.get(name) != value for o in others)}
     named = " ".join(f"{name}={value}" for name, value in (varying or subject.sizes).items())
     return named or "×".join(map(str, subject.global_size))

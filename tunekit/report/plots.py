@@ -40,7 +40,7 @@ class Plot(NamedTuple):
     uri: str
 
 
-def plots_of(case: TunedProblem) -> list[Plot]:
+def plots_of(tuned: TunedProblem) -> list[Plot]:
     """Those for which it has the data."""
     drawings: list[tuple[str, Callable[[Axes, TunedProblem], str | None]]] = [
         ("Best so far", _best_so_far),
@@ -51,9 +51,9 @@ def plots_of(case: TunedProblem) -> list[Plot]:
     plots = []
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser's fonts draw the text.
-        for title, draw in drawings if case.working else ():
+        for title, draw in drawings if tuned.working else ():
             figure, svg = Figure((3.5, 2.6), layout="constrained"), io.BytesIO()
-            if caption := draw(figure.add_subplot(), case):
+            if caption := draw(figure.add_subplot(), tuned):
                 figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
                 plots.append(
                     Plot(title, caption, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
@@ -61,20 +61,20 @@ def plots_of(case: TunedProblem) -> list[Plot]:
     return plots
 
 
-def _best_so_far(axes: Axes, case: TunedProblem) -> str | None:
-    if len(case.working) < 2:
+def _best_so_far(axes: Axes, tuned: TunedProblem) -> str | None:
+    if len(tuned.working) < 2:
         return None
-    clock = case.clock_s()
-    when = np.arange(1.0, len(case.working) + 1) if clock is None else clock
+    clock = tuned.clock_s()
+    when = np.arange(1.0, len(tuned.working) + 1) if clock is None else clock
     order = np.argsort(when, kind="stable")
-    when, times = when[order], case.time_ms[order]
+    when, times = when[order], tuned.time_ms[order]
     best = np.minimum.accumulate(times)
     steps = np.r_[0, np.flatnonzero(np.diff(best)) + 1]
     steps = np.r_[steps[_spread(len(steps), _MAX_DOTS)], len(best) - 1]
     dots = _spread(len(times), _MAX_DOTS)
     axes.plot(when[dots], times[dots], ".", color=_PALE, markersize=3.5)
     axes.step(when[steps], best[steps], where="post", color=_BLUE, linewidth=1.6)
-    baseline = case.winner.baseline if case.winner and case.speedup else None
+    baseline = tuned.winner.baseline if tuned.winner and tuned.speedup else None
     if baseline:
         axes.axhline(baseline.time_ms, color=_ORANGE, linewidth=1, linestyle="--")
     axes.set(xlabel="working trials" if clock is None else "seconds of tuning", ylabel="kernel time, ms", yscale="log")
@@ -84,13 +84,13 @@ def _best_so_far(axes: Axes, case: TunedProblem) -> str | None:
     return shown + ("; the dashed line is the baseline." if baseline else ".")
 
 
-def _local_sizes(axes: Axes, case: TunedProblem) -> str | None:
-    if (grid := case.grid()) is None:
+def _local_sizes(axes: Axes, tuned: TunedProblem) -> str | None:
+    if (grid := tuned.grid()) is None:
         return None
     ratios = grid.time_ms / np.nanmin(grid.time_ms)
     worst = float(np.clip(np.nanmax(ratios), 1.05, 20))
     image = axes.imshow(ratios, "viridis_r", LogNorm(1, worst), aspect="auto", interpolation="none", origin="lower")
-    x, y, *_ = *((case.winner and case.winner.best.config.local_size) or (0,)), 1
+    x, y, *_ = *((tuned.winner and tuned.winner.best.config.local_size) or (0,)), 1
     if starred := x in grid.xs and y in grid.ys:
         axes.plot(grid.xs.index(x), grid.ys.index(y), "*", color="black", markeredgecolor="white", markersize=11)
     for axis, extents, name in ((axes.xaxis, grid.xs, "local x"), (axes.yaxis, grid.ys, "local y")):
@@ -103,8 +103,8 @@ def _local_sizes(axes: Axes, case: TunedProblem) -> str | None:
     return "Best time at each size, relative to the fastest; blank if untried or failed." + " ★ won." * starred
 
 
-def _importance(axes: Axes, case: TunedProblem) -> str | None:
-    shares = list(case.importance().items())[:_MAX_BARS]
+def _importance(axes: Axes, tuned: TunedProblem) -> str | None:
+    shares = list(tuned.importance().items())[:_MAX_BARS]
     if len(shares) < 2 or shares[0][1] < 0.01:
         return None
     axes.barh(range(len(shares)), [share for _, share in shares], 0.62, color=_BLUE)
@@ -115,11 +115,11 @@ def _importance(axes: Axes, case: TunedProblem) -> str | None:
     return "How much of the variation in log time each explains alone, among the trials made."
 
 
-def _finalists(axes: Axes, case: TunedProblem) -> str | None:
-    if case.winner is None or not case.winner.finalists:
+def _finalists(axes: Axes, tuned: TunedProblem) -> str | None:
+    if tuned.winner is None or not tuned.winner.finalists:
         return None
-    raced = {trial.config: trial for trial in (case.winner.best, *case.winner.finalists) if len(trial.samples_ms) > 1}
-    ranks = {f"#{rank}": raced[t.config] for rank, t in enumerate(case.leaders(LEADERS), 1) if t.config in raced}
+    raced = {trial.config: trial for trial in (tuned.winner.best, *tuned.winner.finalists) if len(trial.samples_ms) > 1}
+    ranks = {f"#{rank}": raced[t.config] for rank, t in enumerate(tuned.leaders(LEADERS), 1) if t.config in raced}
     if not ranks:
         return None
     for row, trial in enumerate(ranks.values()):

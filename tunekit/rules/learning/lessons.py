@@ -11,7 +11,7 @@ from tunekit.errors import InputError, suggest
 from tunekit.problem.expressions import Expression
 from tunekit.records import Config, Subject
 from tunekit.rules import mlgo
-from tunekit.rules.learning.losses import Losses, Shape, labels_of, losses_of, read_families
+from tunekit.rules.learning.losses import Losses, TunedShape, labels_of, losses_of, read_families
 from tunekit.rules.learning.tree import Node, features_of, fit
 from tunekit.rules.rules import Case, Rule, scope_of
 from tunekit.tables import TableSpec, borrowed
@@ -98,7 +98,7 @@ def as_mlgo(lessons: Sequence[Lesson]) -> str:
 
 
 class _Trainer:
-    def __init__(self, shapes: Sequence[Shape], losses: Losses, max_leaves: int, for_mlgo: bool) -> None:
+    def __init__(self, shapes: Sequence[TunedShape], losses: Losses, max_leaves: int, for_mlgo: bool) -> None:
         self._losses, self._max_leaves, self._for_mlgo = losses, max_leaves, for_mlgo
         self.rows = [_quantities(shape.subject) for shape in shapes]
 
@@ -111,7 +111,7 @@ class _Trainer:
         return fit(sizes, features, self._losses.lost[shown], self._losses.choices(shown), self._max_leaves)
 
 
-def _lesson(shapes: Sequence[Shape], max_leaves: int, for_mlgo: bool) -> Lesson:
+def _lesson(shapes: Sequence[TunedShape], max_leaves: int, for_mlgo: bool) -> Lesson:
     losses, keys = losses_of(shapes), _keys(shapes)
     trainer, count = _Trainer(shapes, losses, max_leaves, for_mlgo), len(set(keys))
     ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
@@ -156,5 +156,5 @@ def _quantities(subject: Subject) -> dict[str, float]:
     return {name: float(value) for name, value in sizes.items() if name not in labels}
 
 
-def _keys(shapes: Sequence[Shape]) -> list[tuple[float, ...]]:
+def _keys(shapes: Sequence[TunedShape]) -> list[tuple[float, ...]]:
     return [tuple(value for _, value in sorted(_quantities(shape.subject).items())) for shape in shapes]

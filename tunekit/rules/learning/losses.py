@@ -20,7 +20,7 @@ _MAX_CONFIGS = 512
 _FAILED = float(np.log(100))
 
 
-class Shape(NamedTuple):
+class TunedShape(NamedTuple):
     subject: Subject
     trials: Sequence[Trial]
     default: Config | None = None
@@ -29,7 +29,9 @@ class Shape(NamedTuple):
     """The refuted winners of its family. A tree could send any shape to any leaf, so no leaf may hold one."""
 
 
-def read_families(table: Table, kernel: str | None, keep: Callable[[Subject, Config], bool]) -> Iterator[list[Shape]]:
+def read_families(
+    table: Table, kernel: str | None, keep: Callable[[Subject, Config], bool]
+) -> Iterator[list[TunedShape]]:
     """The shapes that one tree can serve: of one kernel on one device, and alike in all but their numeric sizes."""
     families: dict[object, list[Entry]] = defaultdict(list)
     for entry in table.entries():
@@ -38,7 +40,7 @@ def read_families(table: Table, kernel: str | None, keep: Callable[[Subject, Con
             sizes = frozenset(subject.sizes), frozenset(labels_of(subject).items()), len(subject.global_size)
             families[subject.kernel, subject.operation, subject.device.name, sizes].append(entry)
     for entries in families.values():
-        by_params: dict[frozenset[str], list[Shape]] = defaultdict(list)
+        by_params: dict[frozenset[str], list[TunedShape]] = defaultdict(list)
         barred = frozenset(e.winner.best.config for e in entries if e.winner and not standing(table, e).winner)
         for entry in searched(table, entries):
             subject, baseline = entry.subject, entry.winner and entry.winner.baseline
@@ -46,7 +48,7 @@ def read_families(table: Table, kernel: str | None, keep: Callable[[Subject, Con
             trials = [trial for trial in without_untimed_checks(table.trials(subject)) if keep(subject, trial.config)]
             working = {trial.config for trial in trials if trial.ok}
             if len(working) > 1 and working - barred:
-                by_params[frozenset(trials[0].config.params)].append(Shape(subject, trials, default, barred))
+                by_params[frozenset(trials[0].config.params)].append(TunedShape(subject, trials, default, barred))
         yield from by_params.values()
 
 
@@ -79,7 +81,7 @@ class Losses:
         return int(choices[self.lost[shown][:, choices].sum(axis=0).argmin()])
 
 
-def losses_of(shapes: Sequence[Shape]) -> Losses:
+def losses_of(shapes: Sequence[TunedShape]) -> Losses:
     leaders = [_leaders(shape) for shape in shapes]
     votes = Counter(config for each in leaders for config in each)
     configs = [config for config, _ in votes.most_common(_MAX_CONFIGS)]
@@ -95,7 +97,7 @@ def losses_of(shapes: Sequence[Shape]) -> Losses:
     return Losses(configs + [DEFAULT] * varies, np.array(lost), np.array(measured), np.array(leads), len(configs))
 
 
-def _leaders(shape: Shape) -> list[Config]:
+def _leaders(shape: TunedShape) -> list[Config]:
     allowed = (trial for trial in shape.trials if trial.ok and trial.config not in shape.barred)
     return [trial.config for trial in sorted(allowed, key=lambda trial: trial.time_ms)[:LEADERS]]
 

@@ -11,7 +11,7 @@ from tunekit.errors import InputError
 from tunekit.problem.expressions import Expression
 
 Floats = NDArray[np.float64]
-Sizes = Mapping[str, Floats]
+SizeColumns = Mapping[str, Floats]
 """A column per named size, with a row per shape."""
 
 _POINTS = 600
@@ -40,7 +40,7 @@ class Node:
         return self.children[int(Expression(self.feature)(sizes) > self.limit)].choose(sizes)
 
 
-def features_of(sizes: Sizes) -> list[str]:
+def features_of(sizes: SizeColumns) -> list[str]:
     """The sizes that vary. While they are few, their products and ratios too, as work and aspect often decide."""
     names = [name for name, column in sizes.items() if np.ptp(column)]
     positive = [name for name in names if sizes[name].min() > 0]
@@ -50,7 +50,7 @@ def features_of(sizes: Sizes) -> list[str]:
     return [*names, *products, *(f"{a} / {b}" for a, b in combinations(positive, 2))]
 
 
-def fit(sizes: Sizes, features: Sequence[str], lost: Floats, choices: NDArray[np.intp], max_leaves: int) -> Node:
+def fit(sizes: SizeColumns, features: Sequence[str], lost: Floats, choices: NDArray[np.intp], max_leaves: int) -> Node:
     """`choices` are the columns of `lost` that a leaf may name.
 
     A tree fitted to a few dozen noisy shapes follows their noise. So a forest is fitted to them first, and the tree
