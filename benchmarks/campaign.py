@@ -31,6 +31,7 @@ import anyio
 import tunekit
 from tunekit.api import host_of
 from tunekit.measure.live import LiveMeasurer
+from tunekit.search.options import TIMEOUT_S
 
 # Layers of MobileNet, ResNet and transformers, squares, and odd sizes, in no helpful order.
 SHAPES = [
@@ -62,7 +63,7 @@ def timed(function: Callable[[], Any]) -> tuple[Any, float]:
 async def retime(problem: tunekit.Problem, device: str, ours: tunekit.Trial, theirs: tunekit.Trial) -> list[float]:
     rounds = int(min(max(10 / ours.time_ms, 10), 100))
     order = [ours.config, theirs.config, theirs.config, ours.config] * rounds
-    with closing(LiveMeasurer(problem, host_of(device))) as measurer:
+    with closing(LiveMeasurer(problem, host_of(device), TIMEOUT_S)) as measurer:
         await measurer.open()
         samples = list(zip(order, await measurer.sample(order), strict=True))
     return [

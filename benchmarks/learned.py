@@ -24,6 +24,7 @@ from tunekit.records import Status, Trial, Winner
 from tunekit.rules.fitting import Fitter
 from tunekit.rules.learning.lessons import learn
 from tunekit.rules.learning.losses import losses_of, nearest_of, read_families
+from tunekit.search.options import TIMEOUT_S
 from tunekit.tables.base import Batch
 
 NEW_SHAPES = [
@@ -102,7 +103,7 @@ def retime(problem, device, configs):
     """The median of interleaved samples of each configuration, after its output has been checked."""
 
     async def sample():
-        measurer = LiveMeasurer(problem, WorkerHost(device))
+        measurer = LiveMeasurer(problem, WorkerHost(device), TIMEOUT_S)
         try:
             await measurer.open()
             order = [config for _ in range(PASSES) for config in random.sample(configs, len(configs))]

@@ -52,6 +52,7 @@ class AclNormal(_Acl):
 
 class AclRapid(_Acl):
     caps = (8, 4, 4)
+    quick = True
 
     def _takes(self, local: Extents, whole: Extents) -> NDArray[np.bool_]:
         return np.asarray((local <= 2) | (local == [8, 0, 0]))

@@ -66,6 +66,7 @@ class Normal(_Pruned):
 
 class Rapid(_Pruned):
     sizes, configurations = 16, 50
+    quick = True
 
 
 def _only_local(space: Space) -> bool:

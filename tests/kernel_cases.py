@@ -7,10 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pyopencl as cl
 
-from tunekit import Config, Problem, Scalar, Scratch
+from tunekit import Config, Problem, Scratch
 from tunekit.devices import describe, select
 from tunekit.kernels import col2im, depthwise, depthwise_im2col, elementwise, gemm, gemv, im2col, pooling
+from tunekit.opencl.launcher import Launcher
+from tunekit.opencl.program_cache import Programs
 from tunekit.space.generator import Generator
+from tunekit.space.legality import GroupRules
 from tunekit.space.plan import Planner
 
 PRIMES = [1, 2, 3, 5, 7, 13, 17, 31, 37, 67, 101, 131]
@@ -31,27 +34,25 @@ class Runner:
     """Launches a given configuration, whether or not the problem's constraints would offer it for this shape."""
 
     def __init__(self, device: cl.Device) -> None:
-        self.context, self.device, self.programs = cl.Context([device]), describe(device), {}
-        self.queue = cl.CommandQueue(self.context)
+        self.context, self.device = cl.Context([device]), describe(device)
+        self.queue, self.programs = cl.CommandQueue(self.context), Programs(self.context, device)
 
     def run(self, problem: Problem, params: Mapping[str, object]) -> np.ndarray:
         context, flags = self.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        plan = Planner(Generator(problem, self.device)).plan(Config(params))
-        if plan.build.source not in self.programs:
-            self.programs[plan.build.source] = cl.Program(context, plan.build.source).build(cache_dir=False)
+        # One local size for all shapes spares PoCL a compilation for each, and tests the bounds checks.
+        plan, padding = Planner(Generator(problem, self.device)).plan(Config(params)), GroupRules(0, (), padded=True)
+        sized = [(launch, launch.local_size or (4, 2, 1)[: len(launch.global_size)]) for launch in plan.launches]
+        launches = (s._replace(global_size=padding.cover(s.global_size, size), local_size=size) for s, size in sized)
+        plan = plan._replace(launches=tuple(launches))
         out, values = np.full_like(problem.args[0], np.nan), []
-        for position, argument in enumerate([out, *problem.args[1:]]):
-            if isinstance(argument, Scalar):
-                argument = np.int32(dict(plan.variables).get(position, 0))
-            elif isinstance(argument, Scratch):  # NaN as float and as half: nothing may count on its contents.
+        for argument in [out, *problem.args[1:]]:
+            if isinstance(argument, Scratch):  # NaN as float and as half: nothing may count on its contents.
                 argument = np.full(argument.nbytes, 0xFF, np.uint8)
             values.append(cl.Buffer(context, flags, hostbuf=argument) if np.ndim(argument) else argument)
-        for name, positions, whole, local, _ in plan.launches:
-            # One local size for all shapes spares PoCL a compilation for each, and tests the bounds checks.
-            local = local or (4, 2, 1)[: len(whole)]
-            whole = [-(-size // step) * step for size, step in zip(whole, local, strict=True)]
-            kernel = cl.Kernel(self.programs[plan.build.source], name)
-            kernel(self.queue, whole, local, *(values[position] for position in positions))
+        launcher = Launcher(self.programs.load(plan.build), plan, problem.args, self.queue.device)
+        launcher.aim(plan)
+        launcher.bind(values)
+        launcher.enqueue(self.queue, None)
         cl.enqueue_copy(self.queue, out, values[0])
         return out
 

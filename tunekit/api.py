@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from tunekit.errors import InputError
-from tunekit.measure.blocking import run_inline
+from tunekit.measure.blocking import off_loop, run_inline
 from tunekit.measure.hosts import ContextHost, Host, WorkerHost
-from tunekit.measure.live import TIMEOUT_S, LiveMeasurer
+from tunekit.measure.live import LiveMeasurer
+from tunekit.measure.staging import Snapshot
 from tunekit.problem.problem import Problem
 from tunekit.records import DeviceInfo
-from tunekit.search.loop import Options, check_options, check_seconds, search
+from tunekit.search.loop import search
+from tunekit.search.options import TIMEOUT_S, Options, check_options, check_seconds
 from tunekit.search.result import Result
 from tunekit.search.strategy import Strategy
 from tunekit.tables.base import Table
@@ -37,7 +39,8 @@ def tune(
             Given a pyopencl queue, they run in its context instead: arguments may be pyopencl arrays and buffers,
             but a crash or a hang is not survived.
         timeout_s: The longest that one build or launch may take.
-        options: `table`, `budget`, `time_limit_s`, `seed`, `warm_start`, `patience`, `progress` and `race_launches`.
+        options: `table`, `budget`, `time_limit_s`, `seed`, `warm_start`, `patience`, `progress`, `race_launches` and
+            `retune`.
 
     Raises:
         TunekitError: If the input is not valid, or if no configuration works.
@@ -58,7 +61,8 @@ async def atune(
         raise InputError(f"the first argument must be a tunekit.Problem, not {type(problem).__name__}")
     check_options(options)
     check_seconds("the timeout", timeout_s)
-    result = await search(LiveMeasurer(problem, host_of(device), timeout_s), strategy, **options)
+    snapshot = await off_loop(_snapshot, problem, device) if _is_queue(device) else None
+    result = await search(LiveMeasurer(problem, host_of(device), timeout_s, snapshot), strategy, **options)
     return replace(result, figures=problem.figures)
 
 
@@ -88,14 +92,24 @@ def replay(
     return run_inline(search(measurer, strategy, **options))
 
 
-def host_of(device: Any) -> Host:
-    if cl := sys.modules.get("pyopencl"):
-        if isinstance(device, cl.CommandQueue):
-            return ContextHost(device)
-        if isinstance(device, cl.Device):
-            from tunekit.devices import describe
+def _is_queue(device: Any) -> bool:
+    return "pyopencl" in sys.modules and isinstance(device, sys.modules["pyopencl"].CommandQueue)
 
-            device = describe(device)
+
+def _snapshot(problem: Problem, queue: Any) -> Snapshot:
+    from tunekit.runtime.snapshot import take_snapshot
+
+    queue.finish()  # Pending work may still be producing the inputs, and would disturb the timings.
+    return take_snapshot(problem.args, queue, in_process=True)
+
+
+def host_of(device: Any) -> Host:
+    if _is_queue(device):
+        return ContextHost(device)
+    if (cl := sys.modules.get("pyopencl")) and isinstance(device, cl.Device):
+        from tunekit.devices import describe
+
+        device = describe(device)
     if isinstance(device, DeviceInfo):
         return WorkerHost(device.selector)
     if not isinstance(device, str | int | None):

@@ -15,7 +15,7 @@ from tunekit.errors import InputError
 from tunekit.measure.replay import Recording
 from tunekit.problem.problem import Problem
 from tunekit.records import Config
-from tunekit.search.loop import strategy_of
+from tunekit.search.options import strategy_of
 from tunekit.search.result import Result
 from tunekit.search.strategy import Strategy
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pyopencl as cl
 
 from tunekit.errors import DeviceError
+from tunekit.opencl import quirks
 from tunekit.opencl.drivers import no_driver_message
 from tunekit.records import DeviceInfo
 
@@ -71,8 +72,7 @@ def _kind(device: cl.Device) -> str:
 def _matches(wanted: str, address: str, device: cl.Device) -> bool:
     if wanted in ("gpu", "cpu"):
         return _kind(device) == wanted
-    names = [device.platform.name.lower().replace("portable computing language", r"pocl portable computing language")]
-    names.append(device.name.lower())
+    names = [quirks.searchable_name(device.platform.name), device.name.lower()]
     if ":" in wanted or (wanted.isdigit() and len(wanted) == 1):
         parts = zip(wanted.split(":"), address.split(":"), names, strict=False)
         return all(part == index if part.isdigit() else part in name for part, index, name in parts)
@@ -80,6 +80,6 @@ def _matches(wanted: str, address: str, device: cl.Device) -> bool:
 
 
 def _merit(device: cl.Device) -> tuple[bool, ...]:
-    """A GPU, and one with its own memory; a vendor's driver before PoCL, which compiles again for each local size."""
-    real, gpu = "Oclgrind" not in device.name, _kind(device) == "gpu"
-    return real, gpu, gpu and not device.host_unified_memory, "Portable" not in device.platform.name
+    """A GPU, and one with its own memory; a driver that does not compile again for each local size."""
+    real, gpu = not quirks.is_simulator(device.name), _kind(device) == "gpu"
+    return real, gpu, gpu and not device.host_unified_memory, not quirks.compiles_late(device.platform.name)

@@ -8,6 +8,9 @@ from enum import StrEnum
 Value = bool | int | float | str
 Size = tuple[int, ...]
 
+UNCHECKED = "unchecked"
+"""The `Trial.reference` of a winner that was found on data that could check nothing, so the search is still due."""
+
 
 class Status(StrEnum):
     """How a trial ended. Only `ok` can win."""
@@ -76,6 +79,11 @@ class Trial:
             return math.inf
         ordered = sorted(self.samples_ms)
         return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+
+
+def shown_error(error: float) -> str:
+    """A `Trial.max_error`, for people."""
+    return f"{100 * error:.3g}%" if 1e-3 <= error < 10 else f"{error:.2g}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,6 +161,8 @@ class Winner:
     """Arm's work-group batch size modifier, kept for Arm's files. pyopencl cannot apply it."""
     failed_baseline: Trial | None = None
     """The trial of the problem's own baseline, if that failed and `baseline` stands in for it."""
+    proven: bool = False
+    """Whether `best` differs from the baseline only by the local size of a kernel that provably cannot see it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,7 +73,7 @@ def test_a_table_in_memory_leaves_no_file(run, tmp_path):
 
 
 def test_ctrl_c_in_a_search_shows_only_the_programs_frames(run, tmp_path):
-    interrupt = "import signal, tunekit.race\ntunekit.race.Race.run = lambda *_: signal.raise_signal(signal.SIGINT)\n"
+    interrupt = "import signal, tunekit.search.race as r\nr.Race.run = lambda *_: signal.raise_signal(signal.SIGINT)\n"
     (tmp_path / "app.py").write_text(interrupt + PROGRAM)
     done = run("--budget", "2", "app.py")
     assert done.returncode == 130

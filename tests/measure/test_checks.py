@@ -7,7 +7,7 @@ import pyopencl.array as cl_array
 import pytest
 
 from tunekit import Problem, Tolerance, TunekitError, tune
-from tunekit.opencl.compare import mismatch
+from tunekit.opencl.compare import compare
 
 N = 256
 X = np.random.default_rng(0).random(N, np.float32) + 1
@@ -140,7 +140,7 @@ def test_mending_the_expected_output_retries_what_was_wrong(tmp_path):
     ],
 )
 def test_the_default_tolerance_suits_the_type_and_scale(got, want, dtype, right):
-    assert (mismatch(np.array(got, dtype), np.array(want, dtype), Tolerance()) is None) == right
+    assert (compare(np.array(got, dtype), np.array(want, dtype), Tolerance()).fault is None) == right
 
 
 def test_a_table_follows_expected_outputs_and_inputs_that_are_spoilt_and_mended(tmp_path):

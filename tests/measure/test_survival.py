@@ -156,12 +156,12 @@ def test_no_build_runs_during_a_timed_launch_and_packed_variants_stay_apart(monk
     with_builders(monkeypatch)
     spans, call = [], Worker.call
 
-    def logged(self, method, *args, **options):
+    def logged(self, request, timeout_s):
         began = time.perf_counter()
         try:
-            return call(self, method, *args, **options)
+            return call(self, request, timeout_s)
         finally:
-            spans.append((method, began, time.perf_counter(), len(args[0]) if method == "compile" else 0))
+            spans.append((type(request).__name__, began, time.perf_counter(), len(getattr(request, "builds", ()))))
 
     monkeypatch.setattr(Worker, "call", logged)
     source = """typedef struct { int v; } box;
@@ -172,7 +172,7 @@ def test_no_build_runs_during_a_timed_launch_and_packed_variants_stay_apart(monk
     result = tune(Problem(source, "k", [np.zeros(8, np.int32)], 8, params={"V": range(50)}, local_size=8), "exhaustive")
     assert sorted(t.config.params["V"] for t in result.trials if t.status == "wrong") == [7, 15, 23, 31, 39, 47]
     assert sum(trial.ok for trial in result.trials) == 44
-    builds, timed = [s for s in spans if s[0] == "compile"], [s for s in spans if s[0] in ("measure", "sample")]
+    builds, timed = [s for s in spans if s[0] == "Compile"], [s for s in spans if s[0] in ("Measure", "Sample")]
     assert max(build[3] for build in builds) > 1 and sum(build[3] for build in builds) == 50
     assert not any(build[1] < launch[2] and launch[1] < build[2] for build in builds for launch in timed)
 

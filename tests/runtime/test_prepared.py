@@ -177,12 +177,10 @@ def test_a_winner_is_no_hit_for_another_inner_dimension(tuner, queue):
     assert statuses(tuner.table)[4] == "wrong"
 
 
-def test_a_winner_that_another_search_found_wrong_is_no_hit(tuner, queue):
+def test_a_winner_that_the_trials_refute_is_no_hit(tuner, queue):
     problem = scale(ramp(queue), ramp(queue))
     result = tunekit.tune(problem, "exhaustive", device=queue, table=tuner.table)
     wrong = next(trial for trial in result.trials if not trial.ok)
     tuner.table.store(result.subject, winner=Winner(tunekit.Trial(wrong.config, tunekit.Status.ok, (1.0,))))
-    assert tuner.prepare(queue, problem).answer.config == wrong.config
-    checked = replace(problem, expected={0: 2 * ramp(queue).get()})
-    right = tunekit.tune(checked, "exhaustive", device=queue, table=tuner.table).best.config
-    assert tuner.prepare(queue, problem).answer.config == right
+    assert tunekit.Tuner(tuner.table, tune_new=False).prepare(queue, problem).answer.origin == "driver"
+    assert tuner.prepare(queue, problem).answer.config != wrong.config

@@ -11,7 +11,7 @@ from pyopencl.tools import VectorArg
 import tunekit
 from tunekit.records import Config, Status, Trial, Winner
 from tunekit.rules.rules import Case, Rule
-from tunekit.runtime import chooser, pending, request, wrapped
+from tunekit.runtime import choices, pending, permits, request
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning", "error::tunekit.TunekitWarning")
 
@@ -195,8 +195,8 @@ def test_an_unset_user_event_puts_tuning_off(build, queue, upload, download, mon
 
 
 def test_new_sizes_stop_being_tuned_unless_they_recur(build, queue, upload, monkeypatch):
-    monkeypatch.setattr(chooser, "HOT_LAUNCHES", 3)
-    monkeypatch.setattr(wrapped, "REMEMBERED", 4)
+    monkeypatch.setattr(permits, "HOT_LAUNCHES", 3)
+    monkeypatch.setattr(choices, "REMEMBERED", 4)
     tuner = tunekit.Tuner(":memory:", budget=1, max_shapes=2)
     add, x = tuner.wrap(build(SOURCE)), upload(range(64))
     for size in range(1, 8):
@@ -224,7 +224,8 @@ def test_threads_tune_once(tuner, build, queue, upload, download):
     assert len(tuner.table.entries()) == 1
 
 
-def test_without_room_for_copies_the_launch_goes_ahead(tuner, build, queue, upload, download, monkeypatch):
+def test_without_room_for_copies_the_launch_goes_ahead(build, queue, upload, download, monkeypatch):
+    tuner = tunekit.Tuner(":memory:", in_process=True)
     monkeypatch.setattr("tunekit.opencl.slots.GUARD_BYTES", 1 << 50)
     x = upload(np.zeros(64))
     with pytest.warns(tunekit.TunekitWarning, match="k runs untuned: .*scratch copies"):
@@ -240,18 +241,18 @@ def test_a_table_that_cannot_be_written_does_not_stop_the_program(build, queue, 
     assert add.answer(SIZE).origin == "tuned"
 
 
-def test_a_kernel_whose_program_is_out_of_reach_is_tuned_but_not_stored(tuner, build, queue, upload, monkeypatch):
+def test_a_kernel_whose_program_is_out_of_reach_is_left_alone(tuner, build, queue, upload, monkeypatch):
     monkeypatch.setattr("tunekit.runtime.capture.program_of", lambda kernel: None)
     with pytest.warns(tunekit.TunekitWarning, match="keep a reference to its Program"):
         tuner.wrap(build(SOURCE))(queue, SIZE, None, upload(range(64)), ONE)
-    assert (tuner.answers[0].origin, tuner.table.entries()) == ("tuned", [])
+    assert (tuner.answers[0].origin, tuner.table.entries()) == ("driver", [])
 
 
 def test_arms_file_is_read_by_config_id_and_extended(build, queue, upload, launched, tmp_path, monkeypatch):
     mali = replace(request.device_info(queue.device), name="Mali-G76", compute_units=10)
     monkeypatch.setattr(request, "device_info", lambda device: mali)
     (path := tmp_path / "acl.csv").write_text("add_g76_MP10;4;1;1\n")
-    tuner, x = tunekit.Tuner(path, budget=2), upload(range(64))
+    tuner, x = tunekit.Tuner(path, budget=2, in_process=True), upload(range(64))
     tuner.wrap(build(SOURCE), config_id="add")(queue, SIZE, None, x, ONE)
     tuner.wrap(build(SOURCE), config_id="other")(queue, SIZE, None, x, ONE)
     assert launched[0] == (4,)

@@ -52,12 +52,12 @@ def test_an_unseeded_search_resumes_and_has_no_winner_until_it_ends():
     assert table.entries()[0].winner.best.config == result.best.config
 
 
-def test_a_finished_search_launches_only_to_check_and_added_candidates_reuse_it():
+def test_a_finished_search_launches_only_its_winner_and_baseline_and_added_candidates_reuse_it():
     table = tunekit.open_table(None)
     first = Simulated(TIMES[:20]).tune(table=table)
     again = Simulated(TIMES[:20])
     assert again.tune(table=table).best.config == first.best.config
-    assert again.launches.total() == 2
+    assert again.launches == {0: 3, 19: 3}
     wider = Simulated(TIMES).tune(table=table)
     assert sum(trial.reused for trial in wider.trials) == 20
     assert wider.best.config.params == {"X": 49}

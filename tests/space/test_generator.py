@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from tunekit import Config, Local, Problem, TunekitError
 from tunekit.records import DeviceInfo
-from tunekit.space.generator import Generator, KernelLimits
+from tunekit.space.generator import Generator
+from tunekit.space.legality import KernelLimits
 
 DEVICE = DeviceInfo(
     "device", max_work_group_size=64, max_work_item_sizes=(64, 16, 4), local_mem_bytes=1024, non_uniform=True
@@ -68,11 +69,6 @@ def test_non_uniform_groups_need_both_the_device_and_the_build():
     assert (7,) in sizes(space_of((10,), build_options="-cl-std=CL3.0"))
     assert (7,) not in sizes(space_of((10,), build_options="-cl-std=CL2.0 -cl-uniform-work-group-size"))
     assert (7,) not in sizes(space_of((10,), build_options="-cl-std=CL2.0", device=DeviceInfo("uniform only")))
-
-
-def test_nvidias_kernel_limit_is_not_believed():
-    nvidia = DeviceInfo("H100", platform="NVIDIA CUDA")
-    assert (1024,) in sizes(space_of((4096,), limits=KernelLimits(256), device=nvidia))
 
 
 def test_a_required_size_is_the_only_one():

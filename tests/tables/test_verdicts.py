@@ -10,7 +10,7 @@ import pytest
 
 from tunekit.errors import InputError
 from tunekit.measure.replay import Recording
-from tunekit.records import Entry, Status, Trial, Winner
+from tunekit.records import UNCHECKED, Entry, Status, Trial, Winner
 from tunekit.tables import open_table, views
 from tunekit.tables.base import Batch, Table
 from tunekit.tables.export import export
@@ -38,7 +38,7 @@ def served(table: Table) -> Trial | None:
 
 
 @pytest.mark.parametrize("status", Status)
-@pytest.mark.parametrize(("won", "tried"), [("a", "a"), ("a", ""), ("", "a"), ("", ""), ("a", "b")])
+@pytest.mark.parametrize(("won", "tried"), [("a", "a"), ("a", ""), ("", "a"), ("", ""), (UNCHECKED, "a"), ("a", "b")])
 def test_a_failure_refutes_a_winner_of_its_reference(status: Status, won: str, tried: str) -> None:
     winner = Winner(replace(FAST, reference=won))
     assert is_refuted(winner, failed(FAST, status, tried)) == (status not in ("ok", "timeout") and tried != "b")

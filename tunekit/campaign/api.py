@@ -8,14 +8,13 @@ from typing import Any, Unpack
 from anyio import to_thread
 
 from tunekit.campaign.dispatch import Dispatcher
-from tunekit.campaign.jobs import Job, Sizes, Source, jobs_of
+from tunekit.campaign.jobs import Job, NamedSizes, ProblemSource, jobs_of
 from tunekit.campaign.local import LocalPool
 from tunekit.campaign.outcomes import Campaign
 from tunekit.campaign.pool import Pool
 from tunekit.errors import InputError, needs_extra
 from tunekit.measure.blocking import run_on_loop
-from tunekit.measure.live import TIMEOUT_S
-from tunekit.search.loop import Options, check_options, check_seconds, strategy_of
+from tunekit.search.options import TIMEOUT_S, Options, check_options, check_seconds, strategy_of
 from tunekit.search.strategy import Strategy
 from tunekit.tables import borrowed
 
@@ -35,10 +34,10 @@ class CampaignOptions(Options, total=False):
 
 
 def tune_all(
-    problems: Source | Iterable[Source],
+    problems: ProblemSource | Iterable[ProblemSource],
     strategy: Strategy | str | None = None,
     *,
-    sizes: Sequence[Sizes | str] = (),
+    sizes: Sequence[NamedSizes | str] = (),
     **options: Unpack[CampaignOptions],
 ) -> Campaign:
     """Tune each problem once on each kind of device. One that fails does not stop the rest: see `Campaign.failures`.
@@ -58,10 +57,10 @@ def tune_all(
 
 
 async def atune_all(
-    problems: Source | Iterable[Source],
+    problems: ProblemSource | Iterable[ProblemSource],
     strategy: Strategy | str | None = None,
     *,
-    sizes: Sequence[Sizes | str] = (),
+    sizes: Sequence[NamedSizes | str] = (),
     **options: Unpack[CampaignOptions],
 ) -> Campaign:
     """`tune_all` for asyncio and trio. When cancelled it returns promptly, and the table holds what was measured."""

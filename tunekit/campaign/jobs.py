@@ -12,8 +12,8 @@ from tunekit.formats.problems import Named, file_options, load_problem, parse_si
 from tunekit.problem.problem import Problem
 from tunekit.records import Value
 
-Sizes = Mapping[str, Value]
-Source = Problem | Named | Callable[[], Problem]
+NamedSizes = Mapping[str, Value]
+ProblemSource = Problem | Named | Callable[[], Problem]
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Job:
         return f"{self.source} {','.join(f'{name}={value}' for name, value in self.sizes.items())}".strip()
 
 
-def jobs_of(sources: Source | Iterable[Source], sizes: Sequence[Sizes | str] = ()) -> list[Job]:
+def jobs_of(sources: ProblemSource | Iterable[ProblemSource], sizes: Sequence[NamedSizes | str] = ()) -> list[Job]:
     """One job per problem and shape. A file that cannot be read gives a job that fails, so that the rest still run."""
     if isinstance(sources, str) or not isinstance(sources, Iterable):
         sources = [sources]
@@ -71,7 +71,7 @@ def _checked(source: object) -> Problem | str | Callable[..., Problem]:
     )
 
 
-def _named(source: str, sizes: Sequence[Sizes | str]) -> list[Job]:
+def _named(source: str, sizes: Sequence[NamedSizes | str]) -> list[Job]:
     try:
         given = _combined([parse_sizes(each, source) if isinstance(each, str) else each for each in sizes])
         shapes = _distinct({**swept, **shape} for swept in sweep_of(source) for shape in given)
@@ -81,21 +81,21 @@ def _named(source: str, sizes: Sequence[Sizes | str]) -> list[Job]:
     return [Job(source, shape, partial(load_problem, source, shape), options) for shape in shapes]
 
 
-def _combined(shapes: Sequence[Sizes]) -> list[Sizes]:
+def _combined(shapes: Sequence[NamedSizes]) -> list[NamedSizes]:
     """Shapes that set the same size are alternatives. Those that have none in common apply together."""
-    groups: list[tuple[set[str], list[Sizes]]] = []
+    groups: list[tuple[set[str], list[NamedSizes]]] = []
     for shape in shapes:
         overlapping = [group for group in groups if not group[0].isdisjoint(shape)]
         groups = [group for group in groups if group not in overlapping]
         names = set(shape).union(*(names for names, _ in overlapping))
-        groups.append((names, [*(each for _, members in overlapping for each in members), shape]))
-    combined: list[Sizes] = [{}]
+        groups.append((names, [*(each for _, others in overlapping for each in others), shape]))
+    combined: list[NamedSizes] = [{}]
     for _, alternatives in groups:
         combined = [{**so_far, **shape} for so_far in combined for shape in alternatives]
     return _distinct(combined)
 
 
-def _distinct(shapes: Iterable[Sizes]) -> list[Sizes]:
+def _distinct(shapes: Iterable[NamedSizes]) -> list[NamedSizes]:
     return list({repr(sorted(shape.items())): shape for shape in shapes}.values())
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from tunekit.campaign.outcomes import COLUMNS, Campaign, Outcome
+from tunekit.records import shown_error
 from tunekit.search.result import Progress, Result
 
 if TYPE_CHECKING:
@@ -123,6 +124,8 @@ def print_result(result: Result) -> None:
         print(f"Winner: {untuned}; nothing was faster by more than the noise.")
     else:
         print(f"Winner: {result.best.config}, {result.speedup:.2f}× as fast as {untuned}.")
+    if error := result.best.max_error:
+        print(f"Its largest error is {shown_error(error)}.")
     if any(trial.time_ms < result.best.time_ms for trial in result.ranked[:SHOWN] if trial.config != baseline.config):
         print("Rows that look faster show earlier timings; only the winner and the baseline show the final ones.")
     counts = Counter(trial.status.value for trial in result.trials if not trial.ok)

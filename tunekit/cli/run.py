@@ -57,6 +57,10 @@ def run(
     ] = None,
     budget: options.Budget = None,
     time_limit: options.TimeLimit = None,
+    timeout: options.Timeout = 20.0,
+    in_process: Annotated[
+        bool, Option("--in-process", help="Run trials in the program's process, which a crashing candidate then ends.")
+    ] = False,
 ) -> None:
     """Run a pyopencl program, tuning the launches that leave the local size open. The default mode is normal."""
     import atexit
@@ -80,7 +84,8 @@ def run(
     if rules:
         os.environ["TUNEKIT_RULES"] = os.pathsep.join(str(path.expanduser().absolute()) for path in rules)
     path = str(default_table_path())
-    tuner = Tuner(path, strategy or "normal", enable is not False, budget=budget, time_limit_s=time_limit)
+    limits: dict[str, Any] = {"budget": budget, "time_limit_s": time_limit, "timeout_s": timeout}
+    tuner = Tuner(path, strategy or "normal", enable is not False, in_process=in_process, **limits)
     interception = Interception(tuner)
     interception.install()
 

@@ -45,6 +45,7 @@ def tune(
     table: options.TablePath = None,
     device: _Devices = None,
     scheduler: _Scheduler = None,
+    retune: Annotated[bool, Option("--retune", help="Start over, whatever the table holds for the problem.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Tune kernels and store the winners. The default mode is normal. An interrupted search resumes.
@@ -56,14 +57,14 @@ def tune(
     if one_device:
         from tunekit.measure.process import Worker
 
-        Worker.acquire(devices[0], "bench").release()  # It starts while the problem loads.
+        Worker.start_early(devices[0])  # It starts while the problem loads.
 
     from tunekit.campaign.jobs import jobs_of
     from tunekit.tables import default_table_path
 
     given = {"strategy": strategy or None, "budget": budget, "time_limit_s": time_limit, "seed": seed}
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    settings |= {"timeout_s": timeout, "table": str(table or default_table_path())}
+    settings |= {"timeout_s": timeout, "table": str(table or default_table_path()), "retune": retune}
     settings |= {} if patience is None else {"patience": patience or None}
     jobs = jobs_of(problems, size or ())
     try:

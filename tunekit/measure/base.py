@@ -16,6 +16,8 @@ class Opened:
     space: Space
     padded: bool = False
     """Whether global sizes may be rounded up."""
+    reference: str = ""
+    """What its verdicts are reached against, as in `Trial`."""
 
 
 @dataclass
@@ -26,17 +28,15 @@ class Findings:
     """For the user."""
     unverifiable: bool = False
     """The baseline disagrees with itself, so no other configuration can be checked."""
-    idle: bool = False
-    """The baseline changed no buffer, so a configuration that passes its check has shown little."""
-    blank: bool = False
-    """The baseline's outputs are all zeros, which shows as little."""
+    blind: str = ""
+    """Why a wrong configuration could pass on this data, if it could: the end of a sentence about the baseline."""
 
 
 class Measurer(ABC):
     """Builds, checks and times the configurations that it is given.
 
-    The loop calls `open`, measures the baseline alone, then alternates `room` and `measure`, calls `sample` once
-    nothing is pending, and ends with `close`.
+    The loop calls `open`, measures the baseline alone, then alternates `room` and `measure`, calls `sample` and
+    `certify` once nothing is pending, and ends with `close`.
     """
 
     findings: Findings
@@ -59,6 +59,17 @@ class Measurer(ABC):
 
         A configuration that this measurer has not checked is checked first. One that fails gives its failed trial.
         """
+
+    async def certify(self, trial: Trial) -> Trial:
+        """Put a configuration that has been measured or sampled through the checks that cost too much for every one.
+
+        Returns its failure, or else the trial with its largest error on this data.
+        """
+        return trial
+
+    def is_proven(self, config: Config) -> bool:
+        """Whether it computes what the baseline does by construction, and so needs no check."""
+        return False
 
     def close(self) -> None:  # noqa: B027 - optional
         """Drop pending work and release the device, promptly."""

@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from tunekit.errors import DeviceError
-from tunekit.measure.process import Worker
+from tunekit.measure.process import Role, Worker
+from tunekit.measure.requests import Compile
+from tunekit.opencl import quirks
 from tunekit.opencl.outcomes import Compiled, Failure, Lost
-from tunekit.opencl.packing import can_pack
 from tunekit.records import DeviceInfo, Status
+from tunekit.source.packing import can_pack
 from tunekit.space.plan import Build
 
-ROLE = "builder"
 _DIAGNOSIS = re.compile(r":\d+:\d+: |too much")
 
 Built = tuple[Build, Compiled | Failure]
@@ -53,8 +54,7 @@ class Builders:
     def __init__(self, device: DeviceInfo, timeout_s: float) -> None:
         self.count, self.started, self.pack = 0, 0, 1
         self._device, self._timeout_s = device.selector, timeout_s
-        # NVIDIA opens one context at a time. Let in together, sixteen builders would all be ready only at the end.
-        self._gate = threading.Lock() if "NVIDIA" in device.platform else None
+        self._gate = threading.Lock() if quirks.opens_contexts_in_turn(device.platform) else None
         self._jobs: deque[Build] = deque()
         self._done: queue.SimpleQueue[Built | BaseException] = queue.SimpleQueue()
         self._changed, self._closed = threading.Condition(), False
@@ -102,11 +102,11 @@ class Builders:
             nonlocal worker
             if self._closed:
                 raise Failure(Status.timeout, "the search was stopped")
-            worker = worker or Worker.acquire(self._device, ROLE)
+            worker = worker or Worker.acquire(self._device, Role.builder)
             try:
                 with self._using(worker):
                     worker.ready(self._gate)
-                    return worker.call("compile", builds, False, timeout_s=self._timeout_s) if builds else []
+                    return worker.call(Compile(builds, keep=False), self._timeout_s) if builds else []
             except (Lost, DeviceError):
                 worker = None
                 raise
@@ -149,7 +149,7 @@ class Builders:
             most = self.pack if self._packs_failed <= 2 + self._packs_built else 1
             builds = [] if self._closed else [self._jobs.popleft()]
             while builds and self._jobs and len(builds) < min(most, 1 + len(self._jobs) // self.count):
-                if not (can_pack(builds[0]) and can_pack(self._jobs[0])):
+                if not (can_pack(builds[0].code) and can_pack(self._jobs[0].code)):
                     break
                 builds.append(self._jobs.popleft())
             return builds

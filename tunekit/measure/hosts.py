@@ -2,28 +2,34 @@
 
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from tunekit.errors import DeviceError
-from tunekit.measure.process import Worker
+from tunekit.measure.process import WINDOW_BYTES, Role, Worker
+from tunekit.measure.requests import BenchRequest, Reply, Unload, Write
+from tunekit.measure.staging import Reader
 from tunekit.opencl.outcomes import Lost
 from tunekit.records import DeviceInfo
 
+_UNLOAD_S, _WRITE_S = 5.0, 120.0
+
 
 class Host(ABC):
-    isolated: bool
-
     @abstractmethod
     def ready(self) -> DeviceInfo:
         """Reach the device, again if the bench was lost."""
 
     @abstractmethod
-    def call(self, method: str, *args: object, timeout_s: float) -> Any:
-        """Call a method of the `Bench`. Raises `Lost` if the bench, and all that was loaded into it, is gone."""
+    def call(self, request: BenchRequest[Reply], timeout_s: float) -> Reply:
+        """Raises `Lost` if the bench, and all that was loaded into it, is gone."""
 
-    def write(self, position: int, data: Any) -> None:
-        """Send the bytes of a `Staged` argument."""
-        self.call("write", position, 0, data, timeout_s=0)
+    @abstractmethod
+    def write(self, block: int, nbytes: int, read: Reader) -> None:
+        """Send the bytes of one of the loaded workload's blocks."""
 
     @abstractmethod
     def close(self) -> None:
@@ -31,21 +37,25 @@ class Host(ABC):
 
 
 class WorkerHost(Host):
-    isolated = True
-
     def __init__(self, device: str) -> None:
         self._device, self._lock = device, threading.Lock()
-        self._worker: Worker | None = Worker.acquire(device, "bench")
+        self._worker: Worker | None = Worker.acquire(device, Role.bench)
         self._busy = self._closed = False
 
     def ready(self) -> DeviceInfo:
-        return self._use(Worker.ready)  # type: ignore[no-any-return]
+        with self._using() as worker:
+            return worker.ready()
 
-    def call(self, method: str, *args: object, timeout_s: float) -> Any:
-        return self._use(lambda worker: worker.ready() and worker.call(method, *args, timeout_s=timeout_s))
+    def call(self, request: BenchRequest[Reply], timeout_s: float) -> Reply:
+        with self._using() as worker:
+            worker.ready()
+            return worker.call(request, timeout_s)
 
-    def write(self, position: int, data: Any) -> None:
-        self._use(lambda worker: worker.write(position, data))
+    def write(self, block: int, nbytes: int, read: Reader) -> None:
+        with self._using() as worker:
+            for offset, count in _pieces(nbytes):
+                read(worker.window[:count], offset)
+                worker.call(Write(block, offset, count), _WRITE_S)
 
     def close(self) -> None:
         with self._lock:
@@ -55,52 +65,62 @@ class WorkerHost(Host):
             worker.kill()
         elif worker:
             try:
-                worker.call("unload", timeout_s=5)
+                worker.call(Unload(), _UNLOAD_S)
             except Lost:
                 return
             worker.release()
 
-    def _use(self, action: Any) -> Any:
+    @contextmanager
+    def _using(self) -> Iterator[Worker]:
         with self._lock:
             if self._closed:
                 raise DeviceError("the search was stopped")
-            worker = self._worker = self._worker or Worker.acquire(self._device, "bench")
+            worker = self._worker = self._worker or Worker.acquire(self._device, Role.bench)
             self._busy = True
         try:
-            return action(worker)
+            yield worker
         except Lost:
             self._worker = None
             raise
-        except KeyboardInterrupt:  # It is still at work, and its reply would be taken for the next call's.
-            self._worker = None
-            worker.kill()
+        except BaseException:
+            if worker.owes_reply:  # As after Ctrl-C. Its reply would be taken for the next call's.
+                self._worker = None
+                worker.kill()
             raise
         finally:
             self._busy = False
 
 
 class ContextHost(Host):
-    """In the caller's process, so that it can read the caller's buffers. Nothing here survives a crash or a hang."""
+    """In the caller's process and context. Nothing here survives a crash or a hang."""
 
-    isolated = False
-
-    def __init__(self, queue: Any, program: Any = None) -> None:
+    def __init__(self, queue: Any) -> None:
         from tunekit.opencl.bench import Bench
 
         self._queue = queue
-        self._bench: Bench | None = Bench(queue.context, queue.device, program)
+        self._bench: Bench | None = Bench(queue.context, queue.device)
 
     def ready(self) -> DeviceInfo:
-        self._queue.finish()  # Pending work may still be producing the inputs, and would disturb the timings.
-        return self.call("describe", timeout_s=0)  # type: ignore[no-any-return]
+        from tunekit.devices import describe
 
-    def call(self, method: str, *args: object, timeout_s: float) -> Any:
+        return describe(self._queue.device)
+
+    def call(self, request: BenchRequest[Reply], timeout_s: float) -> Reply:
         if (bench := self._bench) is None:
             raise DeviceError("the search was stopped")
         try:
-            return getattr(bench, method)(*args)
+            return request.serve(bench)
         except Lost as lost:
             raise DeviceError(f"tuning stopped: {lost.message}") from None
 
+    def write(self, block: int, nbytes: int, read: Reader) -> None:
+        for offset, count in _pieces(nbytes):
+            read(piece := np.empty(count, np.uint8), offset)
+            self.call(Write(block, offset, count, piece), _WRITE_S)
+
     def close(self) -> None:
         self._bench = None
+
+
+def _pieces(nbytes: int) -> Iterator[tuple[int, int]]:
+    return ((offset, min(WINDOW_BYTES, nbytes - offset)) for offset in range(0, nbytes, WINDOW_BYTES))

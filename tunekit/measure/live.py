@@ -1,35 +1,38 @@
 """The measurer for real devices: a pipeline from builders to batches on one bench."""
 
-import math
 import time
 import warnings
-import zlib
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-
-import numpy as np
 
 from tunekit.errors import InputError, TunekitWarning, TuningError
+from tunekit.measure.audit import Auditor, is_spared
 from tunekit.measure.base import Findings, Measurer, Opened
+from tunekit.measure.binaries import binaries
 from tunekit.measure.blocking import off_loop
 from tunekit.measure.hosts import Host
-from tunekit.measure.pipeline import Pipeline, binaries
+from tunekit.measure.pipeline import Pipeline
+from tunekit.measure.requests import Calibrate, Measure, Sample
 from tunekit.measure.session import Session
-from tunekit.opencl.outcomes import Compiled, Failure, Lost
+from tunekit.measure.staging import Snapshot
+from tunekit.opencl.outcomes import Compiled, Failure, Lost, Passed
 from tunekit.problem.keys import subject_of
 from tunekit.problem.problem import Problem
+from tunekit.problem.reference import Reference
 from tunekit.records import Config, Status, Trial
-from tunekit.source.text import digest
+from tunekit.source.isolation import start_parser
 from tunekit.space.generator import Generator
 from tunekit.space.plan import Plan, Planner
 
-TIMEOUT_S = 20.0
 BATCH_S = 0.2
 """About how long a batch runs: the most that a kill can lose."""
 MAX_BATCH = 128
 _DISAGREEMENT = "some outputs differ from the baseline's; if the baseline could be the wrong one, give expected outputs"
+_UNREPEATABLE = (
+    "the baseline's output changes from launch to launch, so nothing can be checked against it and it was kept; "
+    "give expected outputs, a wider tolerance or a check function, or pass workspace as a tunekit.Scratch"
+)
 
 
 @dataclass
@@ -38,6 +41,7 @@ class _Job:
     plan: Plan
     compiled: Compiled | None = None
     cost_s: float = 0.0
+    max_error: float = 0.0
     suspect: bool = False
     """It was in a batch that was lost, so it runs alone."""
 
@@ -46,18 +50,21 @@ class _Job:
         """Equal for jobs that would run the same binary in the same way."""
         return self.compiled.fingerprint if self.compiled else self.plan.build.id, *self.plan[1:]
 
-    def trial(self, outcome: Sequence[float] | Failure) -> Trial:
+    def trial(self, outcome: Passed | Failure) -> Trial:
+        trial = Trial(self.config, Status.ok, cost_s=self.cost_s, max_error=outcome.max_error)
         if isinstance(outcome, Failure):
-            return Trial(self.config, outcome.status, message=outcome.message, cost_s=self.cost_s)
-        return Trial(self.config, Status.ok, tuple(outcome), cost_s=self.cost_s)
+            return replace(trial, status=outcome.status, message=outcome.message)
+        return replace(trial, samples_ms=(outcome.time_ms,))
 
 
 class LiveMeasurer(Measurer):
     """Under an event loop it waits on a thread. On cancellation that thread is abandoned, and `close` ends it."""
 
-    def __init__(self, problem: Problem, host: Host, timeout_s: float = TIMEOUT_S) -> None:
+    def __init__(self, problem: Problem, host: Host, timeout_s: float, snapshot: Snapshot | None = None) -> None:
+        """`snapshot` stands for the problem's pyopencl objects, if it has any."""
         self.findings = Findings()
-        self._problem, self._host, self._timeout_s = problem, host, timeout_s
+        self._problem, self._host, self._timeout_s, self._snapshot = problem, host, timeout_s, snapshot
+        self._reference = Reference(problem)
         self._unbuilt: dict[str, list[_Job]] = {}
         self._ready: deque[_Job] = deque()
         self._done: list[Trial] = []
@@ -65,11 +72,15 @@ class LiveMeasurer(Measurer):
         self._checked: dict[Config, _Job] = {}
         self._batch, self._pending = 8, 0
 
+    @property
+    def has_reference(self) -> bool:
+        """Whether a configuration has worked, so that the others have something to be checked against."""
+        return self._session.has_reference
+
     async def open(self) -> Opened:
-        opened = await off_loop(self._open, abandon=True)
-        for name in self._planner.unused(opened.space.config(opened.space.baseline).params):
-            message = f"parameter {name} appears neither in the source nor in any size; is it misspelt?"
-            warnings.warn(message, TunekitWarning, stacklevel=1)
+        opened, doubts = await off_loop(self._open, abandon=True)
+        for doubt in doubts:
+            warnings.warn(doubt, TunekitWarning, stacklevel=1)
         return opened
 
     def room(self, remaining: int) -> int:
@@ -91,33 +102,38 @@ class LiveMeasurer(Measurer):
             self._pipeline.close()
         self._host.close()
 
+    async def certify(self, trial: Trial) -> Trial:
+        job = self._checked[trial.config]
+        if fault := await off_loop(self._auditor.fault, job.plan, abandon=True):
+            return job.trial(fault)
+        return replace(trial, max_error=job.max_error)
+
+    def is_proven(self, config: Config) -> bool:
+        return self._auditor.is_proven(config)
+
     def stamp(self, trial: Trial) -> str:
-        """A timeout holds only for this time limit, and a wrong result only for these expected outputs."""
-        stamp = self._problem.stamp(trial.config)
-        if trial.status is Status.timeout:
-            return digest(stamp, float(self._timeout_s))
-        return digest(stamp, self._expected) if trial.status is Status.wrong else stamp
+        return self._reference.stamp(trial, self._timeout_s)
 
-    @cached_property
-    def _expected(self) -> list[int]:
-        return [zlib.crc32(np.ascontiguousarray(array).data) for _, array in sorted(self._problem.expected.items())]
-
-    def _open(self) -> Opened:
+    def _open(self) -> tuple[Opened, list[str]]:
         problem = self._problem
-        self._session = Session(problem, self._host, self._timeout_s)
+        self._session = Session(problem, self._snapshot, self._host, self._timeout_s)
+        if not is_spared(problem):
+            start_parser()  # It starts while the worker does.
         self._device = self._session.open()
         generator = Generator(problem, self._device)
         self._planner, params = Planner(generator), generator.params
-        self._variants = len(params)
-        plan, limits = self._planner.plan(params.config(params.baseline)), None
+        self._variants, baseline = len(params), params.config(params.baseline)
+        plan, limits = self._planner.plan(baseline), None
         if not plan.launches:
             raise InputError("the baseline skips every step; set defaults under which one runs")
         kernels = [launch.kernel for launch in plan.launches]
         self._pipeline = Pipeline(self._device, self._session.compile, self._timeout_s)
+        self._auditor = Auditor(problem, self._session, baseline, plan)
         self._only_build, began = plan.build.id if self._variants == 1 else None, time.perf_counter()
         try:
-            kernel = problem.main.kernel if problem.main.kernel in kernels else kernels[0]
-            limits = self._session.limits(plan, kernel, binaries.get(self._device.identity, plan.build))
+            self._session.start(plan.build, binaries.get(self._device.identity, plan.build))
+            self._auditor.read_ahead()
+            limits = self._session.limits(plan, problem.main.kernel if problem.main.kernel in kernels else kernels[0])
             self._pipeline.expect(time.perf_counter() - began)
         except Failure as failure:
             if self._variants == 1:
@@ -125,7 +141,10 @@ class LiveMeasurer(Measurer):
             self._pipeline.record(plan.build, failure)
         assert params.global_size is not None
         subject = subject_of(problem, self._device, tuple(params.global_size[params.baseline].tolist()))
-        return Opened(subject, generator.space(limits), problem.bounds_checked)
+        opened = Opened(subject, generator.space(limits), problem.bounds_checked, self._reference.digest(baseline))
+        unused = self._planner.unused(baseline.params)
+        doubts = [f"parameter {name} appears neither in the source nor in any size; is it misspelt?" for name in unused]
+        return opened, doubts + (self._auditor.idle_parameters() if limits else [])
 
     def _measure(self, configs: Sequence[Config]) -> list[Trial]:
         self._submit(configs)
@@ -170,8 +189,16 @@ class LiveMeasurer(Measurer):
                 jobs[job.work] = job
         if not jobs:
             return
-        batch, began = list(jobs.values()), time.perf_counter()
-        outcomes: Sequence[Sequence[float] | Failure]
+        began, batch = time.perf_counter(), list[_Job]()
+        for job in jobs.values():  # The reference is audited before anything is judged by it.
+            due = not self._session.has_reference or self._auditor.is_cheap(job.plan)
+            if due and (fault := self._auditor.fault(job.plan)):
+                self._finish(job, job.trial(fault))
+            else:
+                batch.append(job)
+        if not batch:
+            return
+        outcomes: Sequence[Passed | Failure]
         try:
             outcomes = self._launch(batch)
         except Lost as lost:
@@ -187,35 +214,33 @@ class LiveMeasurer(Measurer):
         if not alone:
             self._batch = max(1, min(int(BATCH_S / each_s), 2 * self._batch, MAX_BATCH))
 
-    def _launch(self, batch: Sequence[_Job]) -> Sequence[Sequence[float] | Failure]:
+    def _launch(self, batch: Sequence[_Job]) -> Sequence[Passed | Failure]:
         plans, compiled = _plans(batch)
         if self._session.has_reference:
-            outcomes = self._session.run("measure", plans, compiled)
-            return [outcome if isinstance(outcome, Failure) else [outcome] for outcome in outcomes]
+            return self._session.run(Measure(plans, compiled))
+        probe = self._auditor.needs_checks()
         try:
-            calibration = self._session.calibrate(plans[0], compiled)
+            calibration = self._session.calibrate(Calibrate(plans[0], compiled, self._auditor.outputs(plans[0]), probe))
         except Lost:
             raise
         except Failure as failure:
             return [failure]
         if not calibration.repeatable:
             self.findings.unverifiable = True
-            self.findings.notes.append(
-                "the baseline's output changes from launch to launch, so nothing can be checked against it and it "
-                "was kept; give expected outputs, a wider tolerance or a check function"
-            )
-        self.findings.idle, self.findings.blank = not calibration.writes, calibration.blank
-        if (time_ms := calibration.samples_ms[0]) > 0:
+            self.findings.notes.append(_UNREPEATABLE)
+        self.findings.blind = calibration.blind if self._auditor.rests_on_checks() else ""
+        if (time_ms := calibration.passed.time_ms) > 0:
             self._batch = max(1, min(int(BATCH_S * 1e3 / (4 * time_ms)), 16))
-        return [calibration.samples_ms]
+        return [calibration.passed]
 
     def _finish(self, job: _Job, trial: Trial) -> None:
         self._done.append(trial)
         self._by_work[job.work] = trial
-        if trial.status is Status.wrong and not (self._problem.expected or _DISAGREEMENT in self.findings.notes):
+        disagrees = trial.status is Status.wrong and trial.message.startswith("argument") and not self._problem.expected
+        if disagrees and _DISAGREEMENT not in self.findings.notes:
             self.findings.notes.append(_DISAGREEMENT)
-        if trial.ok:
-            self._checked[job.config] = replace(job, compiled=None)  # Binaries are kept only within their limit.
+        if trial.ok:  # Binaries are kept only within their limit.
+            self._checked[job.config] = replace(job, compiled=None, max_error=trial.max_error)
 
     def _sample(self, configs: Sequence[Config]) -> list[float | Trial]:
         unchecked = [config for config in dict.fromkeys(configs) if config not in self._checked]
@@ -232,13 +257,15 @@ class LiveMeasurer(Measurer):
             chunk = configs[len(readings) : len(readings) + size]
             batch = [jobs[config] for config in chunk if config not in failed]
             try:
-                times = iter(self._session.run("sample", *_plans(batch)) if batch else ())
+                times = iter(self._session.run(Sample(*_plans(batch))) if batch else ())
             except Failure as failure:
                 if size == 1:
                     failed[chunk[0]] = self._checked.pop(chunk[0]).trial(failure)
                 size = 1
                 continue
-            readings += [failed.get(config) or next(times, math.nan) for config in chunk]
+            for config in chunk:
+                reading = failed.get(config) or next(times)
+                readings.append(jobs[config].trial(reading) if isinstance(reading, Failure) else reading)
         return readings
 
 

@@ -1,40 +1,17 @@
 """Decides where each build happens: nowhere if its binary is at hand, on the bench, or in builder processes."""
 
-import sys
-import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 
-from tunekit.measure.builders import ROLE, Builders, Built, Compiler, compile_surely, usable_cores
-from tunekit.measure.process import Worker
+from tunekit.measure.binaries import binaries
+from tunekit.measure.builders import Builders, Built, Compiler, compile_surely, usable_cores
+from tunekit.measure.process import Role, Worker, can_reach
+from tunekit.opencl import quirks
 from tunekit.opencl.outcomes import Compiled, Failure
 from tunekit.records import DeviceInfo
 from tunekit.space.plan import Build
 
 MAX_PACK = 4
 _BUILDER_START_S = 1.0
-_CACHE_BYTES = 256 << 20
-
-
-class BinaryCache:
-    """The most recent binaries, so that problems which differ only in their data share their builds."""
-
-    def __init__(self) -> None:
-        self._kept: OrderedDict[tuple[str, str], Compiled] = OrderedDict()
-        self._bytes, self._lock = 0, threading.Lock()
-
-    def get(self, device: str, build: Build) -> Compiled | None:
-        return self._kept.get((device, build.id))
-
-    def put(self, device: str, build: Build, compiled: Compiled) -> None:
-        with self._lock:
-            if self._kept.setdefault((device, build.id), compiled) is compiled:
-                self._bytes += len(compiled.binary) + 1000
-            while self._bytes > _CACHE_BYTES:
-                self._bytes -= len(self._kept.popitem(last=False)[1].binary) + 1000
-
-
-binaries = BinaryCache()
 
 
 class Pipeline:
@@ -67,14 +44,13 @@ class Pipeline:
         Builders start only as far as those builds would take longer than starting them.
         """
         builders, cores = self._builders, usable_cores()
-        # Another process cannot reach a sub-device, and a frozen application has no interpreter to start.
-        if not self._device.address or getattr(sys, "frozen", False):
+        if not can_reach(self._device):
             return 1 - pending
         cores -= not self._take_turns and cores > 2  # One core feeds the device.
         repaid = int(builds * self._build_s / _BUILDER_START_S)
-        count = min(cores, builds, max(repaid, Worker.idle(self._device.selector, ROLE)))
-        # PoCL compiles each kernel once more to give a binary, which two builders do not win back.
-        if count > max(builders.count, 2 if "Portable" in self._device.platform else 1):
+        count = min(cores, builds, max(repaid, Worker.idle(self._device.selector, Role.builder)))
+        # Where giving a binary costs a second compile, two builders do not win that back.
+        if count > max(builders.count, 2 if quirks.compiles_late(self._device.platform) else 1):
             builders.grow(count, pack=min(max(builds // (8 * count), 1), MAX_PACK))
         if not builders.count:
             return 1 - pending

@@ -9,14 +9,15 @@ import sys
 import tempfile
 import threading
 from contextlib import AbstractContextManager, nullcontext, suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tunekit.errors import DeviceError
 from tunekit.measure import wire
+from tunekit.measure.requests import BenchRequest, Reply
 from tunekit.opencl.outcomes import Lost
 from tunekit.records import DeviceInfo, Status
 
@@ -25,50 +26,65 @@ IDLE_S = 30.0
 START_S = 120.0
 _DRIVER_VARIABLES = ("PYOPENCL_", "OCL_", "POCL_", "CL_", "CUDA_", "GPU_", "HIP_", "ROCR_")
 
-_STAGING_BYTES = 4 << 20
+WINDOW_BYTES = 4 << 20
+
+
+class Role(StrEnum):
+    bench = "bench"
+    builder = "builder"
+
 
 _lock = threading.Lock()
 _idle: dict["Worker", threading.Timer] = {}
 _alive: set["Worker"] = set()
 
 
-def _key(device: str, role: str) -> object:
+def _key(device: str, role: Role) -> object:
     return (
-        os.getpid(),
         device,
         role,
         sorted(item for item in os.environ.items() if item[0].startswith(_DRIVER_VARIABLES)),
     )
 
 
+def can_reach(device: DeviceInfo) -> bool:
+    """Another process cannot reach a sub-device, and a frozen application has no interpreter to start."""
+    return bool(device.address and sys.executable) and not getattr(sys, "frozen", False)
+
+
 class Worker:
     """A fresh interpreter that runs only tunekit's own module, so the user's script needs no `__main__` guard."""
 
-    def __init__(self, device: str, role: str) -> None:
+    def __init__(self, device: str, role: Role) -> None:
         self.key = _key(device, role)
         self._info: DeviceInfo | None = None
+        self.owes_reply = False
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
-        self._staging_path = ""
-        if role == "bench":
+        self._window_path = ""
+        if role is Role.bench:
             # Arrays pass through this shared window: a pipe is several times slower, and needs a whole copy there.
             folder = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
             with tempfile.NamedTemporaryFile(prefix="tunekit-", dir=folder, delete=False) as file:
-                file.write(bytes(_STAGING_BYTES))
-                self._staging_path, self._staging = file.name, np.memmap(file, np.uint8, "r+")
+                file.write(bytes(WINDOW_BYTES))
+                self._window_path, self.window = file.name, np.memmap(file, np.uint8, "r+")
         environment = {
             **os.environ,
             "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
             "PYOPENCL_NO_CACHE": "1",  # Its lock file would make builders queue, and outlive a killed one.
             "OPENBLAS_NUM_THREADS": "1",
         }
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-W", "ignore", "-m", "tunekit.measure.worker", device, self._staging_path],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._errors,
-            env=environment,
-            start_new_session=True,
-        )
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-W", "ignore", "-m", "tunekit.measure.worker", device, self._window_path],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                env=environment,
+                start_new_session=True,
+            )
+        except OSError as error:
+            self._remove_window()
+            raise DeviceError(f"the worker process did not start: {error}") from None
         if sys.platform == "linux":
             import fcntl
 
@@ -79,7 +95,7 @@ class Worker:
         threading.Thread(target=self._listen, name="tunekit-worker", daemon=True).start()
 
     @classmethod
-    def acquire(cls, device: str, role: str) -> "Worker":
+    def acquire(cls, device: str, role: Role) -> "Worker":
         """An idle worker if there is one, or else a new one, which starts in the background."""
         key = _key(device, role)
         with _lock:
@@ -88,8 +104,14 @@ class Worker:
                 _idle.pop(worker).cancel()
         return worker or cls(device, role)
 
+    @classmethod
+    def start_early(cls, device: str) -> None:
+        """Have a bench on its way for the next search."""
+        with suppress(DeviceError, OSError):  # That search will meet the fault again, and tell of it.
+            cls.acquire(device, Role.bench).release()
+
     @staticmethod
-    def idle(device: str, role: str) -> int:
+    def idle(device: str, role: Role) -> int:
         key = _key(device, role)
         with _lock:
             return sum(worker.key == key for worker in _idle)
@@ -110,38 +132,39 @@ class Worker:
         """Wait until it has reached its device. A builder opens it only once it holds `gate`."""
         if self._info is None:
             try:
-                if self._staging_path:
-                    self._info = self.call("describe", timeout_s=START_S)
+                self.owes_reply = True
+                if self._window_path:
+                    self._info = self._reply(START_S)
                 else:
                     self._reply(START_S)
                     with gate or nullcontext():
-                        self._send("open")
-                        self._info = self.call("describe", timeout_s=START_S)
+                        self._send(None)
+                        self._info = self._reply(START_S)
             except Lost as lost:
                 raise DeviceError(f"the worker process did not start: {lost.message}") from None
+            except DeviceError as error:
+                self._replies.put((False, error))
+                raise
         return self._info
 
-    def call(self, method: str, *args: object, timeout_s: float) -> Any:
-        """Call a method of its `Bench`. After `Lost`, the worker is dead."""
-        self._send(method, *args)
-        return self._reply(timeout_s)
+    def call(self, request: BenchRequest[Reply], timeout_s: float) -> Reply:
+        """After `Lost`, the worker is dead."""
+        self._send(request)
+        reply: Reply = self._reply(timeout_s)
+        return reply
 
-    def write(self, position: int, data: NDArray[np.uint8]) -> None:
-        for offset in range(0, len(data), _STAGING_BYTES):
-            piece = data[offset : offset + _STAGING_BYTES]
-            self._staging[: len(piece)] = piece
-            self.call("write", position, offset, len(piece), timeout_s=START_S)
-
-    def _send(self, method: str, *args: object) -> None:
+    def _send(self, message: object) -> None:
         assert self._process.stdin
+        self.owes_reply = True
         with suppress(OSError, ValueError):  # If it has died, the listener says how.
-            wire.send(self._process.stdin, (method, args))
+            wire.send(self._process.stdin, message)
 
     def _reply(self, timeout_s: float) -> Any:
         try:
             done, value = self._replies.get(timeout=min(timeout_s, threading.TIMEOUT_MAX / 2))
         except queue.Empty:
             done, value = False, Lost(Status.timeout, f"not finished after {timeout_s:g} s")
+        self.owes_reply = False
         if done:
             return value
         if isinstance(value, Lost):
@@ -150,10 +173,13 @@ class Worker:
             self._replies.put((False, value))
         raise value
 
-    def kill(self) -> None:
-        if self._staging_path:
+    def _remove_window(self) -> None:
+        if self._window_path:
             with suppress(OSError):
-                Path(self._staging_path).unlink()
+                Path(self._window_path).unlink()
+
+    def kill(self) -> None:
+        self._remove_window()
         if self._process.poll() is None:
             with suppress(OSError):
                 if sys.platform == "win32":
@@ -188,5 +214,13 @@ def _kill_all() -> None:
         worker.kill()
 
 
+def _disown() -> None:
+    """A forked child must leave its parent's workers alone."""
+    global _lock
+    _lock = threading.Lock()
+    _idle.clear()
+    _alive.clear()
+
+
 if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_alive.clear)  # A forked child must leave its parent's workers alone.
+    os.register_at_fork(after_in_child=_disown)

@@ -1,11 +1,14 @@
-"""A worker process: serves calls on one `Bench` until the tuner goes away."""
+"""A worker process: serves requests to one `Bench` until the tuner goes away."""
 
 import os
 import queue
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,16 +31,16 @@ def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
         os._exit(1)
 
 
-def _call(target: Any, method: str, args: tuple[Any, ...]) -> tuple[bool, object]:
+def _attempt(action: Callable[[], Any]) -> tuple[bool, Any]:
     try:
-        return True, getattr(target, method)(*args)
+        return True, action()
     except (TunekitError, Failure) as error:
         return False, error.with_traceback(None)
     except Exception:
         return False, RuntimeError(f"in tunekit's worker process:\n{traceback.format_exc()}")
 
 
-def main(device: str, staging_path: str) -> None:
+def main(device: str, window_path: str) -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     null = os.open(os.devnull, os.O_RDWR)
     os.dup2(null, 0)
@@ -49,24 +52,29 @@ def main(device: str, staging_path: str) -> None:
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
 
+    from tunekit.devices import describe, select
+    from tunekit.measure.requests import Write
     from tunekit.opencl.bench import Bench
 
-    staging = None
-    if staging_path:
-        staging = np.memmap(staging_path, np.uint8, "r")
+    if window_path:
+        window = np.memmap(window_path, np.uint8, "r")
         with suppress(OSError):  # Windows keeps a mapped file, and the tuner removes it later.
-            Path(staging_path).unlink()
+            Path(window_path).unlink()
     else:  # A builder waits for its turn to open the device.
         wire.send(replies, (True, None))
         inbox.get()
-    opened, bench = _call(Bench, "on", (device,))
-    while True:
-        method, args = inbox.get()
-        if method == "write" and staging is not None:
-            args = (*args[:2], staging[: args[2]])
-        reply = _call(bench, method, args) if opened else (False, bench)
-        del args
+    opened, bench = _attempt(lambda: Bench.on(select(device)))
+    wire.send(replies, _attempt(lambda: describe(bench.device)) if opened else (False, bench))
+    if opened and window_path:
+        bench.prebuild()
+    while opened:
+        request = inbox.get()
+        if isinstance(request, Write):
+            request = replace(request, data=window[: request.nbytes])
+        reply = _attempt(partial(request.serve, bench))
+        del request
         wire.send(replies, reply)
+    os._exit(1)
 
 
 if __name__ == "__main__":

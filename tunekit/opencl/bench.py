@@ -1,126 +1,114 @@
-"""Runs kernels on one device: in a worker process, or in the caller's own context."""
+"""Runs trials on one device: in a worker process, or in the caller's own context."""
 
 import pickle
-import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from typing import Any, NoReturn, Self
 
+import numpy as np
 import pyopencl as cl
+from cachetools import LRUCache
 
-from tunekit.devices import describe, select
 from tunekit.errors import DeviceError, InputError
-from tunekit.opencl.chain import Chain, elapsed_ms
-from tunekit.opencl.checker import Checker, Enqueue
+from tunekit.opencl.chain import Chain
+from tunekit.opencl.checker import Checker
 from tunekit.opencl.digests import Digests
-from tunekit.opencl.head_start import HeadStart
 from tunekit.opencl.launcher import Launcher
-from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Workload
-from tunekit.opencl.programs import Loaded, Programs, check_kernels
+from tunekit.opencl.macros import driver_macros
+from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Overflow, Passed
+from tunekit.opencl.overflow import find_overflow
+from tunekit.opencl.poison import lane_of
+from tunekit.opencl.program_cache import programs_of
+from tunekit.opencl.programs import check_kernels
 from tunekit.opencl.slots import Slots
-from tunekit.records import DeviceInfo, Status
-from tunekit.space.generator import KernelLimits
+from tunekit.opencl.timing import Enqueue, Timer
+from tunekit.opencl.workload import Workload
+from tunekit.records import Status
+from tunekit.space.legality import KernelLimits
 from tunekit.space.plan import Build, Plan
 
-
-@lru_cache(maxsize=4)
-def programs_of(context: cl.Context, device: cl.Device) -> Programs:
-    """Searches in one context share their builds, with each other and with the run-time tuner."""
-    return Programs(context, device)
+_KEPT_LAUNCHERS = 128
 
 
 class Bench:
-    """Its methods are the calls that a measurer can make. Plans come with the binaries that were built for them."""
+    """Holds one problem at a time. Plans come with the binaries that were built for them."""
 
-    def __init__(self, context: cl.Context, device: cl.Device, program: cl.Program | None = None) -> None:
-        """`program`, if given, is the caller's own build of a problem without parameters."""
-        self._chain = Chain(context, device)
-        self._programs, self._given = programs_of(context, device), program
+    def __init__(self, context: cl.Context, device: cl.Device) -> None:
+        self.device = device
+        self._chain, self._programs = Chain(context, device), programs_of(context, device)
         self._background = ThreadPoolExecutor(1, "tunekit-build")
         self._building: list[Future[Any]] = []
-        self._checker: Checker | None = None
+        self._launchers = LRUCache[object, Launcher](_KEPT_LAUNCHERS)
 
     @classmethod
-    def on(cls, wanted: str) -> Self:
-        device = select(wanted)
+    def on(cls, device: cl.Device) -> Self:
         try:
             return cls(cl.Context([device]), device)
         except cl.Error as error:
             raise DeviceError(f"cannot open {device.name}: {error}") from None
 
-    def describe(self) -> DeviceInfo:
-        return describe(self._chain.device)
+    def macros(self, options: Sequence[str], names: Collection[str]) -> dict[str, str]:
+        return driver_macros(self._chain.context, self.device, options, names)
 
     def compile(self, builds: Sequence[Build], keep: bool) -> list[Compiled]:
         return self._programs.compile(builds, keep)
 
-    def prebuild(self, build: Build, compiled: Compiled | None) -> None:
-        """Start building, so that it overlaps with the transfer of the arguments."""
-        self._building = [self._background.submit(check_kernels, self._chain.context, self._chain.device)]
-        if not self._given:
+    def prebuild(self, build: Build | None = None, compiled: Compiled | None = None) -> None:
+        """Start building the check kernels, and `build`, so that it overlaps with the transfer of the arguments."""
+        self._building = [self._background.submit(check_kernels, self._chain.context, self.device)]
+        if build:
             self._building.append(self._background.submit(self._programs.load, build, compiled))
 
     def load(self, workload: Workload) -> None:
+        self.unload()
         self._workload = workload
         try:
-            self._slots = Slots(self._chain, workload.args, workload.expected)
-            for slot in self._slots.all:  # Drivers allocate on first use.
-                slot.restore(self._chain, guard=True)
+            self._slots = Slots(self._chain, workload)
+            self._slots.restore()  # Drivers allocate on first use.
             self._chain.wait()
         except (cl.Error, MemoryError, Failure) as error:
             self.unload()
             raise DeviceError(f"the device cannot hold scratch copies of the arguments: {error}") from None
-        self._launchers: dict[tuple[str, object], Launcher] = {}
 
-    def write(self, position: int, offset: int, data: Any) -> None:
-        self._slots.write(position, offset, data)
+    def write(self, block: int, offset: int, data: Any) -> None:
+        self._slots.write(block, offset, data)
 
     def limits(self, plan: Plan, kernel: str) -> KernelLimits:
         """Also checks the arguments against the signatures, which for the baseline is the user's mistake to mend."""
         for future in self._building:
             future.result()
-        return self._launcher(plan, {}, strict=True).limits[kernel]
+        return next(step.limits for step in self._launcher(plan, {}, strict=True).steps if step.launch.kernel == kernel)
 
-    def calibrate(self, plan: Plan, binaries: Binaries, probe: str) -> Calibration:
+    def calibrate(self, plan: Plan, binaries: Binaries, outputs: Collection[int] | None, probe: bool) -> Calibration:
         """Make this configuration the reference, or raise its `Failure`."""
-        check = self._workload.check
-        checker = Checker(
-            self._chain,
-            self._digests,
-            self._head_start,
-            self._slots.all,
-            pickle.loads(check) if isinstance(check, bytes) else check,
-        )
-        launcher = self._launcher(plan, binaries)
-        calibration = checker.calibrate(lambda: launcher.enqueue(plan), probe)
+        launcher, check = self._launcher(plan, binaries), self._workload.check
+        self._learn_types(launcher)
+        check = pickle.loads(check) if isinstance(check, bytes) else check
+        checker = Checker(self._chain, self._digests, self._timer, self._slots, check)
+        calibration = checker.calibrate(partial(self._chain.launch, launcher, plan), outputs, probe)
         self._checker = checker
-        self._head_start.expect(calibration.samples_ms[0])
+        self._timer.expect(calibration.passed.time_ms)
         return calibration
 
-    def measure(self, plans: Sequence[Plan], binaries: Binaries) -> list[float | Failure]:
+    def measure(self, plans: Sequence[Plan], binaries: Binaries) -> list[Passed | Failure]:
         """Check and time each, in one batch."""
-        assert self._checker
         return self._checker.run([self._enqueuer(plan, binaries) for plan in plans])
 
-    def sample(self, plans: Sequence[Plan], binaries: Binaries) -> list[float]:
+    def sample(self, plans: Sequence[Plan], binaries: Binaries) -> list[float | Failure]:
         """Time configurations that have passed their check."""
-        enqueuers, timed = [self._enqueuer(plan, binaries) for plan in plans], []
-        began, spoilt = time.perf_counter(), [slot for slot in self._slots.all if slot.written and slot.read]
-        self._head_start.cover(len(enqueuers) * (1 + len(spoilt)))
-        for enqueue in enqueuers:
-            for slot in spoilt:
-                slot.restore(self._chain)
-            timed.append(enqueue())
-        self._head_start.submitted()
-        self._chain.wait()
-        wall_s = time.perf_counter() - began
-        return [elapsed_ms(events, wall_s) for events in timed]
+        return self._checker.sample([self._enqueuer(plan, binaries) for plan in plans])
+
+    def overflow(self, plan: Plan) -> Overflow | None:
+        """Launch a bounds-checked plan. Raises `Failure` if it cannot be built or launched."""
+        args = [*self._workload.args, *[None] * len(plan.launches)]
+        launcher = Launcher(self._programs.load(plan.build), plan, args, self.device)
+        return find_overflow(self._chain, self._slots, launcher, plan)
 
     def unload(self) -> None:
         """Free the problem's memory."""
-        self._checker = None
-        for name in ("_workload", "_slots", "_launchers"):
+        self._launchers.clear()
+        for name in ("_workload", "_slots", "_checker"):
             vars(self).pop(name, None)
 
     @cached_property
@@ -128,30 +116,38 @@ class Bench:
         return Digests(self._chain)
 
     @cached_property
-    def _head_start(self) -> HeadStart:
-        return HeadStart(self._chain)
+    def _timer(self) -> Timer:
+        return Timer(self._chain)
 
-    def _load(self, build: Build, binaries: Binaries) -> Loaded:
-        return Loaded(self._given, {}) if self._given else self._programs.load(build, binaries.get(build.id))
+    def _learn_types(self, launcher: Launcher) -> None:
+        """A bare buffer holds what the kernel takes it for."""
+        for each in self._slots.all:
+            each.lane = lane_of(each.layout.dtype) if each.layout else each.lane
+        for step in launcher.steps:
+            for index, position in step.objects:
+                slot, parameter = self._slots.at.get(position), step.signature[index]
+                if slot and parameter and parameter.dtype:
+                    slot.lane = slot.lane if slot.layout else np.dtype(parameter.dtype)
+                    slot.lanes = parameter.lanes if np.dtype(parameter.dtype).itemsize == slot.lane.itemsize else 1
 
     def _launcher(self, plan: Plan, binaries: Binaries, strict: bool = False) -> Launcher:
         key = plan.build.id, tuple(launch[:2] for launch in plan.launches)
-        if key not in self._launchers:
-            if len(self._launchers) >= 128:
-                del self._launchers[next(iter(self._launchers))]
-            loaded = self._load(plan.build, binaries)
+        if (launcher := self._launchers.get(key)) is None:
+            loaded = self._programs.load(plan.build, binaries.get(plan.build.id))
             try:
-                self._launchers[key] = Launcher(self._chain, loaded, plan, self._workload.args, self._slots.values)
+                launcher = Launcher(loaded, plan, self._workload.args, self.device, strict)
+                launcher.bind(self._slots.values)
             except InputError as error:
                 if strict:
                     raise
                 raise Failure(Status.launch_failed, str(error)) from None
-        return self._launchers[key]
+            self._launchers[key] = launcher
+        return launcher
 
     def _enqueuer(self, plan: Plan, binaries: Binaries) -> Enqueue:
         """Everything slow happens here, before the batch starts. A failure is raised when the plan's turn comes."""
         try:
-            return partial(self._launcher(plan, binaries).enqueue, plan)
+            return partial(self._chain.launch, self._launcher(plan, binaries), plan)
         except Failure as failure:
             return partial(_raise, failure)
 

@@ -1,14 +1,16 @@
 """A profiled queue whose commands run one at a time, though they are submitted in batches."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 import pyopencl as cl
 
-from tunekit.opencl.outcomes import Lost
+from tunekit.opencl.launcher import Launcher
+from tunekit.opencl.outcomes import Failure, Lost
 from tunekit.records import Status
+from tunekit.space.plan import Plan
 
 
 @lru_cache(maxsize=4)
@@ -31,22 +33,30 @@ class Chain:
         self._last = [event]
         return event
 
+    def launch(self, launcher: Launcher, plan: Plan) -> list[cl.Event]:
+        """Raises `Failure` if the launch is refused."""
+        launcher.aim(plan)
+        try:
+            events = launcher.enqueue(self.queue, self._last)
+        except cl.Error as error:
+            self._last = [cl.enqueue_marker(self.queue)]  # Earlier steps may be under way.
+            raise Failure(Status.launch_failed, str(error)) from None
+        self._last = events[-1:]
+        return events
+
     def wait(self, read: tuple[Any, cl.Buffer, int] | None = None) -> None:
         """Finish all that was submitted, and with it fill the array in `read` from a buffer at an offset."""
-        try:
+        with device_faults():
             if read:
                 self.then(cl.enqueue_copy, read[0], read[1], src_offset=read[2], is_blocking=True)
             elif self._last:
                 cl.wait_for_events(self._last)
-        except cl.Error as error:
-            raise Lost(Status.crashed, f"the device reported a fault: {error}") from None
 
 
-def elapsed_ms(events: Sequence[Any], wall_s: float) -> float:
-    """The time that these launches ran, or NaN if the timer claims more than the wall clock allows."""
-    start, end = cl.profiling_info.START, cl.profiling_info.END
+@contextmanager
+def device_faults() -> Iterator[None]:
+    """A command that failed while it ran may have spoilt its whole context."""
     try:
-        spans: list[int] = [event.get_profiling_info(end) - event.get_profiling_info(start) for event in events]
+        yield
     except cl.Error as error:
         raise Lost(Status.crashed, f"the device reported a fault: {error}") from None
-    return sum(spans) / 1e6 if min(spans) >= 0 and sum(spans) / 1e9 <= 2 * wall_s + 1e-3 else math.nan

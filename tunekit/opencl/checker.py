@@ -5,26 +5,26 @@ verdict that it got then. Only a new one is read back and compared, so a space w
 no transfers.
 """
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-import pyopencl as cl
+from numpy.typing import NDArray
 
-from tunekit.opencl import unpatched
-from tunekit.opencl.chain import Chain, elapsed_ms
-from tunekit.opencl.compare import mismatch
+from tunekit.opencl import poison
+from tunekit.opencl.chain import Chain
+from tunekit.opencl.compare import Difference, compare
 from tunekit.opencl.digests import Digests
-from tunekit.opencl.head_start import HeadStart
-from tunekit.opencl.outcomes import Calibration, Failure, Lost
-from tunekit.opencl.slots import Slot
+from tunekit.opencl.outcomes import Calibration, Failure, Lost, Passed
+from tunekit.opencl.slots import Slot, Slots
+from tunekit.opencl.timing import Enqueue, Timer
 from tunekit.problem.arguments import Check
 from tunekit.records import Status
 
-Enqueue = Callable[[], list[cl.Event]]
 State = dict[Slot, int]
+"""The digest of each slot."""
 _RECHECKS = 3
+_SAME, _STRAY = Difference(None), Difference("is written past its end")
+_WORKSPACE = "if it is workspace, pass it as a tunekit.Scratch"
 
 
 class Launched(NamedTuple):
@@ -33,78 +33,70 @@ class Launched(NamedTuple):
 
 
 class Checker:
-    def __init__(
-        self, chain: Chain, digests: Digests, head_start: HeadStart, slots: Sequence[Slot], check: Check
-    ) -> None:
-        self._chain, self._digests, self._slots, self._check = chain, digests, slots, check
-        self._head_start = head_start
-        self._baseline: Enqueue | None = None
-        self._has_expected = any(slot.reference is not None for slot in slots)
+    def __init__(self, chain: Chain, digests: Digests, timer: Timer, slots: Slots, check: Check) -> None:
+        self._chain, self._digests, self._timer, self._check = chain, digests, timer, check
+        self._slots, self._restore_all = slots.all, slots.restore
+        self._has_expected = any(slot.expected for slot in slots.all)
 
-    def calibrate(self, baseline: Enqueue, probe: str) -> Calibration:
+    def calibrate(self, baseline: Enqueue, outputs: Collection[int] | None, probe: bool) -> Calibration:
         """Learn what a right launch leaves in each buffer, which buffers it writes, and which of those it reads.
 
-        `probe` holds the NumPy kinds of the buffers that may be poisoned to find that out.
+        `outputs` are the positions that the source may write to, if that is known. `probe` allows poison.
         """
-        before = self._restored(whole=True)
+        self._baseline = baseline
+        self._fresh = before = self._restored(whole=True)
         first = self._alone(baseline, whole=True)
         for slot in self._slots:
-            slot.written = first.state[slot] != before[slot] or slot.reference is not None
-            # Given expected outputs, whatever else the baseline writes is taken for workspace.
-            slot.compared = slot.compared and not (self._has_expected and slot.written and slot.reference is None)
-            if not slot.guard_is_intact(self._chain):
-                raise self._wrong(slot, "is written past its end")
-            if slot.reference is not None and (fault := mismatch(slot.fetch(self._chain), slot.reference, self._check)):
-                raise self._wrong(slot, fault)
-        writes = first.state != before
-        zero = {s: s.is_zero(self._chain) for s in self._slots if s.compared and (s.written or not writes)}
-        for slot in self._slots:
+            slot.written, slot.verdicts = first.state[slot] != before[slot] or slot.expected, {}
+            found = _SAME if slot.guard_is_intact(self._chain) else _STRAY
+            if slot.expected and not found.fault:
+                found = self._compare(slot, slot.fetch(self._chain))
+            if found.fault:
+                raise _wrong(slot, found)
             if slot.compared or not slot.written:
-                slot.verdicts[first.state[slot]] = None
-        self._baseline = baseline
+                slot.verdicts[first.state[slot]] = found
         second = self._alone(baseline)
-        same = all(second.state[slot] == first.state[slot] for slot in self._slots if slot.compared)
-        failure = self._judge(second.state)
-        if failure and self._has_expected:
-            raise failure
-        if same:
-            for slot in self._slots:
-                # Poison in an input that holds indices would send the kernel astray, and shows nothing.
-                if slot.compared and (slot.written or not (writes or self._has_expected)):
-                    writes |= self._poison(slot, baseline, second.state, probe)
+        compared = [slot for slot in self._slots if slot.compared]
+        varying = [slot for slot in compared if second.state[slot] != first.state[slot]]
+        verdict = self._judge(second)
+        if isinstance(verdict, Failure):
+            if any(slot.expected and slot.verdicts.get(second.state[slot], _SAME).fault for slot in varying):
+                raise verdict
+            self._fresh = self._restored()
+            return Calibration(Passed(second.time_ms), repeatable=False)
+        # Poison in an input that holds indices would send the kernel astray, and shows nothing.
+        idle = not any(slot.written for slot in compared)
+        for slot in compared if probe else ():
+            may_write = idle if outputs is None else any(position in outputs for position in slot.positions)
+            if slot.written or may_write:
+                self._poison(slot, second.state, varying)
+        blind = self._blindness(compared)
         self._fresh = self._restored()
-        blank = all(zero[slot] for slot in zero if slot.written)
-        return Calibration((second.time_ms,), failure is None, writes, blank)
+        return Calibration(verdict, blind=blind)
 
-    def run(self, batch: Sequence[Enqueue]) -> list[float | Failure]:
+    def run(self, batch: Sequence[Enqueue]) -> list[Passed | Failure]:
         """One submission and one wait for the whole batch; then a second look at each whose output is new."""
         written = [slot for slot in self._slots if slot.written]
         inputs = [slot for slot in self._slots if not slot.written]
-        began, submitted = time.perf_counter(), list[Any]()
-        self._head_start.cover(len(batch) * (1 + 2 * len(written)))
+        digested: list[dict[Slot, int]] = []
         self._digests.begin(len(batch) * len(written) + len(inputs))
-        for enqueue in batch:
-            for slot in written:
-                slot.restore(self._chain)
-            try:
-                submitted.append((enqueue(), self._digest(written)))
-            except Failure as failure:
-                submitted.append(failure)
-        untouched = self._digest(inputs)
-        self._head_start.submitted()
+        times = self._timer.time(
+            batch,
+            before_each=lambda: self._restore(written),
+            after_each=lambda: digested.append(self._digest(written)),
+            after_all=lambda: digested.append(self._digest(inputs)),
+            commands_each=1 + 2 * len(written),
+        )
         sums = self._digests.finish()
-        wall_s = time.perf_counter() - began
+        *states, untouched = ({slot: sums[index] for slot, index in each.items()} for each in digested)
         # After a stray write, later launches ran on spoilt data: neither their verdicts nor their times stand.
-        spoilt = any(sums[index] != self._fresh[slot] for slot, index in untouched.items())
-        outcomes: list[float | Failure] = []
-        dirty = spoilt
-        for enqueue, item in zip(batch, submitted, strict=True):
-            if isinstance(item, Failure):
-                outcomes.append(item)
-                continue
-            state = {slot: sums[index] for slot, index in item[1].items()}
-            if not spoilt and all(slot.verdicts.get(digest, "new") is None for slot, digest in state.items()):
-                outcomes.append(elapsed_ms(item[0], wall_s))
+        dirty = spoilt = any(digest != self._fresh[slot] for slot, digest in untouched.items())
+        outcomes: list[Passed | Failure] = []
+        for enqueue, time_ms, state in zip(batch, times, states, strict=True):
+            if isinstance(time_ms, Failure):
+                outcomes.append(time_ms)
+            elif not spoilt and _has_passed(state):
+                outcomes.append(Passed(time_ms, _max_error(state)))
             else:
                 outcomes.append(self._examine(enqueue, {} if spoilt else state))
                 dirty = True
@@ -112,89 +104,110 @@ class Checker:
             raise Lost(Status.wrong, "it writes far outside its buffers")
         return outcomes
 
-    def _examine(self, enqueue: Enqueue, earlier: State) -> float | Failure:
+    def sample(self, batch: Sequence[Enqueue]) -> list[float | Failure]:
+        """Times alone, of configurations that have passed."""
+        spoilt = [slot for slot in self._slots if slot.written and slot.read]
+        return self._timer.time(batch, before_each=lambda: self._restore(spoilt), commands_each=1 + len(spoilt))
+
+    def _examine(self, enqueue: Enqueue, earlier: State) -> Passed | Failure:
         """Launch it alone. If its output varies, each of several launches must be right."""
         for _ in range(_RECHECKS):
-            run = self._alone(enqueue)
-            if failure := self._judge(run.state):
+            try:
+                verdict = self._judge(self._alone(enqueue))
+            except Lost:
+                raise
+            except Failure as failure:
                 return failure
-            if all(slot.verdicts.get(digest, "new") is None for slot, digest in earlier.items()):
+            if isinstance(verdict, Failure) or _has_passed(earlier):
                 break
-        return run.time_ms
+        return verdict
 
-    def _judge(self, state: State) -> Failure | None:
-        """The fault in the buffers as the last launch left them."""
+    def _judge(self, launched: Launched) -> Passed | Failure:
+        """The buffers as the last launch left them."""
+        state = launched.state
         new = [slot for slot, digest in state.items() if digest not in slot.verdicts]
         strays = [slot for slot in new if not slot.guard_is_intact(self._chain)]
-        outputs = {s: s.fetch(self._chain) for s in new if s.compared and s.like is not None and not strays}
+        outputs = {s: s.fetch(self._chain) for s in new if s.compared and s.layout and not strays}
         if any(slot.reference is None for slot in outputs):
-            assert self._baseline
             self._alone(self._baseline)
             for slot in outputs:
                 slot.reference = slot.fetch(self._chain) if slot.reference is None else slot.reference
         for slot in strays or new:
             if strays:
-                fault: str | None = "is written past its end"
+                found = _STRAY
             elif slot in outputs:
-                assert slot.reference is not None
-                fault = mismatch(outputs[slot], slot.reference, self._check)
+                found = self._compare(slot, outputs[slot])
             else:
-                fault = "differs from the baseline's output" if slot.compared else None
-            if fault and not (strays or slot.written):
-                fault += "; the baseline leaves it alone, so if it is workspace, pass it as a tunekit.Scratch"
-            slot.verdicts[state[slot]] = fault
-            if fault is None and not slot.written:  # This configuration may write what the baseline left alone.
+                found = Difference("differs from the baseline's output") if slot.compared else _SAME
+            slot.verdicts[state[slot]] = self._with_advice(slot, found)
+            if not (found.fault or slot.written):  # This configuration may write what the baseline left alone.
                 slot.written = True
                 self._fresh = self._restored()
-        faults = ((slot, slot.verdicts.get(digest)) for slot, digest in state.items())
-        return next((self._wrong(slot, fault) for slot, fault in faults if fault), None)
+        for slot, digest in state.items():
+            if (found := slot.verdicts.get(digest, _SAME)).fault:
+                return _wrong(slot, found)
+        return Passed(launched.time_ms, _max_error(state))
 
-    def _poison(self, slot: Slot, baseline: Enqueue, right: State, kinds: str) -> bool:
-        """Start `slot` from poison wherever the baseline overwrites it unread, so that a gap in the output shows.
+    def _compare(self, slot: Slot, got: NDArray[Any]) -> Difference:
+        assert slot.reference is not None
+        return compare(got, slot.reference, self._check, slot.lanes)
 
-        Returns whether that is all of it.
-        """
-        if slot.like is None:
-            return False
-        lane = slot.like.dtype[0] if slot.like.dtype.names else slot.like.dtype
-        if lane.kind not in kinds:
-            return False
-        # Mild values: if the kernel does read them, they make neither a wild index nor an endless loop.
-        poison = lane.type(0.8137) if lane.kind in "fc" else np.dtype(f"u{lane.itemsize}").type(107)
-        if slot.nbytes % poison.nbytes:
-            return False
-        original, slot.start = slot.start, poison
-        whole = self._alone(baseline).state == right
-        if not whole:
-            slot.start = mixed = cl.Buffer(self._chain.context, cl.mem_flags.READ_WRITE, slot.nbytes)
-            self._chain.then(cl.enqueue_fill_buffer, mixed, poison, 0, slot.nbytes)
-            unpoison = self._digests.unpoison
-            zeros = isinstance(original, np.generic)
-            unpatched.set_args(unpoison, mixed, slot.work, None if zeros else original, np.uint32(poison.nbytes))
-            self._chain.then(unpatched.enqueue_kernel, unpoison, (slot.nbytes // poison.nbytes,), None)
-            if self._alone(baseline).state != right:
-                slot.start = original
+    def _with_advice(self, slot: Slot, found: Difference) -> Difference:
+        if found is _STRAY or not found.fault or slot.expected:
+            return found
+        if not slot.written:
+            return found._replace(fault=f"{found.fault}; the baseline leaves it alone, so {_WORKSPACE}")
+        if self._has_expected:
+            return found._replace(fault=f"{found.fault}; it is compared with the baseline's, so {_WORKSPACE}")
+        return found
+
+    def _poison(self, slot: Slot, right: State, varying: Collection[Slot]) -> None:
+        """Start `slot` from poison wherever the baseline overwrites it unread, so that a gap in the output shows."""
+
+        def is_right() -> bool:
+            launched = self._alone(self._baseline)
+            if any(
+                launched.state[each] != right[each] for each in self._slots if each.compared and each not in varying
+            ):
                 return False
+            # Sums in another order, as atomics give them, differ on each launch.
+            changed = [each for each in varying if launched.state[each] != right[each]]
+            return not any(self._compare(each, each.fetch(self._chain)).fault for each in changed)
+
+        value, original, unpoisoned = poison.value_for(slot), (slot.start, slot.start_offset), self._fresh[slot]
+        slot.start, slot.start_offset = value, 0
+        if not is_right():
+            slot.start = poison.where_overwritten(self._chain, slot, value, *original)
+            if not (self._restored()[slot] != unpoisoned and is_right()):
+                slot.start, slot.start_offset = original
+                return
         slot.written, slot.read = True, False
-        return whole
+
+    def _blindness(self, compared: Sequence[Slot]) -> str:
+        """Why a wrong configuration could pass on this data, if it could."""
+        outputs = [slot for slot in compared if slot.written]
+        if not outputs:
+            return "changed no buffer"
+        self._alone(self._baseline)
+        blank = next((slot for slot in outputs if poison.shows_nothing(self._chain, slot)), None)
+        return f"wrote only zeros, NaNs or infinities to argument {blank.positions[0]}" if blank else ""
 
     def _alone(self, enqueue: Enqueue, whole: bool = False) -> Launched:
-        began = time.perf_counter()
         self._restore_all()
-        events = enqueue()
-        state = self._state(whole)
-        return Launched(elapsed_ms(events, time.perf_counter() - began), state)
+        state: State = {}
+        time_ms = self._timer.time_one(enqueue, after=lambda: state.update(self._state(whole)))
+        return Launched(time_ms, state)
 
     def _restored(self, whole: bool = False) -> State:
         self._restore_all()
         return self._state(whole)
 
-    def _restore_all(self) -> None:
-        self._digests.begin(len(self._slots))
-        for slot in self._slots:
-            slot.restore(self._chain, guard=True)
+    def _restore(self, slots: Sequence[Slot]) -> None:
+        for slot in slots:
+            slot.restore(self._chain)
 
     def _state(self, whole: bool) -> State:
+        self._digests.begin(len(self._slots))
         indices = self._digest(self._slots, whole)
         sums = self._digests.finish()
         return {slot: sums[index] for slot, index in indices.items()}
@@ -207,6 +220,14 @@ class Checker:
             indices[slot] = self._digests.add(slot.work, slot.nbytes if free else 0, slot.capacity)
         return indices
 
-    @staticmethod
-    def _wrong(slot: Slot, fault: str) -> Failure:
-        return Failure(Status.wrong, f"argument {slot.position} {fault}")
+
+def _has_passed(state: State) -> bool:
+    return all(digest in slot.verdicts and not slot.verdicts[digest].fault for slot, digest in state.items())
+
+
+def _max_error(state: State) -> float:
+    return max((slot.verdicts.get(digest, _SAME).max_error for slot, digest in state.items()), default=0.0)
+
+
+def _wrong(slot: Slot, found: Difference) -> Failure:
+    return Failure(Status.wrong, f"argument {slot.positions[0]} {found.fault}", found.max_error)

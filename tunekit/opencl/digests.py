@@ -13,7 +13,7 @@ from tunekit.opencl.programs import check_kernels
 class Digests:
     def __init__(self, chain: Chain) -> None:
         self._chain, device = chain, chain.device
-        self._kernel, self.unpoison, *_ = check_kernels(chain.context, device)
+        self._kernel = check_kernels(chain.context, device).digest
         limit: Any = self._kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
         self._group = 1 if device.type & cl.device_type.CPU else min(256, limit)
         self._groups = device.max_compute_units * 8

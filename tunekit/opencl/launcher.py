@@ -1,24 +1,28 @@
-"""The kernels of one build, with a problem's arguments set."""
+"""Binds a problem's arguments to the kernels of one build, and launches them: in trials and in users' programs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 
 from tunekit.errors import InputError
-from tunekit.opencl import unpatched
-from tunekit.opencl.chain import Chain
-from tunekit.opencl.outcomes import Failure
-from tunekit.opencl.programs import Loaded
-from tunekit.opencl.signature import check_arguments, typed
+from tunekit.opencl import quirks, unpatched
+from tunekit.opencl.outcomes import Failure, Parameter
+from tunekit.opencl.program_cache import Loaded
+from tunekit.opencl.signature import check_arguments, needs_type, typed
 from tunekit.problem.arguments import kind_of
-from tunekit.records import Size, Status
-from tunekit.space.generator import KernelLimits
+from tunekit.records import Status
+from tunekit.space.legality import KernelLimits
 from tunekit.space.plan import Launch, Plan
+
+_UNSET = object()
+_IMMUTABLE = (int, float, bytes, np.number)
 
 
 def limits_of(kernel: cl.Kernel, device: cl.Device) -> KernelLimits:
-    """Of a kernel whose arguments are not yet set, so that only its own local memory counts."""
+    """Its local memory includes that of any arguments that are set."""
     info: Any = cl.kernel_work_group_info
     asked = (
         info.WORK_GROUP_SIZE,
@@ -27,65 +31,111 @@ def limits_of(kernel: cl.Kernel, device: cl.Device) -> KernelLimits:
         info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE,
     )
     most, required, local_bytes, multiple = (kernel.get_work_group_info(what, device) for what in asked)
+    if quirks.understates_group_limit(device.platform.name):  # The driver refuses what it cannot run, cheaply.
+        most = device.max_work_group_size
     return KernelLimits(most, tuple(required) if any(required) else None, local_bytes, multiple)
 
 
-def fitted_size(launch: Launch, limits: KernelLimits, argument_bytes: int, capacity: int) -> Size | None:
-    """The local size to enqueue with. Raises `Failure` where its local memory does not fit, as PoCL would abort."""
-    if (needed := limits.local_mem_bytes + argument_bytes) > capacity:
-        message = f"{launch.kernel} needs {needed:,} bytes of local memory; the device has {capacity:,}"
-        raise Failure(Status.launch_failed, message)
-    return launch.local_size or (limits.required_size and limits.required_size[: len(launch.global_size)])
+@dataclass(slots=True)
+class BoundStep:
+    """One kernel of a launcher. Its lists pair the kernel's index of an argument with the problem's position."""
+
+    kernel: cl.Kernel
+    launch: Launch
+    limits: KernelLimits
+    signature: Sequence[Parameter | None]
+    objects: list[tuple[int, int]] = field(default_factory=list)
+    numbers: list[tuple[int, int]] = field(default_factory=list)
+    local_memory: list[tuple[int, int]] = field(default_factory=list)
+    computed: list[tuple[int, int]] = field(default_factory=list)
+    held: dict[int, object] = field(default_factory=dict)
+    """The number that each index was last given."""
 
 
 class Launcher:
-    """Enqueues any plan that has the build and the kernels of the one it was made from.
+    """Serves any plan that has the build and the kernels of the one it was made from, one thread at a time.
 
-    `args` are the problem's own, which are checked; `values` are what the kernels get in their place.
+    `aim` sets what a configuration decides, `bind` sets the data, and `enqueue` launches. `args` are the problem's
+    own, which are only checked; with `strict`, their types are checked through typedefs too.
     """
 
-    def __init__(self, chain: Chain, loaded: Loaded, plan: Plan, args: Sequence[Any], values: Sequence[Any]) -> None:
-        self._chain, self._capacity = chain, chain.device.local_mem_size
-        self._kernels = []
-        self.limits: dict[str, KernelLimits] = {}
-        variable = dict(plan.variables)
-        for name, positions, *_ in plan.launches:
-            kernel, signature = loaded.kernel(name), loaded.signatures.get(name)
-            limits, varying = limits_of(kernel, chain.device), []
-            self.limits[name] = limits
-            if signature is not None:
-                check_arguments(name, signature, [args[position] for position in positions])
-            elif kernel.num_args != len(positions):
-                raise InputError(f"{name} takes {kernel.num_args} arguments, but got {len(positions)}")
-            for index, position in enumerate(positions):
-                kind, value = kind_of(args[position]), values[position]
-                parameter = signature[index] if signature else None
-                if position in variable:
-                    varying.append((index, position, kind == "local", parameter))
-                    continue
-                try:
-                    unpatched.set_arg(
-                        kernel, index, typed(name, index, parameter, value) if kind == "scalar" else value
-                    )
-                except cl.Error as error:
-                    raise InputError(f"argument {index} of {name} is refused by the driver: {error}") from None
-            self._kernels.append((kernel, limits, varying))
+    def __init__(
+        self, loaded: Loaded, plan: Plan, args: Sequence[Any], device: cl.Device, strict: bool = False
+    ) -> None:
+        self._capacity, planned = device.local_mem_size, dict(plan.variables)
+        self.steps = [_step(loaded, launch, args, planned, device, strict) for launch in plan.launches]
+        self.started = False
+        """Whether the last `enqueue` has launched anything."""
 
-    def enqueue(self, plan: Plan) -> list[cl.Event]:
-        """Raises `Failure` if the launch is refused."""
+    def aim(self, plan: Plan) -> None:
+        """Raises `Failure` for a launch that the kernel or the device cannot take, as PoCL would abort on some."""
         if not plan.launches:
             raise Failure(Status.launch_failed, "it skips every step")
-        events, variables = [], dict(plan.variables)
-        try:
-            for (kernel, limits, varying), launch in zip(self._kernels, plan.launches, strict=True):
-                (name, _, whole, _, offset), local_bytes = launch, 0
-                for index, position, is_memory, parameter in varying:
-                    value = variables[position]
-                    local_bytes += int(value) if is_memory else 0
-                    given: Any = cl.LocalMemory(int(value)) if is_memory else typed(name, index, parameter, value)
-                    unpatched.set_arg(kernel, index, given)
-                local = fitted_size(launch, limits, local_bytes, self._capacity)
-                events.append(self._chain.then(unpatched.enqueue_kernel, kernel, whole, local, offset))
-        except (cl.Error, InputError) as error:
-            raise Failure(Status.launch_failed, str(error)) from None
+        planned = dict(plan.variables)
+        for step, launch in zip(self.steps, plan.launches, strict=True):
+            local_size = launch.local_size or step.limits.required(len(launch.global_size))
+            local_bytes = sum(int(planned[position]) for _, position in step.local_memory)
+            if obstacle := step.limits.obstacle(local_size, local_bytes, self._capacity):
+                raise Failure(Status.launch_failed, f"{launch.kernel} {obstacle}")
+            step.launch = launch if local_size is launch.local_size else launch._replace(local_size=local_size)
+            try:
+                for index, position in step.local_memory:
+                    unpatched.set_arg(step.kernel, index, cl.LocalMemory(int(planned[position])))
+                for index, position in step.computed:
+                    _set_number(step, index, planned[position])
+            except (cl.Error, InputError) as error:
+                raise Failure(Status.launch_failed, str(error)) from None
+
+    def bind(self, values: Sequence[Any], only: Collection[str] | None = None) -> None:
+        """`values` are by the problem's positions. A kernel does not keep its buffers alive."""
+        set_arg, index = unpatched.set_arg, 0
+        for step in self.steps:
+            if only is None or step.launch.kernel in only:
+                kernel, held = step.kernel, step.held
+                try:
+                    for index, position in step.objects:
+                        set_arg(kernel, index, values[position])
+                    for index, position in step.numbers:
+                        value, last = values[position], held[index]
+                        # Setting a number costs far more than comparing it. 0.0 equals -0.0, so zeros are set again.
+                        if value is not last and not (type(value) is type(last) and value and value == last):
+                            _set_number(step, index, value)
+                except (cl.Error, TypeError) as error:
+                    raise InputError(f"argument {index} of {step.launch.kernel} is refused: {error}") from None
+
+    def enqueue(self, queue: cl.CommandQueue, wait_for: Any, only: Collection[str] | None = None) -> list[cl.Event]:
+        """Each step waits for the one before it."""
+        events, self.started = [], False
+        for step in self.steps:
+            name, _, whole, local, offset = step.launch
+            if only is None or name in only:
+                event = unpatched.enqueue_kernel(queue, step.kernel, whole, local, offset, wait_for)
+                events.append(event)
+                wait_for, self.started = [event], True
         return events
+
+
+def _set_number(step: BoundStep, index: int, value: Any) -> None:
+    unpatched.set_number(step.kernel, index, typed(step.launch.kernel, index, step.signature[index], value))
+    step.held[index] = value if isinstance(value, _IMMUTABLE) else _UNSET
+
+
+def _step(
+    loaded: Loaded, launch: Launch, args: Sequence[Any], planned: Collection[int], device: cl.Device, strict: bool
+) -> BoundStep:
+    name, given = launch.kernel, [args[position] for position in launch.args]
+    kernel, signature = loaded.kernel(name), loaded.signatures.get(name)
+    if signature is not None:
+        if any(p.is_opaque and (strict or needs_type(arg)) for p, arg in zip(signature, given, strict=False)):
+            signature = loaded.resolve(name)
+        check_arguments(name, signature, given)
+    elif kernel.num_args != len(given):
+        raise InputError(f"{name} takes {kernel.num_args} arguments, but got {len(given)}")
+    step = BoundStep(kernel, launch, limits_of(kernel, device), signature or [None] * len(given))
+    for index, position in enumerate(launch.args):
+        kind, step.held[index] = kind_of(args[position]), _UNSET
+        if position in planned:
+            (step.local_memory if kind == "local" else step.computed).append((index, position))
+        else:
+            (step.numbers if kind == "scalar" else step.objects).append((index, position))
+    return step

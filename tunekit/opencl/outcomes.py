@@ -2,18 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tunekit.problem.arguments import Scratch, Tolerance
 from tunekit.records import Status
 
 
 class Failure(Exception):
     """One configuration cannot go on. It becomes that trial's status."""
 
-    def __init__(self, status: Status, message: str) -> None:
-        super().__init__(status, message)
-        self.status, self.message = status, message
+    def __init__(self, status: Status, message: str, max_error: float = 0.0) -> None:
+        super().__init__(status, message, max_error)
+        self.status, self.message, self.max_error = status, message, max_error
 
 
 class Lost(Failure):
@@ -30,6 +29,11 @@ class Parameter(NamedTuple):
     dtype: str | None
     """NumPy's code for one lane of the type or of what it points to; None for a structure or `void`."""
     lanes: int = 1
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether its type is a name from the source, which may stand for a number."""
+        return self.dtype is None and self.kind in ("buffer", "scalar")
 
 
 @dataclass(frozen=True)
@@ -49,37 +53,25 @@ Binaries = Mapping[str, Compiled]
 """By the id of their build."""
 
 
-@dataclass(frozen=True, eq=False)
-class Staged(Scratch):
-    """Stands for a NumPy array. Its bytes follow in pieces, unless they are all zero."""
+class Passed(NamedTuple):
+    """A launch whose output was right."""
 
-    dtype: Any
-    shape: tuple[int, ...]
-    order: str
-    zero: bool
-
-
-@dataclass(frozen=True)
-class Workload:
-    """A problem's data."""
-
-    args: tuple[Any, ...]
-    expected: Mapping[int, Any]
-    check: Tolerance | bytes
-    """A function comes pickled."""
-
-
-def memory_order(array: Any) -> Any:
-    """Memory is passed as it lies, as pyopencl does; only a strided view is gathered first."""
-    return "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
+    time_ms: float
+    max_error: float = 0.0
 
 
 class Calibration(NamedTuple):
     """What running the first working configuration showed."""
 
-    samples_ms: tuple[float, ...]
-    repeatable: bool
-    writes: bool
-    """False if it changed no buffer, so that a check shows nothing."""
-    blank: bool = False
-    """True if every output holds nothing but zeros, which a wrong configuration could give as well."""
+    passed: Passed
+    repeatable: bool = True
+    blind: str = ""
+    """Why a wrong configuration could pass on this data, if it could: the end of a sentence about the baseline."""
+
+
+class Overflow(NamedTuple):
+    """An access outside a local or private array."""
+
+    array: int
+    """Its place among the arrays that the bounds-checked source names."""
+    at: int

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tunekit.errors import InputError
-from tunekit.opencl.outcomes import Parameter, Staged
+from tunekit.opencl.outcomes import Parameter
 from tunekit.problem.arguments import Scalar, kind_of
 
 _WANTED = {
@@ -24,19 +24,24 @@ def check_arguments(kernel: str, signature: Sequence[Parameter], args: Sequence[
         odd = f"'{signature[len(args)].name}' is missing" if len(args) < len(signature) else "there are too many"
         raise InputError(f"{kernel}({listed}) takes {len(signature)} arguments, but got {len(args)}: {odd}")
     for index, (parameter, argument) in enumerate(zip(signature, args, strict=True)):
-        kind = kind_of(argument)
-        if kind == "buffer" and parameter.kind == "scalar" and parameter.lanes > 1 and isinstance(argument, Staged):
+        kind, dtype = kind_of(argument), getattr(argument, "dtype", None)
+        if kind == "buffer" and parameter.kind == "scalar" and parameter.lanes > 1 and dtype is not None:
             fault = "pass a vector as a pyopencl.cltypes value, or as the array's .tobytes()"
         elif kind != parameter.kind:
             fault = f"it needs {_WANTED[parameter.kind]}, not {_WANTED[str(kind)]}"
-        elif hasattr(argument, "dtype") and not _agrees(parameter, argument.dtype):
+        elif dtype is not None and not _agrees(parameter, dtype):
             lanes = f" × {parameter.lanes}" if parameter.lanes > 1 else ""
-            fault = f"it needs {np.dtype(parameter.dtype)}{lanes}, not {argument.dtype}"
+            fault = f"it needs {np.dtype(parameter.dtype)}{lanes}, not {dtype}"
         else:
             if kind == "scalar" and not isinstance(argument, Scalar):
                 typed(kernel, index, parameter, argument)
             continue
         raise _error(kernel, index, parameter, fault)
+
+
+def needs_type(argument: object) -> bool:
+    """Whether it is a number that takes its type from the signature."""
+    return isinstance(argument, int | float | Scalar) and not isinstance(argument, np.generic)
 
 
 def typed(kernel: str, index: int, parameter: Parameter | None, value: Any) -> Any:

@@ -4,7 +4,7 @@ import numbers
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,7 +76,7 @@ class Tolerance:
     """An element passes when `|got - want| <= atol + rtol * |want|`.
 
     `rtol` defaults to 1e-2, 1e-4 and 1e-9 for half, float and double, and to 0 for integers. `atol` defaults to
-    `rtol` times the median magnitude of the reference's non-zero elements.
+    `rtol` times the median magnitude of the non-zero elements in the reference's column or field.
     """
 
     rtol: float | None = None
@@ -92,10 +92,18 @@ Check = Tolerance | Callable[[NDArray[Any], NDArray[Any]], bool]
 """A function is given one output and its reference, in that order, and says whether the output is right."""
 
 
+class Copy:
+    """Stands on a bench for the caller's memory."""
+
+    kind: ClassVar[str]
+
+
 def kind_of(argument: object) -> str | None:
     """`buffer`, `image`, `local`, `sampler` or `scalar`; None for what no kernel takes."""
     if isinstance(argument, np.ndarray):
         return "buffer" if argument.ndim else "scalar"
+    if isinstance(argument, Copy):
+        return argument.kind
     kinds: list[tuple[Any, str]] = [
         ((Scratch, type(None)), "buffer"),
         (Image, "image"),

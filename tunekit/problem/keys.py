@@ -35,11 +35,10 @@ def subject_of(problem: Problem, device: DeviceInfo, global_size: Size) -> Subje
     # With them, it holds the buffers' sizes: a tile that suits one inner dimension may be wrong for another.
     kinds = [(kind_of(arg), _nbytes(arg)) if problem.values else kind_of(arg) for arg in problem.args]
     launch = digest(code, device.identity, ranges, kinds, sizes, problem.config_id)
-    arguments = [problem.variables[i].key if i in problem.variables else _form(a) for i, a in enumerate(problem.args)]
-    check = astuple(problem.check) if isinstance(problem.check, Tolerance) else _function(problem.check)
+    arguments = [problem.variables[i].key if i in problem.variables else form_of(a) for i, a in enumerate(problem.args)]
     config_id = problem.config_id or "_".join(map(str, (problem.name, *global_size, launch[:8])))
     return Subject(
-        id=digest(launch, arguments, sorted(problem.expected), check),
+        id=digest(launch, arguments, sorted(problem.expected), check_key(problem)),
         launch=launch,
         code=code,
         label=f"{config_id}_{target_of(device).model}_MP{device.compute_units}",
@@ -49,6 +48,10 @@ def subject_of(problem: Problem, device: DeviceInfo, global_size: Size) -> Subje
         sizes=problem.sizes,
         operation=problem.operation,
     )
+
+
+def check_key(problem: Problem) -> object:
+    return astuple(problem.check) if isinstance(problem.check, Tolerance) else _function(problem.check)
 
 
 def _keys(formulas: Sequence[Formula]) -> list[object]:
@@ -62,10 +65,10 @@ def _nbytes(argument: Any) -> int | None:
     return getattr(argument, "nbytes", getattr(argument, "size", None))
 
 
-def _form(argument: Any) -> object:
+def form_of(argument: Any) -> object:
     """An argument's type and shape; for a scalar, its value too."""
     if isinstance(argument, Image):
-        return _form(argument.data), argument.channels, argument.normalized
+        return form_of(argument.data), argument.channels, argument.normalized
     if isinstance(argument, Scratch | Sampler):
         return astuple(argument)
     kind = kind_of(argument)

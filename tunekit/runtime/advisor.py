@@ -1,106 +1,89 @@
-"""Answers that cost no measuring: from the table, from the nearest tuned shape, and from rules."""
+"""Proposes answers that cost no search: from the table, from the nearest tuned shape, and from rules."""
 
 import heapq
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import ParamSpec, TypeVar
 
-from tunekit.errors import TableError, TunekitWarning
-from tunekit.records import Entry, Status, Subject
+from cachetools import LRUCache
+
+from tunekit.records import UNCHECKED, Entry, Subject
 from tunekit.rules.builtin import builtin_rules
 from tunekit.rules.rules import Rule
-from tunekit.runtime.answers import Answer, Origin, shown
+from tunekit.runtime.answers import Origin, shown
+from tunekit.runtime.evidence import Evidence, Proposal
 from tunekit.runtime.request import Request
 from tunekit.search.priors import distance
 from tunekit.tables.base import Table
 
-_NEIGHBOURS = 32
-P = ParamSpec("P")
-T = TypeVar("T")
+_NEIGHBOURS, _KEPT_SOURCES = 32, 256
 
 
 class Advisor:
     def __init__(self, table: Table, rules: Sequence[Rule]) -> None:
         self._table, self._rules = table, sorted(rules, key=lambda rule: not rule.learned)
-        self._shapes: dict[str, list[Entry]] = {}
+        self._shapes = LRUCache[str, list[Entry]](_KEPT_SOURCES)
         """The winners of each source, read once, as a stream of new sizes asks for them on every launch."""
 
-    def stored(self, request: Request) -> Answer | None:
-        """The winner of this very launch."""
-        for entry in self._matches(request):
-            winner = entry.winner
-            if winner is None or (config := request.legal(winner.best.config)) is None:
-                continue
-            answer = request.answer(config, Origin.stored, "found in the table")
-            if winner.baseline:
-                answer = replace(answer, before_ms=winner.baseline.time_ms, after_ms=winner.best.time_ms)
-            if winner.best.stamp == request.problem.stamp(config) and request.accepts(answer):
-                return answer
-        return None
+    def stored(self, request: Request, evidence: Evidence) -> Iterator[Proposal]:
+        """The winners of this very launch: first that of this reference, then those that gained most."""
+        finished = [e for e in reversed(evidence.entries) if e.winner and e.winner.best.reference != UNCHECKED]
+        finished.sort(key=lambda entry: _rank(request, entry), reverse=True)
+        for entry in (*finished, *self._labelled(request)):
+            assert entry.winner
+            best, baseline = entry.winner.best, entry.winner.baseline
+            config = request.legal(best.config)
+            if config and best.stamp == request.problem.stamp(config) and not evidence.is_refuted(entry):
+                answer = request.answer(config, Origin.stored, "found in the table")
+                if baseline:
+                    answer = replace(answer, before_ms=baseline.time_ms, after_ms=best.time_ms)
+                yield Proposal(answer, entry)
 
-    def guess(self, request: Request, reason: str) -> Answer:
-        """The first legal answer of the chain, which ends in the baseline. `reason` is why it was not tuned."""
-        failed = {trial.config for trial in _read(self._table.trials, request.subject) if not trial.ok}
-        for answer in (each for source in (self._nearest, self._ruled) for each in source(request)):
-            if answer.config not in failed and request.accepts(answer):
-                return replace(answer, why=f"{answer.why}; {reason}")
-        return request.answer(request.baseline, Origin.driver, reason)
+    def guesses(self, request: Request, evidence: Evidence) -> Iterator[Proposal]:
+        yield from self._nearest(request, evidence)
+        yield from self._ruled(request)
 
     def forget(self, subject: Subject) -> None:
         """The table has a new winner for this subject."""
         self._shapes.pop(subject.code, None)
 
-    def _matches(self, request: Request) -> Iterator[Entry]:
-        subjects = (request.exact,) if request.exact is request.subject else (request.exact, request.subject)
-        for subject in subjects:
-            entries = [entry for entry in _read(self._table.entries, launch=subject.launch) if entry.winner]
-            entries.sort(key=lambda entry: entry.subject.id == request.subject.id)
-            yield from (entry for entry in reversed(entries) if not self._is_refuted(entry, entries))
-        for subject in subjects:
-            # Only Arm's rows are found by label. Any other entry knows its source and driver, and these differ.
-            yield from (entry for entry in _read(self._table.entries, label=subject.label) if not entry.subject.launch)
+    def _labelled(self, request: Request) -> Iterator[Entry]:
+        """Only Arm's rows are found by label. Any other entry knows its source and driver, and these differ."""
+        for label in dict.fromkeys([request.exact.label, request.subject.label]):
+            yield from (
+                entry for entry in self._table.entries(label=label) if entry.winner and not entry.subject.launch
+            )
 
-    def _is_refuted(self, entry: Entry, finished: Sequence[Entry]) -> bool:
-        """Whether a search of this launch with other scalars or checks, which chose otherwise, found it wrong."""
-        assert entry.winner
-        config = entry.winner.best.config
-        others = (other.subject for other in finished if other.winner and other.winner.best.config != config)
-        trials = (trial for other in others for trial in _read(self._table.trials, other))
-        return any(trial.config == config and trial.status is Status.wrong for trial in trials)
-
-    def _nearest(self, request: Request) -> Iterator[Answer]:
+    def _nearest(self, request: Request, evidence: Evidence) -> Iterator[Proposal]:
         subject = request.subject
         if subject.code not in self._shapes:
-            if len(self._shapes) >= 256:
-                self._shapes.clear()
-            self._shapes[subject.code] = [each for each in _read(self._table.entries, code=subject.code) if each.winner]
+            self._shapes[subject.code] = [entry for entry in self._table.entries(code=subject.code) if entry.winner]
         identity = subject.device.identity
         shapes = (entry for entry in self._shapes[subject.code] if entry.subject.device.identity == identity)
         for entry in heapq.nsmallest(_NEIGHBOURS, shapes, key=lambda entry: distance(subject, entry.subject)):
             assert entry.winner
             best, other = entry.winner.best, entry.subject
             stale = other.launch == subject.launch and best.stamp != request.problem.stamp(best.config)
-            if not stale and (config := request.legal(best.config)):
+            if not stale and (config := request.legal(best.config)) and not evidence.is_refuted(entry):
                 named = ", ".join(f"{n}={v}" for n, v in other.sizes.items() if v != subject.sizes.get(n))
-                yield request.answer(config, Origin.nearest, f"the winner at {named or shown(other.global_size)}")
+                why = f"the winner at {named or shown(other.global_size)}"
+                yield Proposal(request.answer(config, Origin.nearest, why), entry)
 
-    def _ruled(self, request: Request) -> Iterator[Answer]:
+    def _ruled(self, request: Request) -> Iterator[Proposal]:
+        declared = request.problem.right_at_every_size
         for rule in (*self._rules, *builtin_rules(request.subject.device)):
             for proposed, tests in rule.answers(request.subject):
-                if not rule.learned and request.group_word:  # Nothing has shown that it is right at that size.
+                # A static rule knows nothing of this kernel, and one launch's data cannot clear a size that it sees.
+                if not (rule.learned or declared) and proposed.local_size and request.group_use:
                     if not proposed.params:
                         continue
                     proposed = replace(proposed, local_size=None)
                 if config := request.fitted(proposed, move_local=rule.learned):
                     why = f"{rule.name or 'a rule'}{', as ' if tests else ''}{' and '.join(tests)}"
-                    yield request.answer(config, Origin.learned if rule.learned else Origin.static, why)
+                    yield Proposal(request.answer(config, Origin.learned if rule.learned else Origin.static, why))
 
 
-def _read(query: Callable[P, list[T]], *args: P.args, **where: P.kwargs) -> list[T]:
-    """A table that is damaged while an application runs must not stop its launches."""
-    try:
-        return query(*args, **where)
-    except TableError as error:
-        warnings.warn(f"launches go on without the table: {error}", TunekitWarning, stacklevel=1)
-        return []
+def _rank(request: Request, entry: Entry) -> tuple[bool, bool, float]:
+    assert entry.winner
+    best, baseline = entry.winner.best, entry.winner.baseline or entry.winner.best
+    gain = baseline.time_ms / best.time_ms if best.samples_ms else 1.0
+    return best.reference == request.reference_digest, entry.subject.id == request.subject.id, gain

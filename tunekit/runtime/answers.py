@@ -1,9 +1,11 @@
 """What the run-time tuner chose for a launch, and why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Any, NamedTuple
 
 from tunekit.records import Config, Size
+from tunekit.runtime.watch import Watch
 
 
 class Origin(StrEnum):
@@ -29,9 +31,9 @@ class Answer:
     """The untuned launch, timed beside `after_ms`. Both are None unless this very launch was measured."""
     after_ms: float | None = None
     spent_s: float = 0.0
-    """How long this process spent tuning it."""
+    """How long this process spent tuning or checking it."""
     retry: int = 0
-    """If tuning was put off, the launches after which it is tried again."""
+    """If tuning or a check was put off, the launches after which it is tried again."""
 
     @property
     def measured(self) -> bool:
@@ -40,6 +42,39 @@ class Answer:
 
     def __str__(self) -> str:
         return f"{self.kernel} at {shown(self.global_size)}: {self.config} ({self.origin}: {self.why})"
+
+
+class Decision(NamedTuple):
+    """An answer, ready to run."""
+
+    answer: Answer
+    runner: Any
+    """As `Request.runner` gives it."""
+    watch: Watch | None = None
+    """Set if calls with other integer scalars may need another answer."""
+    is_baseline: bool = False
+    crowded: bool = False
+    """The baseline runs because too many sets of scalars have been seen."""
+
+
+@dataclass
+class PutOff(Exception):
+    """A launch cannot be tuned or checked now."""
+
+    reason: str
+    retry: int = 0
+    """As in `Answer`."""
+    may_check: bool = False
+    """Only tuning is ruled out."""
+    crowded: bool = False
+
+    def about(self, outcome: str) -> "PutOff":
+        """With the reason as a whole sentence, which starts with this."""
+        return replace(self, reason=f"{outcome}{' yet' * bool(self.retry)}, as {self.reason}")
+
+
+class Inconclusive(Exception):
+    """On this launch's data a wrong configuration would pass its check."""
 
 
 def shown(size: Size) -> str:

@@ -12,14 +12,17 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from tunekit.errors import InputError
 from tunekit.opencl import unpatched
 from tunekit.problem.arguments import kind_of
+from tunekit.source.text import expand, split_options
 
 
 class _Source(str):
     """A program's text. pyopencl hands it on to each kernel, which so comes to hold the program."""
 
     program: object
+    expanded = ""
 
 
 @cache
@@ -33,6 +36,9 @@ def keep_programs() -> None:
         if isinstance(source := vars(program).get("_source"), str):
             program._source = _Source(source)
             program._source.program = program._prg
+            if "include" in source:  # The files, and the working folder, may have changed by the time of a launch.
+                with suppress(InputError, cl.Error):
+                    program._source.expanded = expand(source, split_options(options_of(program, program.devices[0]))[0])
         return built
 
     cl.Program.build = keeping  # type: ignore[assignment]
@@ -50,7 +56,7 @@ def source_of(kernel: cl.Kernel, program: cl.Program | None) -> str:
     source = None
     with suppress(AttributeError, TypeError):  # A kernel from `all_kernels` has none.
         source = getattr(kernel, "_source")  # noqa: B009 - not in pyopencl's stubs
-    source = source or (program and program.get_info(cl.program_info.SOURCE)) or ""
+    source = getattr(source, "expanded", "") or source or (program and program.get_info(cl.program_info.SOURCE)) or ""
     text = source.decode(errors="replace") if isinstance(source, bytes) else str(source)
     return re.sub(r"\n\n__constant int pyopencl_defeat_cache_\w+ = 0;$", "", text)
 
@@ -63,15 +69,6 @@ def options_of(program: Any, device: cl.Device) -> list[str]:
         return shlex.split(text.replace("\\", "\\\\"))
     except ValueError:
         return text.split()
-
-
-def has_state(program: Any, device: cl.Device, options: Sequence[str]) -> bool:
-    """Whether the program has global variables, of which no scratch copy can be made."""
-    if not re.search(r"-cl-std=cl(c\+\+|[23])", " ".join(options).lower()):
-        return False
-    with suppress(cl.Error):
-        return bool(program.get_build_info(device, cl.program_build_info.GLOBAL_VARIABLE_TOTAL_SIZE))
-    return False
 
 
 def plain(value: Any) -> Any:

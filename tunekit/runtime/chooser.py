@@ -1,131 +1,261 @@
-"""Decides each new launch: finds its winner, tunes it, or puts tuning off and guesses."""
+"""Decides each new launch: finds a winner that is right for it, tunes it, or falls back on a guess or the baseline."""
 
 import threading
 import time
 import warnings
-from collections import Counter
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import replace
-from importlib import import_module
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
+from cachetools import FIFOCache
 
-from tunekit.errors import DeviceError, TableError, TunekitWarning, TuningError
+from tunekit.errors import DeviceError, TunekitWarning, TuningError
+from tunekit.opencl.outcomes import Failure
+from tunekit.rules.rules import Rule
 from tunekit.runtime.advisor import Advisor
-from tunekit.runtime.answers import Answer, Origin
-from tunekit.runtime.pending import Pending
-from tunekit.runtime.request import Request, device_info
+from tunekit.runtime.answers import Answer, Decision, Inconclusive, Origin, PutOff
+from tunekit.runtime.evidence import Evidence, Proposal, Standing
+from tunekit.runtime.forgiving import ForgivingTable
+from tunekit.runtime.permits import Permits, retry_after
+from tunekit.runtime.request import Request
+from tunekit.runtime.warm_up import WarmUp
 from tunekit.search.strategy import Strategy
+from tunekit.tables.base import Table
 
 if TYPE_CHECKING:
-    from tunekit.search.loop import Options
+    from tunekit.runtime.trials import Trials
 
 REMEMBERED = 4096
 """The most answers that any cache of the tuner holds."""
-HOT_LAUNCHES = 1000
-"""Past its `max_shapes`, a kernel is tuned only for a shape that has been launched this often."""
-_RETRIES = (1, 2, 4, 16, 64, 256, 1024)
-_RAPID_RACE = 12
+_CHECKED_AT_ONCE = 3
+"""The most proposals that one launch waits for. If so many are wrong, the rest are unlikely to repay."""
+_QUICK_RACE = 12
+
+
+@dataclass(frozen=True)
+class Settings:
+    """As `Tuner` takes them. Without a strategy, nothing is tuned."""
+
+    strategy: Strategy | None
+    max_shapes: int
+    budget: int | None
+    time_limit_s: float | None
+    timeout_s: float
+    in_process: bool
 
 
 class Chooser:
-    def __init__(self, advisor: Advisor, strategy: Strategy | str | None, max_shapes: int, options: "Options") -> None:
-        """Without a strategy, nothing is measured."""
-        self._advisor, self._strategy, self._max_shapes, self._options = advisor, strategy, max_shapes, options
-        self.lock = threading.RLock()
+    def __init__(self, table: Table, rules: Sequence[Rule], settings: Settings) -> None:
+        self.table, self.settings = ForgivingTable(table), settings
+        self.advisor, self.permits = Advisor(self.table, rules), Permits(settings.max_shapes)
+        self._warm_up, self._lock = WarmUp(), threading.RLock()
         """Held while choosing, so that threads tune a launch once and their timings do not overlap."""
-        self.answers: dict[object, Answer] = {}
-        self._pending, self._searches = Pending(), Counter[str]()
-        self._background = ThreadPoolExecutor(1, "tunekit-warm-up")
-        self._warming: dict[tuple[int, int], Future[None]] = {}
+        self._answers, self._tuned = FIFOCache[object, Answer](REMEMBERED), FIFOCache[object, Answer](REMEMBERED)
 
-    def warm_up(self, context: cl.Context, device: cl.Device) -> None:
+    @property
+    def answers(self) -> list[Answer]:
+        """The latest for each launch. One that was tuned here stays, as it tells what that cost."""
+        with self._lock:
+            latest = {**self._answers, **{k: a for k, a in self._tuned.items() if k not in self._answers}}
+            return [self._tuned.get(k, a) if a.origin is Origin.stored else a for k, a in latest.items()]
+
+    @cached_property
+    def trials(self) -> "Trials":
+        self._warm_up.wait()
+        from tunekit.runtime.trials import Trials
+
+        return Trials(self.table, self.settings.timeout_s, self.settings.in_process)
+
+    def warm_up(self, device: cl.Device) -> None:
         """Start on what the first search will need."""
-        key = context.int_ptr, device.int_ptr
-        if self._strategy and key not in self._warming and threading.main_thread().is_alive():
-            self._warming[key] = self._background.submit(_warm_up, context, device)
+        if self.settings.strategy and not self.settings.in_process:
+            self._warm_up.start(device)
 
-    def choose(self, request: Request, wait_for: Sequence[cl.Event], attempt: int = 0, refusal: str = "") -> Answer:
-        """`attempt` counts the earlier answers that put tuning off. `refusal` allows only a stored winner."""
-        with self.lock:
-            answer = self._advisor.stored(request)
-            if answer is None and refusal:
-                answer = request.answer(request.baseline, Origin.driver, refusal)
-            return self.note(request.key, answer or self._miss(request, wait_for, attempt))
+    def choose(self, request: Request, attempt: int = 0) -> Decision:
+        """`attempt` counts the earlier decisions that were put off."""
+        with self._lock:
+            decision = _Choosing(self, request, attempt).decide()
+            self.note(request.key, decision.answer)
+            return decision
 
-    def note(self, key: object, answer: Answer) -> Answer:
-        """Keep the latest answer for each launch. One that was tuned here stays, as it tells what that cost."""
-        with self.lock:
-            known = self.answers.get(key)
-            if not (known and known.origin is Origin.tuned and answer.origin is Origin.stored):
-                self.answers[key] = answer
-            if len(self.answers) > REMEMBERED:
-                del self.answers[next((k for k, a in self.answers.items() if a.origin is not Origin.tuned), key)]
-        return answer
+    def doubt(self, request: Request, answer: Answer) -> str | None:
+        """Why this answer is not known to be right for the request, after a check if it needs one; None if it is."""
+        with self._lock:
+            return _Choosing(self, request, 1).doubt(answer)
+
+    def fall_back(self, request: Request, why: str) -> Decision:
+        with self._lock:
+            decision = _Choosing(self, request, 0).baseline(PutOff(why))
+            self.note(request.key, decision.answer)
+            return decision
+
+    def note(self, key: object, answer: Answer) -> None:
+        with self._lock:
+            self._answers[key] = answer
+            if answer.origin is Origin.tuned:
+                self._tuned[key] = answer
 
     def close(self) -> None:
-        self._strategy = None
-        self._background.shutdown()
+        self.settings = replace(self.settings, strategy=None)
 
-    def _miss(self, request: Request, wait_for: Sequence[cl.Event], attempt: int) -> Answer:
-        guess, name = self._advisor.guess, request.subject.kernel
-        retry = _RETRIES[attempt] if attempt < len(_RETRIES) else 0
-        if self._strategy is None:
-            return guess(request, "not in the table, and tuning is off")
-        if not threading.main_thread().is_alive():  # No pool of threads can start any more.
-            return guess(request, "not tuned, as Python is exiting")
-        if word := request.side_effect:
-            return guess(request, f"not tuned, as every trial would repeat its {word}")
-        if self._searches[name] >= self._max_shapes and not attempt:
-            reason = f"not tuned yet, as {self._max_shapes} shapes of this kernel have been (max_shapes)"
-            return replace(guess(request, reason), retry=HOT_LAUNCHES)
-        if not self._pending.finish(request.queue, wait_for):
-            self._searches[name] += not attempt
-            return replace(guess(request, "not tuned yet, as the work before it has not finished"), retry=retry)
-        began = time.perf_counter()
-        self._searches[name] += not attempt
-        self.warm_up(request.queue.context, request.queue.device)
-        wait(list(self._warming.values()))
-        from tunekit.runtime.searching import Inconclusive
 
+class _Choosing:
+    """One decision. The baseline runs unless something else is known to be right."""
+
+    def __init__(self, chooser: Chooser, request: Request, attempt: int) -> None:
+        self._chooser, self._request, self._attempt = chooser, request, attempt
+        self._watched, self._spent_s = False, 0.0
+        self._blocked: PutOff | None = None
+        """Why no trial can run now."""
+        self._read_evidence()
+
+    def decide(self) -> Decision:
+        request, advisor = self._request, self._chooser.advisor
+        if decision := self._first_right(advisor.stored(request, self._evidence)):
+            return decision
+        if self._blocked:
+            return self.baseline(self._blocked.about("the stored winner is not checked"))
+        if refusal := request.refusal:
+            return self.baseline(PutOff(refusal))
         try:
-            answer = self._tune(request, self._strategy)
-        except Inconclusive:
-            reason = "not tuned yet, as it changed nothing or wrote only zeros, so no result could be checked"
-            answer = replace(guess(request, reason), retry=retry)
-        except (DeviceError, TuningError, cl.Error, MemoryError) as error:
-            warnings.warn(f"{name} runs untuned: {error}", TunekitWarning, stacklevel=2)
-            answer = guess(request, f"not tuned: {error}")
-        return replace(answer, spent_s=time.perf_counter() - began)
+            return self._tuned()
+        except PutOff as error:
+            untuned = error.about("not tuned")
+            self._blocked = None if error.may_check else error
+        last = Proposal(request.answer(request.stand_in or request.baseline, Origin.driver, ""))
+        guesses = advisor.guesses(request, self._evidence)
+        decision = self._first_right(chain(guesses, [last]))
+        if self._blocked and not untuned.retry and untuned.may_check:
+            untuned = self._blocked.about(f"{untuned.reason}; another answer is not checked")
+        if decision is None or decision.answer.origin is Origin.driver:
+            return self.baseline(untuned)
+        why = f"{decision.answer.why}; {untuned.reason}"
+        return decision._replace(answer=replace(decision.answer, why=why, retry=decision.answer.retry or untuned.retry))
 
-    def _tune(self, request: Request, strategy: Strategy | str) -> Answer:
-        from tunekit.runtime.searching import run
+    def doubt(self, answer: Answer) -> str | None:
+        if self._first_right([Proposal(answer)]):
+            return None
+        return self._blocked.reason if self._blocked else "it fails its check"
 
-        options: Any = dict(self._options)
-        if str(strategy).lower().endswith("rapid") and device_info(request.queue.device).kind != "cpu":
-            options.setdefault("race_launches", _RAPID_RACE)
-        result, obstacle = None, request.unstorable
+    def baseline(self, put_off: PutOff) -> Decision:
+        request, why = self._request, put_off.reason
+        if request.stand_in:
+            why += f"; it stands in for the baseline, {request.baseline}, which fails"
+        elif request.problem.expected and (failure := self._evidence.baseline_failure()):
+            message = (
+                f"{request.subject.kernel} runs its baseline, although that is {failure.status}: {failure.message}"
+            )
+            warnings.warn(message, TunekitWarning, stacklevel=2)
+        answer = request.answer(request.stand_in or request.baseline, Origin.driver, why, retry=put_off.retry)
         try:
-            result = None if obstacle else run(request, strategy, options)
-        except TableError as error:
-            obstacle = str(error)
-        if result is None:
+            return self._decision(answer)._replace(is_baseline=True, crowded=put_off.crowded)
+        except Failure as failure:
+            raise TuningError(f"{answer.kernel} cannot run ({failure.status}):\n{failure.message}") from None
+
+    def _read_evidence(self) -> None:
+        request = self._request
+        self._evidence = Evidence(self._chooser.table, request, self._chooser.settings.timeout_s)
+        winner = self._evidence.stand_in()
+        request.stand_in = winner.baseline.config if winner and winner.baseline else None
+        request.baseline_misleads = bool(winner and winner.failed_baseline and winner.failed_baseline.max_error)
+
+    def _first_right(self, proposals: Iterable[Proposal]) -> Decision | None:
+        """Those before it that have not been checked on this launch are checked now, if they can be."""
+        unchecked, right = list[Proposal](), None
+        for proposal in proposals:
+            standing = self._evidence.standing(proposal)
+            if standing is Standing.right and (right := self._served(proposal)):
+                break
+            self._watched = self._watched or not self._holds_always(proposal)
+            is_new = all(proposal.answer.config != each.answer.config for each in unchecked)
+            if standing is Standing.unchecked and is_new and len(unchecked) < _CHECKED_AT_ONCE:
+                unchecked.append(proposal)
+        if not unchecked:
+            return right
+        if not self._blocked:
+            try:
+                self._chooser.permits.to_check(self._request, self._attempt)
+                with self._trying():
+                    self._chooser.trials.check(self._request, [proposal.answer.config for proposal in unchecked])
+            except PutOff as put_off:
+                self._blocked = put_off
+        for proposal in unchecked:
+            if self._evidence.standing(proposal) is Standing.right and (checked := self._served(proposal)):
+                return checked
+        if right and self._blocked:  # A better one may pass later.
+            return right._replace(answer=replace(right.answer, retry=self._blocked.retry))
+        return right
+
+    def _tuned(self) -> Decision:
+        request, chooser = self._request, self._chooser
+        if (strategy := chooser.settings.strategy) is None:
+            raise PutOff("it is not in the table, and tuning is off", may_check=True)
+        chooser.permits.to_tune(request, self._attempt)
+        options: Any = {"budget": chooser.settings.budget, "time_limit_s": chooser.settings.time_limit_s}
+        if strategy.quick and request.subject.device.kind != "cpu":
+            options["race_launches"] = _QUICK_RACE
+        with self._trying():
+            result = chooser.trials.tune(request, strategy, options)
+        chooser.advisor.forget(request.subject)
+        notes = [f"the best of {len(result.trials)} configurations", *result.notes]
+        if obstacle := chooser.table.unstored.pop(request.subject.id, None):
             warnings.warn(f"{request.subject.kernel} is tuned but not stored: {obstacle}", TunekitWarning, stacklevel=2)
-            result = run(request, strategy, options | {"table": None})
-        unstored = [f"not stored: {obstacle}"] if obstacle else []
-        self._advisor.forget(request.subject)
-        # The caller's next launch runs on other data, so a check that showed little is no news to them.
-        notes = [note for note in result.notes if "changed no buffer" not in note]
-        why = "; ".join([f"the best of {len(result.trials)} configurations", *notes, *unstored])
+            notes.append(f"not stored: {obstacle}")
         times = {"before_ms": result.baseline.time_ms, "after_ms": result.best.time_ms}
-        answer = request.answer(result.best.config, Origin.tuned, why, **times)
-        if not request.accepts(answer):
-            raise TuningError(f"the winner ({answer.config}) cannot be loaded")
-        return answer
+        answer = request.answer(result.best.config, Origin.tuned, "; ".join(notes), **times)
+        entry = next((entry for entry in self._evidence.entries if entry.subject.id == request.subject.id), None)
+        if (decision := self._served(Proposal(answer, entry))) is None:
+            raise PutOff(f"the winner ({answer.config}) cannot be loaded")
+        return decision
 
+    @contextmanager
+    def _trying(self) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        except Inconclusive as error:
+            raise PutOff(str(error), retry_after(self._attempt)) from None
+        except (DeviceError, TuningError, cl.Error, MemoryError) as error:
+            warnings.warn(f"{self._request.subject.kernel} runs untuned: {error}", TunekitWarning, stacklevel=2)
+            raise PutOff(str(error)) from None
+        finally:
+            self._spent_s += time.perf_counter() - began
+            self._read_evidence()
 
-def _warm_up(context: cl.Context, device: cl.Device) -> None:
-    import_module("tunekit.runtime.searching")
-    import_module("tunekit.opencl.bench").check_kernels(context, device)
+    def _holds_always(self, proposal: Proposal) -> bool:
+        """Whether its standing is the same for all integer scalars."""
+        return self._request.problem.right_at_every_size or self._evidence.is_proven(proposal)
+
+    def _served(self, proposal: Proposal) -> Decision | None:
+        """None if it cannot be launched here after all."""
+        self._watched = self._watched or not self._holds_always(proposal)
+        self._remember_proof(proposal)
+        try:
+            return self._decision(proposal.answer)
+        except Failure:
+            return None
+
+    def _remember_proof(self, proposal: Proposal) -> None:
+        """So that the next process finds an older winner without parsing its source."""
+        answer, entry, request = *proposal, self._request
+        if (
+            answer.origin is Origin.stored
+            and entry
+            and entry.winner
+            and entry.subject.launch
+            and not entry.winner.proven
+        ):
+            baseline = entry.winner.baseline
+            comparable = baseline and baseline.config == request.baseline != answer.config
+            if comparable and not request.problem.right_at_every_size and self._evidence.is_proven(proposal):
+                self._chooser.table.store(entry.subject, winner=replace(entry.winner, proven=True))
+
+    def _decision(self, answer: Answer) -> Decision:
+        request = self._request
+        runner = request.runner(answer.config)
+        watch = request.watch(runner) if self._watched else None
+        return Decision(replace(answer, spent_s=self._spent_s), runner, watch, answer.config == request.baseline)

@@ -6,11 +6,12 @@ import pyopencl as cl
 
 from tunekit.opencl import unpatched
 from tunekit.runtime import capture
+from tunekit.runtime.builds import KernelBuild, KernelLaunch, WrapOptions
 from tunekit.runtime.tuner import Tuner
-from tunekit.runtime.wrapped import Description, Site, choose_for_call
+from tunekit.runtime.wrapped import call_tuned
 
-_UNDESCRIBED = Description()
-_SITE, _SITES, _GIVEN, _EXPLICIT = "_tunekit_site", "_tunekit_sites", "_tunekit_arguments", "_tunekit_explicit"
+_UNTOLD = WrapOptions()
+_BUILD, _BUILDS, _GIVEN, _EXPLICIT = "_tunekit_build", "_tunekit_builds", "_tunekit_arguments", "_tunekit_explicit"
 
 
 class Interception:
@@ -27,13 +28,8 @@ class Interception:
 
         def tuned_call(kernel: Any, queue: Any, global_size: Any, local_size: Any, *args: Any, **options: Any) -> Any:
             kernel.__dict__.pop(_GIVEN, None)  # This call replaces them.
-            site = self._site(kernel, queue, local_size)
-            if site and (chosen := choose_for_call(site, kernel, queue, global_size, args, options)):
-                try:
-                    return call(kernel, queue, global_size, chosen, *args, **options)
-                except cl.Error as error:
-                    if not site.refused(error, global_size):
-                        raise
+            if build := self._build(kernel, queue, local_size):
+                return call_tuned(build, kernel, queue, global_size, args, options)
             return call(kernel, queue, global_size, local_size, *args, **options)
 
         def tuned_enqueue(
@@ -47,15 +43,17 @@ class Interception:
             allow_empty_ndrange: bool = False,
         ) -> Any:
             size, offset = global_work_size, global_work_offset
-            if site := self._site(kernel, queue, local_work_size):
-                wait_for, given = list(wait_for or ()), vars(kernel).get(_GIVEN, {})
-                if chosen := site.local_size(kernel, queue, size, offset, wait_for, given.copy):
-                    try:
-                        return enqueue(queue, kernel, size, chosen, offset, wait_for)
-                    except cl.Error as error:
-                        if not site.refused(error, size):
-                            raise
-            return enqueue(queue, kernel, size, local_work_size, offset, wait_for, g_times_l, allow_empty_ndrange)
+            if (build := self._build(kernel, queue, local_work_size)) is None:
+                return enqueue(queue, kernel, size, local_work_size, offset, wait_for, g_times_l, allow_empty_ndrange)
+            events = list(wait_for or ())
+
+            def with_sizes(whole: Any, local_size: Any) -> Any:
+                return enqueue(queue, kernel, whole, local_size, offset, events, False, allow_empty_ndrange)
+
+            if ranges := build.hit(size):
+                return with_sizes(*ranges)
+            given = vars(kernel).get(_GIVEN, {})
+            return build.launch(size, KernelLaunch(kernel, queue, offset, events, given.copy, with_sizes))
 
         def noted_set_arg(kernel: Any, index: int, value: Any) -> None:
             set_arg(kernel, index, value)
@@ -67,7 +65,7 @@ class Interception:
         kernel_type.__call__, kernel_type.set_arg, kernel_type.set_args = tuned_call, noted_set_arg, noted_set_args
         vars(cl)["enqueue_nd_range_kernel"] = tuned_enqueue
 
-    def _site(self, kernel: Any, queue: Any, local_size: Any) -> Site | None:
+    def _build(self, kernel: Any, queue: Any, local_size: Any) -> KernelBuild | None:
         """None for a launch that is left as it is."""
         if not isinstance(kernel, cl.Kernel):
             return None
@@ -77,10 +75,10 @@ class Interception:
                 notes[_EXPLICIT] = True
                 self.explicit.add(kernel.function_name)
             return None
-        last, site = notes.get(_SITE, (None, None))
+        last, build = notes.get(_BUILD, (None, None))
         if queue is not last and isinstance(queue, cl.CommandQueue):
-            _, site = notes[_SITE] = (
+            _, build = notes[_BUILD] = (
                 queue,
-                self._tuner.sites.of(kernel, queue.device, _UNDESCRIBED, notes.setdefault(_SITES, {})),
+                self._tuner.builds.of(kernel, queue.device, _UNTOLD, notes.setdefault(_BUILDS, {})),
             )
-        return site  # type: ignore[no-any-return]
+        return build  # type: ignore[no-any-return]

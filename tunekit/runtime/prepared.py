@@ -1,8 +1,8 @@
 """A problem with parameters or several steps, launched under the configuration that the tuner chooses."""
 
 import threading
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,17 @@ import pyopencl as cl
 from pyopencl.array import Array
 
 from tunekit.errors import InputError, TuningError, suggest
-from tunekit.opencl.outcomes import Failure
+from tunekit.opencl.workload import Layout
 from tunekit.problem.arguments import Scratch, kind_of
 from tunekit.problem.problem import Problem
-from tunekit.runtime.answers import Answer, Origin
+from tunekit.records import Config
+from tunekit.runtime.answers import Answer
+from tunekit.runtime.choices import Call, Choices, events_of
 from tunekit.runtime.chooser import Chooser
-from tunekit.runtime.program import Program
 from tunekit.runtime.request import Request
-from tunekit.runtime.wrapped import events_of
+from tunekit.runtime.runner import Runner
+from tunekit.runtime.snapshot import check_view
+from tunekit.runtime.watch import Watch
 
 
 class PreparedLaunch:
@@ -27,26 +30,35 @@ class PreparedLaunch:
     `Scratch`, `Local` or `Scalar` is ignored. `steps` names the kernels to run; by default all do.
     """
 
-    answer: Answer
-    """The configuration in use, and why."""
-
     def __init__(self, chooser: Chooser, queue: cl.CommandQueue, problem: Problem, wait_for: Any) -> None:
-        self._chooser, self._lock = chooser, threading.Lock()
+        self._chooser, self._choices, self._lock = chooser, Choices(chooser), threading.Lock()
         self._count, self._kernels = len(problem.args), {stage.kernel for stage in problem.stages}
         self._own = {i for i, arg in enumerate(problem.args) if isinstance(arg, Scratch) or i in problem.variables}
-        self._arrays = {i: (a.dtype, a.size) for i, a in enumerate(problem.args) if isinstance(a, Array | np.ndarray)}
         self._memory = [i for i, arg in enumerate(problem.args) if kind_of(arg) == "buffer" and i not in self._own]
-        self._attempt = self._launches = 0
-        self._problem: Problem | None = None
-        """Kept, without the caller's memory, only while the answer may still change."""
-        self._choose(queue, problem, wait_for)
-        if not self.answer.measured:
-            self._problem = replace(problem, args=[_stand_in(arg) for arg in problem.args], expected={})
+        arrays = {i: problem.args[i] for i in self._memory if isinstance(problem.args[i], Array | np.ndarray)}
+        self._layouts = {i: (Layout.of(array), array.size) for i, array in arrays.items()}
+        for position, array in arrays.items():
+            if isinstance(array, Array):
+                self._buffer(position, array)
+        self._runners: dict[Config, Runner] = {}
+        self._confirmed: set[Hashable] | None = None
+        """Once steps have run apart, the configuration stays, as another would lose what they leave in scratch. These
+        are then the integer scalars that it is known to be right for."""
+        first = _First(_Request(problem, queue, events_of(problem.args, wait_for), self._runners))
+        self._decision = self._choices.choose(first)[1].decision
+        # Kept for later checks and searches, without the caller's memory.
+        self._problem = replace(problem, args=[_placeholder(arg) for arg in problem.args], expected={})
+
+    @property
+    def answer(self) -> Answer:
+        """The configuration of the latest call, and why."""
+        return self._decision.answer
 
     @property
     def steps(self) -> tuple[str, ...]:
         """The kernels that run under this configuration, in order."""
-        return self._program.names
+        runner: Runner = self._decision.runner
+        return runner.names
 
     def __call__(
         self,
@@ -57,101 +69,126 @@ class PreparedLaunch:
     ) -> cl.Event:
         if len(args) != self._count:
             raise InputError(f"{self.answer.kernel} takes the problem's {self._count} arguments, but got {len(args)}")
-        arrays, values = [], list(args)
+        arrays, values, choices = [], list(args), self._choices
         for position in self._memory:
             if isinstance(array := args[position], Array):
                 arrays.append(array)
                 values[position], wait_for = self._buffer(position, array), [*(wait_for or ()), *array.events]
         with self._lock:
-            if steps is not None:
-                steps = self._named(steps)
-                self._problem = None  # Another configuration would lose what these steps leave in scratch.
-            if self._problem is None:
-                event = self._program.enqueue(queue, values, wait_for, steps)
+            if steps is not None or self._confirmed is not None:
+                event = self._run_pinned(_Later(self, queue, args, values, wait_for), steps)
+            elif decision := choices.settled.get(choices.watch and choices.watch.key(values)):
+                self._decision, event = decision, decision.runner.enqueue(queue, values, wait_for, None)
             else:
-                event = self._enqueue_guess(queue, self._problem, args, values, wait_for)
+                event = choices.launch(_Later(self, queue, args, values, wait_for))
+                self._decision = choices.latest or self._decision
         for array in arrays:
             array.add_event(event)
         return event
 
-    def _enqueue_guess(
-        self, queue: cl.CommandQueue, problem: Problem, args: Sequence[Any], values: Sequence[Any], wait_for: Any
-    ) -> cl.Event:
-        if 0 < self.answer.retry <= self._launches:
-            self._attempt, self._launches = self._attempt + 1, 0
-            self._choose(queue, self._with(queue, problem, args), wait_for)
-        self._launches += 1
-        try:
-            event = self._program.enqueue(queue, values, wait_for, None)
-        except cl.Error:
-            if self._program.started or self.answer.measured or self.answer.origin is Origin.driver:
-                raise
-            request = Request(self._with(queue, problem, args), queue, bool)
-            why = f"the driver refused {self.answer.config}, which was {self.answer.origin}"
-            self._use(
-                request,
-                self._chooser.note(request.key, request.answer(request.baseline, Origin.driver, why)),
-            )
-            event = self._program.enqueue(queue, values, wait_for, None)
-        if not self.answer.retry:
-            self._problem = None
+    def request(self, queue: cl.CommandQueue, args: Sequence[Any], wait_for: Any) -> Request:
+        """The problem on one call's data. A bare buffer gets the type of the array that it stands for."""
+        current = list(self._problem.args)
+        for position, new in enumerate(args):
+            if position in self._layouts and isinstance(new, cl.MemoryObjectHolder | Array):
+                (dtype, shape, order), size = self._layouts[position]
+                buffer: Any = getattr(new, "base_data", new)
+                # Of a larger array the kernel may use all, if a scalar tells it to.
+                if getattr(new, "nbytes", new.size) == size * dtype.itemsize:
+                    new = Array(queue, shape, dtype, order, data=buffer)
+                elif new is buffer:
+                    new = Array(queue, buffer.size // dtype.itemsize, dtype, data=buffer)
+            current[position] = current[position] if position in self._own else new
+        problem = replace(self._problem, args=current)
+        return _Request(problem, queue, events_of((), wait_for), self._runners)
+
+    def _run_pinned(self, call: "_Later", steps: Collection[str] | None) -> cl.Event:
+        named, choices = self._named(steps), self._choices
+        is_whole = all(call.values[position] is not None for position in self._layouts)
+        if self._confirmed is None:
+            if choices.watch and is_whole and not self._decision.runner.launcher.started:
+                self._decision = choices.choose(call)[1].decision
+            self._confirmed = {Watch.scalars_in(key) for key in choices.keys_of(self._decision.runner) if choices.watch}
+        pinned = self._decision
+        scalars = choices.watch and Watch.scalars_in(choices.watch.key(call.values))
+        if choices.watch and not pinned.is_baseline and scalars not in self._confirmed:
+            if doubt := self._chooser.doubt(call.request(), pinned.answer) if is_whole else "an array is left out":
+                raise TuningError(
+                    f"{pinned.answer.kernel} has run some steps apart under {pinned.answer.config}, which is not "
+                    f"known to be right for these integer scalars, as {doubt}; prepare another launch for them, "
+                    "or declare harmless_scalars"
+                )
+            self._confirmed.add(scalars)
+        event: cl.Event = pinned.runner.enqueue(call.queue, call.values, call.wait_for, named)
         return event
 
-    def _choose(self, queue: cl.CommandQueue, problem: Problem, wait_for: Any) -> None:
-        built: list[Program] = []
-
-        def accepts(answer: Answer) -> bool:
-            try:
-                built[:] = [Program(request, answer)]
-            except Failure:
-                return False
-            return True
-
-        request = Request(problem, queue, accepts)
-        try:
-            answer = self._chooser.choose(request, events_of(problem.args, wait_for), self._attempt)
-        finally:
-            request.accepts = bool  # The cycle would keep the caller's buffers until the next collection.
-        if built:
-            self.answer, self._program = answer, built[0]
-        else:
-            self._use(request, answer)
-
-    def _use(self, request: Request, answer: Answer) -> None:
-        try:
-            with self._chooser.lock:
-                self._program, self.answer = Program(request, answer), answer
-        except Failure as failure:
-            raise TuningError(f"{answer.kernel} cannot run ({failure.status}):\n{failure.message}") from None
-
     def _buffer(self, position: int, array: Array) -> Any:
-        if array.offset:
-            raise InputError(f"argument {position} starts inside its buffer, where no kernel can start; copy it first")
-        dtype, size = self._arrays.get(position, (array.dtype, 0))
+        (dtype, _, order), size = self._layouts.get(position) or (Layout(array.dtype, ()), 0)
+        check_view(position, array, order)
         if array.dtype != dtype or array.size < size:
             raise InputError(
                 f"argument {position} needs {size:,} elements of {dtype}, not {array.size:,} of {array.dtype}"
             )
         return array.base_data
 
-    def _named(self, steps: Collection[str]) -> Collection[str]:
+    def _named(self, steps: Collection[str] | None) -> Collection[str] | None:
         steps = [steps] if isinstance(steps, str) else steps
-        for name in steps:
+        for name in steps or ():
             if name not in self._kernels:
                 raise InputError(f"{self.answer.kernel} has no step {name!r}; {suggest(name, self._kernels)}")
         return steps
 
-    def _with(self, queue: cl.CommandQueue, problem: Problem, args: Sequence[Any]) -> Problem:
-        """The problem on this launch's data. A bare buffer gets the type of the array that it stands for."""
-        current = []
-        for position, (old, new) in enumerate(zip(problem.args, args, strict=True)):
-            if isinstance(old, np.ndarray) and isinstance(new, cl.MemoryObjectHolder) and new.size >= old.nbytes:
-                new = Array(queue, old.shape, old.dtype, data=new)
-            current.append(old if position in self._own else new)
-        return replace(problem, args=current)
+
+class _Request(Request):
+    def __init__(
+        self, problem: Problem, queue: cl.CommandQueue, wait_for: list[cl.Event], runners: dict[Config, Runner]
+    ) -> None:
+        super().__init__(problem, queue, wait_for)
+        self._runners = runners
+
+    def runner(self, config: Config) -> Runner:
+        if config not in self._runners:
+            self._runners[config] = Runner(self, config)
+        return self._runners[config]
+
+    def watch(self, runner: Runner) -> Watch:
+        numbers = ((step.signature[i], position) for step in runner.launcher.steps for i, position in step.numbers)
+        return Watch(self.problem, {position for p, position in numbers if p and p.dtype and p.dtype[0] == "f"})
 
 
-def _stand_in(argument: Any) -> Any:
-    if isinstance(argument, Scratch) or kind_of(argument) not in ("buffer", "image"):
-        return argument
-    return np.broadcast_to(np.zeros((), argument.dtype), argument.shape) if hasattr(argument, "dtype") else None
+@dataclass
+class _First(Call):
+    """The problem as it was prepared."""
+
+    prepared: Request
+
+    def key(self, watch: Watch) -> Hashable:
+        return watch.key([getattr(arg, "base_data", arg) for arg in self.prepared.problem.args])
+
+    def request(self) -> Request:
+        return self.prepared
+
+
+@dataclass
+class _Later(Call):
+    launch: PreparedLaunch
+    queue: cl.CommandQueue
+    args: Sequence[Any]
+    values: list[Any]
+    wait_for: Any
+
+    def key(self, watch: Watch) -> Hashable:
+        return watch.key(self.values)
+
+    def request(self) -> Request:
+        return self.launch.request(self.queue, self.args, self.wait_for)
+
+    def run(self, runner: Runner) -> cl.Event:
+        return runner.enqueue(self.queue, self.values, self.wait_for, None)
+
+    def has_started(self, runner: Runner) -> bool:
+        return runner.launcher.started
+
+
+def _placeholder(argument: Any) -> Any:
+    return argument if isinstance(argument, Scratch) or kind_of(argument) not in ("buffer", "image") else None

@@ -1,58 +1,116 @@
 """One launch that needs a configuration."""
 
-from collections.abc import Callable
+import math
+import re
+from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
 from tunekit.devices import describe
+from tunekit.opencl import quirks
 from tunekit.problem.keys import subject_of
 from tunekit.problem.problem import Problem
+from tunekit.problem.reference import Reference
 from tunekit.records import Config
 from tunekit.rules.fitting import Fitter
 from tunekit.runtime.answers import Answer, Origin
-from tunekit.runtime.reach import group_word, side_effect
+from tunekit.runtime.watch import Watch
+from tunekit.space.plan import Plan, Planner
+
+if TYPE_CHECKING:
+    from tunekit.measure.inspection import Inspector
+    from tunekit.source.facts import KernelFacts
 
 device_info = lru_cache(maxsize=32)(describe)
+_ALLOWS_VARIABLES = re.compile(r"-cl-std=cl(c\+\+|[23])", re.IGNORECASE)
 
 
-class Request(Fitter):
-    """`program` is the caller's own build, if there is one. `accepts` has the last word on an answer."""
+class Request(Fitter, ABC):
+    """What it reads from the source is read only when asked for, so that a table hit needs no parser."""
 
-    def __init__(
-        self, problem: Problem, queue: cl.CommandQueue, accepts: Callable[[Answer], bool], program: Any = None
-    ) -> None:
+    def __init__(self, problem: Problem, queue: cl.CommandQueue, wait_for: list[cl.Event]) -> None:
         device = device_info(queue.device)
         super().__init__(problem, device)
-        self.queue, self.accepts, self.program, self.exact = queue, accepts, program, self.subject
+        self.queue, self.wait_for, self.exact = queue, wait_for, self.subject
         if problem.global_offset is not None and problem.main.offset:
             # Equal slices of one range are filed as one launch.
             whole = subject_of(replace(problem, global_offset=None), device, self.exact.global_size)
             self.subject = replace(whole, id=self.exact.id)
-        self.vouched = False
-        """Whether the user has declared that every local size gives the same result."""
-        self.unstorable = ""
-        """Why its winner must stay out of the table, if it must."""
+        self.planner, self.reference = Planner(self.generator), Reference(problem)
+        self.stand_in: Config | None = None
+        """What runs in place of the baseline, where the table shows that to fail."""
+        self.baseline_misleads = False
+        """Whether it failed by missing expected outputs, which a check without them would not notice again."""
+
+    @abstractmethod
+    def runner(self, config: Config) -> Any:
+        """What launches this configuration in the caller's context. Raises `Failure` if nothing can."""
+
+    @abstractmethod
+    def watch(self, runner: Any) -> Watch:
+        """What tells later calls that a check holds for from those that it does not."""
+
+    @property
+    def refusal(self) -> str | None:
+        """Why it takes no answer but a stored winner, if so."""
+        return None
 
     @property
     def key(self) -> object:
-        """Equal for requests that get the same answer."""
+        """Equal for requests that differ only in their data and scalars."""
         return self.subject.launch, self.subject.operation, *self.subject.sizes.items()
 
     @cached_property
-    def group_word(self) -> str | None:
-        """What lets the kernel's result depend on a local size that the tuner chooses."""
-        problem = self.problem
-        if self.vouched or not problem.main.searched:
-            return None
-        return group_word(problem.text(self.baseline.params), problem.main.kernel, problem.options)
+    def reference_digest(self) -> str:
+        return self.reference.digest(self.baseline)
+
+    @cached_property
+    def group_use(self) -> str | None:
+        """What lets the result depend on a local size that the tuner chooses, as a sentence."""
+        return self._inspector.group_use(self._plan)
+
+    @cached_property
+    def has_state(self) -> bool:
+        """Whether it uses variables of its program, which neither a copy nor another build would share."""
+        possible = _ALLOWS_VARIABLES.search(" ".join(self.problem.options))
+        return bool(possible) and any(facts.doubt or facts.variables for facts in self._facts)
 
     @property
-    def side_effect(self) -> str | None:
-        text, options = self.problem.text(self.baseline.params), self.problem.options
-        return next(filter(None, (side_effect(text, stage.kernel, options) for stage in self.problem.stages)), None)
+    def untriable(self) -> str | None:
+        """Why no trial can stand for this launch, if none can."""
+        if self.has_state:
+            return "its program has global variables, which no copy of the launch would share"
+        if self.problem.right_at_every_size and self.problem.values:  # As in a search, its source is not parsed.
+            return None
+        effect = next((facts.side_effect for facts in self._facts if facts.side_effect), None)
+        return effect and f"its {effect} cannot be checked"
+
+    def is_safe_untried(self, config: Config) -> bool:
+        """Whether a local size that the kernel cannot see is also sure not to take the process down."""
+        needed = math.prod(config.local_size or ()) * max(facts.private_bytes for facts in self._facts)
+        return needed <= quirks.private_bytes_per_group(self.subject.device.kind)
+
+    def pads(self, config: Config) -> bool:
+        whole = tuple(formula.extent(config.params) for formula in self.problem.main.global_size)
+        return self.generator.rules.cover(whole, config.local_size) != whole
 
     def answer(self, config: Config, origin: Origin, why: str, **details: Any) -> Answer:
         return Answer(self.subject.kernel, self.subject.global_size, config, origin, why, **details)
+
+    @cached_property
+    def _inspector(self) -> "Inspector":
+        from tunekit.measure.inspection import Inspector
+        from tunekit.opencl.macros import driver_macros
+
+        return Inspector(self.problem, partial(driver_macros, self.queue.context, self.queue.device))
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return self.planner.plan(self.baseline)
+
+    @cached_property
+    def _facts(self) -> "list[KernelFacts]":
+        return self._inspector.steps(self._plan)

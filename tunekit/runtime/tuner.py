@@ -12,12 +12,13 @@ from tunekit.errors import InputError
 from tunekit.problem.problem import Problem
 from tunekit.records import Value
 from tunekit.rules.rules import Rule
-from tunekit.runtime.advisor import Advisor
 from tunekit.runtime.answers import Answer
+from tunekit.runtime.builds import KernelBuilds, WrapOptions
 from tunekit.runtime.capture import keep_programs
-from tunekit.runtime.chooser import Chooser
+from tunekit.runtime.chooser import Chooser, Settings
 from tunekit.runtime.prepared import PreparedLaunch
-from tunekit.runtime.wrapped import Description, Sites, TunedKernel
+from tunekit.runtime.wrapped import TunedKernel
+from tunekit.search.options import TIMEOUT_S, check_options, check_seconds, strategy_of
 from tunekit.search.strategy import Strategy
 from tunekit.tables import TableSpec, default_table_path, open_table
 
@@ -40,6 +41,9 @@ class Tuner:
         max_shapes: How many shapes of one kernel are tuned on sight. A further one must first be launched often.
         budget: The most configurations to measure for one launch.
         time_limit_s: Propose nothing new for one launch after this long.
+        timeout_s: The longest that one trial's build or launch may take.
+        in_process: Run trials in this process, not in a worker. A candidate that crashes or hangs then takes the
+            program with it.
     """
 
     def __init__(
@@ -52,22 +56,23 @@ class Tuner:
         max_shapes: int = 32,
         budget: int | None = None,
         time_limit_s: float | None = None,
+        timeout_s: float = TIMEOUT_S,
+        in_process: bool = False,
     ) -> None:
         if not isinstance(max_shapes, int) or max_shapes < 0:
             raise InputError(f"max_shapes must be a whole number of at least 0, not {max_shapes!r}")
         options: Any = {"budget": budget, "time_limit_s": time_limit_s}
-        if tune_new:
-            from tunekit.search.loop import check_options, strategy_of
-
-            strategy_of(strategy)
-            check_options(options)
+        check_options(options)
+        check_seconds("the timeout", timeout_s)
+        chosen = strategy_of(strategy) if tune_new else None
         loaded = _rules(rules) + _rules(filter(None, os.environ.get("TUNEKIT_RULES", "").split(os.pathsep)))
         keep_programs()
         self.table = open_table(default_table_path() if table is None else table)
         self._owns_table = self.table is not table
-        advisor = Advisor(self.table, loaded)
-        self._chooser = Chooser(advisor, strategy if tune_new else None, max_shapes, options | {"table": self.table})
-        self.sites = Sites(self._chooser)
+        self._chooser = Chooser(
+            self.table, loaded, Settings(chosen, max_shapes, budget, time_limit_s, timeout_s, in_process)
+        )
+        self.builds = KernelBuilds(self._chooser)
 
     def wrap(
         self,
@@ -79,6 +84,7 @@ class Tuner:
         tune: bool = True,
         any_local_size: bool = False,
         bounds_checked: bool = False,
+        harmless_scalars: Iterable[int] = (),
     ) -> TunedKernel:
         """The kernel, with the local size chosen wherever a call leaves it as None.
 
@@ -90,14 +96,19 @@ class Tuner:
             any_local_size: Declares that it is right at every local size. Without this, a kernel that uses local
                 ids, group ids, barriers or local memory is not tuned on launch.
             bounds_checked: Declares that it ignores work-items past the global size, which may then be rounded up.
+            harmless_scalars: Positions of integer arguments, such as a seed, whose value cannot make a right answer
+                wrong. A new value then needs no new check.
         """
         if not isinstance(kernel, cl.Kernel):
             raise InputError(f"wrap takes a pyopencl.Kernel, not {type(kernel).__name__}; a Problem goes to prepare")
+        harmless = tuple(harmless_scalars) if isinstance(harmless_scalars, Iterable) else (harmless_scalars,)
+        if not all(isinstance(index, int) and 0 <= index < kernel.num_args for index in harmless):
+            raise InputError(f"harmless_scalars takes positions among the {kernel.num_args} arguments, not {harmless}")
         with suppress(cl.Error):  # Intel's CPU runtime forgets a context that only its kernels hold.
             if tune and len(devices := kernel.context.devices) == 1:
-                self._chooser.warm_up(kernel.context, devices[0])
-        description = Description(config_id, operation, dict(sizes or {}), tune, any_local_size, bounds_checked)
-        return TunedKernel(kernel, self.sites, description)
+                self._chooser.warm_up(devices[0])
+        told = WrapOptions(config_id, operation, dict(sizes or {}), tune, any_local_size, bounds_checked, harmless)
+        return TunedKernel(kernel, self.builds, told)
 
     def prepare(
         self, queue: cl.CommandQueue, problem: Problem, *, wait_for: Sequence[cl.Event] | None = None
@@ -115,8 +126,7 @@ class Tuner:
     @property
     def answers(self) -> list[Answer]:
         """What each distinct launch so far has been given, and why."""
-        with self._chooser.lock:
-            return list(self._chooser.answers.values())
+        return self._chooser.answers
 
     def close(self) -> None:
         """Stop tuning and release the table. Results are stored as they arrive, so nothing is lost without this."""

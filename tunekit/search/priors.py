@@ -1,5 +1,8 @@
 """Reads a warm start from a table."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from tunekit.records import Config, Subject
@@ -8,6 +11,20 @@ from tunekit.space.space import Space
 from tunekit.tables.base import Table
 
 MAX_PRIORS = 32
+
+
+class WarmStart:
+    """Reads the priors when a strategy first asks for them."""
+
+    def __init__(self, table: Table, subject: Subject, space: Space) -> None:
+        self._read: Callable[[], list[Prior]] | None = partial(read_priors, table, subject, space)
+        self.given: list[Prior] = []
+        """What the strategy has been given so far."""
+
+    def __call__(self) -> list[Prior]:
+        if self._read:
+            self.given, self._read = self._read(), None
+        return self.given
 
 
 def read_priors(table: Table, subject: Subject, space: Space) -> list[Prior]:

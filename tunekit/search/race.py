@@ -14,10 +14,52 @@ HOPELESS = 8.0
 """A first sample this many times the leader's earns no second one."""
 TIE = 0.005
 """Differences smaller than this share are not worth resolving."""
-_LAUNCH_MS = 0.02  # What submitting a launch costs, besides running it.
-_FREE_MS = 2.0  # Time that any race may take, however few launches it has earned.
-_NOISY, _NOISIEST = 0.02, 0.2  # Beyond the second, an estimate from so few samples is one spike.
-_NOISE_FLOORS = {"cpu": 0.04}
+
+# Noise is the standard deviation of the logarithm of a time, so 0.02 is about 2%.
+_NOISY = 0.02
+"""Above this, one sample cannot rank the leaders."""
+_NOISIEST = 0.2
+"""A larger estimate from so few samples is one spike."""
+_NOISE_FLOORS, _LEAST_NOISE = {"cpu": 0.04}, 0.002
+"""A few samples can look quieter than the device is."""
+_NOISE_MARGIN = 1.25
+"""Added to a noisy estimate: one that is too low drops the best, and one that is too high costs only time."""
+_GAUGED_LEADERS, _GAUGE_PASSES = 3, (2, 4)
+"""A few samples show that a device is quiet; how noisy it is takes more."""
+
+# The allowance: how many launches a race may spend.
+_LAUNCH_MS = 0.02
+"""What submitting a launch costs, besides running it."""
+_FREE_MS, _LEAST_LAUNCHES = 2.0, 12
+"""What any race may take, however few launches it has earned."""
+_QUIET_LAUNCHES, _RUNNERS_PER_LAUNCH = 10, 8
+"""A quiet device earns this many launches, and one more for each so many candidates."""
+_ORDINARY_NOISE, _MOST_EXTRA = 0.025, 100
+"""Beyond this noise the launches grow with its cube, up to this factor: errors grow, and so does the field."""
+_LAUNCHES_PER_TRIAL, _FEWEST_TRIALS = 20, 32
+"""A race stays within this many launches for each trial of its search, counting at least this many trials."""
+_SEARCH_SHARE, _PATIENCE_MS = 0.3, 1e3
+"""It also stays within this share of the search's time, or this long if that is more."""
+_SECOND_LOOK_PARTS = _DUEL_PARTS = 3
+"""The second look at noisy candidates, and the final duel, may each take a third of the allowance."""
+
+# Who runs, and who drops out. Errors are standard errors of the difference between two runners.
+_FIELD_NOISES, _LEAST_FIELD_GAP = 4, 0.02
+"""A candidate runs if it is within this many times the noise of the runner-up, or within this share."""
+_LAUNCHES_PER_RUNNER, _SMALLEST_FIELD = 4, 3
+_DROP_ERRORS = 3.5
+"""A runner drops out this far behind. It is strict, as every runner is tested in every round."""
+_WIN_ERRORS, _CLEAR_ERRORS = 2, 4
+"""The leader must beat the baseline by the first. Past the second, either way, more samples would change nothing."""
+_QUIET_DUEL_PASSES, _NOISY_DUEL_PASSES, _LEAST_DUEL_LAUNCHES = 2, 5, 8
+
+# A runner's typical time is a trimmed mean.
+_FASTEST_TRIMMED, _SLOWEST_TRIMMED = 0.1, 0.3
+"""More of the slow end goes, as a spike only ever adds time."""
+_PASSES_FOR_SPREAD = 4
+"""With fewer passes, the gauged noise stands for the runners' own spread."""
+_MEDIAN_TO_DEVIATION, _TRIMMING_LOSS = 1.48, 1.15
+"""A normal distribution's deviation over its median deviation, and how much less sure a trimmed mean is than a mean."""
 
 TimeLaunches = Callable[[Sequence[Config]], Awaitable[list[float | Trial]]]
 
@@ -45,7 +87,7 @@ class Race:
 
     def __init__(self, sample: TimeLaunches, rng: np.random.Generator, device_kind: str) -> None:
         self._sample, self._rng = sample, rng
-        self._noise = self._floor = _NOISE_FLOORS.get(device_kind, 0.002)
+        self._noise = self._floor = _NOISE_FLOORS.get(device_kind, _LEAST_NOISE)
         self._samples: dict[Config, list[float]] = {}
         self._known: dict[Config, Trial] = {}
         self._launches, self._drift = 0, 0.0
@@ -56,22 +98,24 @@ class Race:
         """`champion`, an earlier winner, always gets to run. `most` limits the launches, all but the final few."""
         self._known = {trial.config: trial for trial in (*([champion] if champion else []), *trials)}
         ranked = sorted(self._known.values(), key=lambda trial: trial.time_ms)
-        leaders = [trial for trial in ranked[:3] if trial.time_ms <= HOPELESS * ranked[0].time_ms]
+        leaders = [trial for trial in ranked[:_GAUGED_LEADERS] if trial.time_ms <= HOPELESS * ranked[0].time_ms]
         await self._gauge(leaders, most)
         lead_ms = min(_retimed(trial, self._samples[trial.config]).time_ms for trial in leaders)
         ranked = [t for t in ranked if t.config != baseline.config and t.time_ms <= HOPELESS * lead_ms]
         if not ranked:
             return await self._duel(baseline, baseline, 0, self._finalists())
         # Noisy timings earn more launches, as far as they stay cheap beside the search itself.
-        earned = (10 + len(ranked) / 8) * min(max(self._noise / 0.025, 1) ** 3, 100)
-        affordable_ms = min(20 * max(len(trials), 32) * lead_ms, max(1e3, 300 * search_s))
+        earned = _QUIET_LAUNCHES + len(ranked) / _RUNNERS_PER_LAUNCH
+        earned *= min(max(self._noise / _ORDINARY_NOISE, 1) ** 3, _MOST_EXTRA)
+        affordable_ms = _LAUNCHES_PER_TRIAL * max(len(trials), _FEWEST_TRIALS) * lead_ms
+        affordable_ms = min(affordable_ms, max(_PATIENCE_MS, _SEARCH_SHARE * search_s * 1e3))
         earned = min(earned, affordable_ms / (lead_ms + _LAUNCH_MS))
-        allowance = int(min(max(earned, _FREE_MS / (lead_ms + _LAUNCH_MS), 12), most or math.inf))
+        allowance = int(min(max(earned, _FREE_MS / (lead_ms + _LAUNCH_MS), _LEAST_LAUNCHES), most or math.inf))
         field = await self._qualify(ranked, allowance)
         if champion and champion.config not in (*field, baseline.config):
             field.append(champion.config)
         leader = await self._eliminate(field, allowance)
-        return await self._duel(self._known[leader], baseline, allowance // 3, self._finalists())
+        return await self._duel(self._known[leader], baseline, allowance // _DUEL_PARTS, self._finalists())
 
     def _finalists(self) -> tuple[Trial, ...]:
         return tuple(_retimed(self._known[config], samples) for config, samples in self._samples.items())
@@ -79,7 +123,7 @@ class Race:
     async def _gauge(self, leaders: Sequence[Trial], most: int | None) -> None:
         """Estimate the noise, and the drift since the first samples."""
         times = np.log([[trial.time_ms for trial in leaders]])
-        for passes in (2, 4):  # A few samples show that a device is quiet; how noisy it is takes more.
+        for passes in _GAUGE_PASSES:
             times = np.vstack([times, await self._passes([trial.config for trial in leaders], passes)])
             residuals = times - times.mean(axis=0)
             if len(leaders) > 1:  # What a whole pass has in common is drift, which says nothing about who is ahead.
@@ -89,18 +133,20 @@ class Race:
             self._noise = min(max(math.sqrt((residuals**2).sum() / freedom), self._floor), _NOISIEST)
             if self._noise < _NOISY or most is not None:
                 break
-        self._noise *= 1.25 if self._noise > _NOISY else 1  # Too low an estimate drops the best; too high, only time.
+        self._noise *= _NOISE_MARGIN if self._noise > _NOISY else 1
 
     async def _qualify(self, ranked: Sequence[Trial], allowance: int) -> list[Config]:
         """Those that could be the best. A spike can hide it anywhere, so noisy timings get a second look."""
         best = {trial.config: min([trial.time_ms, *self._samples.get(trial.config, ())]) for trial in ranked}
         if self._noise > _NOISY:
-            again = [config for config in best if config not in self._samples][: allowance // 3]
+            again = [config for config in best if config not in self._samples][: allowance // _SECOND_LOOK_PARTS]
             for config, logged in zip(again, (await self._passes(again, 1))[0], strict=True):
                 best[config] = min(best[config], math.exp(logged))
         order = sorted(best, key=best.__getitem__)
-        reach = best[order[min(1, len(order) - 1)]] * math.exp(max(4 * self._noise, self._drift, 0.02))
-        return [config for config in order if best[config] <= reach][: max((allowance - self._launches) // 4, 3)]
+        gap = max(_FIELD_NOISES * self._noise, self._drift, _LEAST_FIELD_GAP)
+        slowest_ms = best[order[min(1, len(order) - 1)]] * math.exp(gap)
+        places = max((allowance - self._launches) // _LAUNCHES_PER_RUNNER, _SMALLEST_FIELD)
+        return [config for config in order if best[config] <= slowest_ms][:places]
 
     async def _eliminate(self, field: list[Config], allowance: int) -> Config:
         """Double the passes, dropping whoever is clearly behind, or last once the allowance cannot carry them."""
@@ -110,22 +156,22 @@ class Race:
             times = np.vstack([times, await self._passes(field, passes)])
             levels, error = self._levels(times)
             order, left = np.argsort(levels), allowance - self._launches
-            if 2 * error < TIE or left < 2:
+            if _WIN_ERRORS * error < TIE or left < 2:
                 return field[int(order[0])]
-            order = order[levels[order] - levels[order[0]] < 3.5 * error][: max(left // (2 * len(times)), 2)]
+            order = order[levels[order] - levels[order[0]] < _DROP_ERRORS * error][: max(left // (2 * len(times)), 2)]
             field, times = [field[index] for index in order], times[:, order]
         return field[0]
 
     async def _duel(self, best: Trial, baseline: Trial, allowance: int, finalists: tuple[Trial, ...]) -> Verdict:
         """Fresh samples, since the leader's own were the ones that made it look best."""
         self._samples, pair = {}, list(dict.fromkeys([best.config, baseline.config]))
-        times = await self._passes(pair, 2 if self._noise < _NOISY else 5)
+        times = await self._passes(pair, _QUIET_DUEL_PASSES if self._noise < _NOISY else _NOISY_DUEL_PASSES)
         wins = False
         while len(pair) == 2:
             levels, error = self._levels(times)
             gain = levels[1] - levels[0]
-            if abs(gain) > 4 * error or 2 * len(times) >= max(allowance, 8):
-                wins = gain > max(2 * error, TIE)
+            if abs(gain) > _CLEAR_ERRORS * error or 2 * len(times) >= max(allowance, _LEAST_DUEL_LAUNCHES):
+                wins = gain > max(_WIN_ERRORS * error, TIE)
                 break
             times = np.vstack([times, await self._passes(pair, len(times))])
         best, baseline = (_retimed(trial, self._samples[trial.config]) for trial in (best, baseline))
@@ -137,13 +183,14 @@ class Race:
         residuals = times - np.median(times, axis=0)
         if runners > 2:
             times = times - np.median(residuals, axis=1, keepdims=True)
-        levels = np.sort(times, axis=0)[round(0.1 * count) : max(count - round(0.3 * count), 1)].mean(axis=0)
-        if count < 4:
+        kept = slice(round(_FASTEST_TRIMMED * count), max(count - round(_SLOWEST_TRIMMED * count), 1))
+        levels = np.sort(times, axis=0)[kept].mean(axis=0)
+        if count < _PASSES_FOR_SPREAD:
             return levels, self._noise * math.sqrt(2 / count)
-        spread = 1.48 * float(
+        spread = _MEDIAN_TO_DEVIATION * float(
             np.median(np.abs(np.diff(residuals, axis=1) - np.median(np.diff(residuals, axis=1), axis=0)))
         )
-        return levels, max(1.15 * spread, self._noise / 2) / math.sqrt(count)
+        return levels, max(_TRIMMING_LOSS * spread, self._noise / 2) / math.sqrt(count)
 
     async def _passes(self, field: Sequence[Config], count: int) -> NDArray[np.float64]:
         """(passes, runners) logarithms. A broken reading counts as that runner's slowest."""

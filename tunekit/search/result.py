@@ -117,6 +117,7 @@ class Result:
             "status": trial.status.value,
             "time_ms": trial.time_ms if trial.ok else None,
             "metrics": self.metrics(trial),
+            "max_error": trial.max_error,
             "message": trial.message,
             "reused": trial.reused,
         }

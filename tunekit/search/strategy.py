@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +58,8 @@ class Strategy(ABC):
     """
 
     search: Search
+    quick: ClassVar[bool] = False
+    """Whether it is chosen for a short wait. A `Tuner` then keeps the final race short as well."""
 
     def default_budget(self, space: Space) -> int:
         """How many configurations to measure at most when the user sets no budget."""

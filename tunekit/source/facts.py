@@ -68,19 +68,24 @@ def kernel_facts(code: Code, kernel: str) -> KernelFacts:
         code.check_length()
         return isolated(_read_facts, code, kernel)
     except NotUnderstood as doubt:
-        written = words(" ".join((code.define_lines, *code.options, code.text[:MAX_PARSED_CHARACTERS])))
-        return KernelFacts(
-            doubt=str(doubt),
-            group_use="source that tunekit does not understand",
-            barriers=True,
-            atomics=True,
-            volatile=True,
-            side_effect=_first(builtin.SIDE_EFFECT, sorted(written)),
-            variables=UNKNOWN_VARIABLES,
-            written_variables=UNKNOWN_VARIABLES,
-            private_bytes=UNKNOWN_PRIVATE_BYTES,
-            arguments=(),
-        )
+        return doubtful(code, str(doubt))
+
+
+def doubtful(code: Code, why: str) -> KernelFacts:
+    """The facts of a source that is not understood."""
+    written = words(" ".join((code.define_lines, *code.options, code.text[:MAX_PARSED_CHARACTERS])))
+    return KernelFacts(
+        doubt=why,
+        group_use="source that tunekit does not understand",
+        barriers=True,
+        atomics=True,
+        volatile=True,
+        side_effect=_first(builtin.SIDE_EFFECT, sorted(written)),
+        variables=UNKNOWN_VARIABLES,
+        written_variables=UNKNOWN_VARIABLES,
+        private_bytes=UNKNOWN_PRIVATE_BYTES,
+        arguments=(),
+    )
 
 
 def signature(code: Code, kernel: str) -> tuple[ArgumentFacts, ...] | None:

@@ -1,7 +1,7 @@
 """The space generator: a problem's legal configurations on one device."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,19 +13,9 @@ from tunekit.problem.expressions import truth
 from tunekit.problem.formulas import LOCAL_NAMES, Formula
 from tunekit.problem.problem import Problem, Stage
 from tunekit.records import Config, DeviceInfo, Size
-from tunekit.space.legality import GroupRules
+from tunekit.space.legality import GroupRules, KernelLimits
 from tunekit.space.listing import MAX_ROWS, SAMPLE_ROWS, Filter, list_params
 from tunekit.space.space import Integers, Rows, Space
-
-
-@dataclass(frozen=True)
-class KernelLimits:
-    """What a built kernel says about itself."""
-
-    max_work_group_size: int
-    required_size: Size | None = None
-    local_mem_bytes: int = 0
-    preferred_multiple: int = 1
 
 
 class Generator:
@@ -72,9 +62,7 @@ class Generator:
             return space if len(params) > 1 else self._required(space, limits.required_size)
         if limits and len(params) == 1:  # With several builds, one build's limits say nothing of the others.
             static_bytes = limits.local_mem_bytes
-            # NVIDIA reports 256 for kernels that launch well with 1024, and a refused launch is cheap.
-            if "NVIDIA" not in self.device.platform:
-                rules = replace(rules, max_total=min(rules.max_total, limits.max_work_group_size))
+            rules = replace(rules, max_total=min(rules.max_total, limits.max_work_group_size))
         parents, local, complete = self._cross(rules)
         assert params.global_size is not None
         space = replace(space, codes=params.codes[parents], local=local)

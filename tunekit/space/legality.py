@@ -1,4 +1,4 @@
-"""The local sizes that a device can launch for a global size."""
+"""What makes a local size legal: the rules of the device and the range, and the limits of the built kernel."""
 
 import math
 from collections.abc import Sequence
@@ -7,13 +7,36 @@ from typing import Any, Self
 
 import numpy as np
 
-from tunekit.records import DeviceInfo
+from tunekit.records import DeviceInfo, Size
 from tunekit.space.space import Integers
 
 
 @dataclass(frozen=True)
+class KernelLimits:
+    """What a built kernel says about itself, less what its driver is known to understate."""
+
+    max_work_group_size: int
+    required_size: Size | None = None
+    local_mem_bytes: int = 0
+    preferred_multiple: int = 1
+
+    def required(self, rank: int) -> Size | None:
+        return self.required_size and self.required_size[:rank]
+
+    def obstacle(self, local_size: Size | None, argument_bytes: int = 0, capacity: float = math.inf) -> str | None:
+        """Why the kernel cannot run so, as the end of a sentence about it. `capacity` is the device's local memory."""
+        if (needed := self.local_mem_bytes + argument_bytes) > capacity:
+            return f"needs {needed:,} bytes of local memory; the device has {capacity:,}"
+        if local_size and self.required_size and local_size != self.required(len(local_size)):
+            return f"requires groups of {self.required_size}, not {local_size}"
+        if local_size and not self.required_size and math.prod(local_size) > self.max_work_group_size:
+            return f"runs in groups of at most {self.max_work_group_size} work-items, not {local_size}"
+        return None
+
+
+@dataclass(frozen=True)
 class GroupRules:
-    """What makes a local size legal."""
+    """What the device and the build allow of any kernel."""
 
     max_total: int
     max_extents: tuple[int, ...]

@@ -11,6 +11,7 @@ from tunekit.problem.arguments import kind_of
 from tunekit.problem.formulas import LOCAL_NAMES, Formula
 from tunekit.problem.problem import scope_of
 from tunekit.records import Config, Size, Value
+from tunekit.source.code import Code
 from tunekit.source.text import digest, identifiers
 from tunekit.space.generator import Generator
 
@@ -26,10 +27,15 @@ class Build:
     kernels: tuple[str, ...]
 
     @property
+    def code(self) -> Code:
+        """For the parser, which needs the driver's macros as well."""
+        defines = tuple((name, str(int(value) if isinstance(value, bool) else value)) for name, value in self.macros)
+        return Code(self.text, self.options, defines)
+
+    @property
     def source(self) -> str:
         """Parameters go in as `#define`s: as `-D` options they could hold no space, and would reach PoCL's headers."""
-        lines = [f"#define {name} {int(value) if isinstance(value, bool) else value}\n" for name, value in self.macros]
-        return f"{''.join(lines)}#line 1\n{self.text}" if lines else self.text
+        return f"{self.code.define_lines}#line 1\n{self.text}" if self.macros else self.text
 
 
 class Launch(NamedTuple):

@@ -1,6 +1,6 @@
 """The legal configurations of a problem, as NumPy columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -13,6 +13,8 @@ from tunekit.records import Config, Value
 
 Rows = NDArray[np.intp]
 Integers = NDArray[np.integer[Any]]
+
+_SMALL_GROUP = 16
 
 
 def as_column(values: Sequence[Value]) -> NDArray[Any]:
@@ -70,6 +72,16 @@ class Space:
         codes, local = self.codes[row].tolist(), tuple(self.local[row].tolist())
         params = {name: values[code] for (name, values), code in zip(self.values.items(), codes, strict=True)}
         return Config(params, local if any(local) else None)
+
+    def references(self) -> Iterator[int]:
+        """The baseline's row; then, should the driver's choice fail, a small group, as large ones overflow."""
+        yield self.baseline
+        if self.searches_local:
+            sizes = self.local.prod(axis=1)
+            rows = np.flatnonzero((self.codes == self.codes[self.baseline]).all(axis=1) & (sizes > 0))
+            yield from (
+                int(row) for row in rows[np.argsort(abs(np.log(sizes[rows] / _SMALL_GROUP)), kind="stable")[:1]]
+            )
 
     def column(self, name: str) -> NDArray[Any]:
         """A parameter's value in every row."""

@@ -95,7 +95,9 @@ def encode_winner(winner: Winner) -> Data:
         "finalists": [encode_trial(trial) for trial in winner.finalists],
         "padded": winner.padded,
         "wbsm": winner.wbsm,
-    } | ({"failed_baseline": encode_trial(winner.failed_baseline)} if winner.failed_baseline else {})
+        **({"failed_baseline": encode_trial(winner.failed_baseline)} if winner.failed_baseline else {}),
+        **({"proven": True} if winner.proven else {}),
+    }
 
 
 def decode_winner(data: Mapping[str, Any]) -> Winner:
@@ -106,6 +108,7 @@ def decode_winner(data: Mapping[str, Any]) -> Winner:
         data["padded"],
         data["wbsm"],
         decode_trial(failed) if (failed := data.get("failed_baseline")) else None,
+        data.get("proven", False),
     )
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from tunekit.records import Entry, Status, Trial, Winner
+from tunekit.records import UNCHECKED, Entry, Status, Trial, Winner
 from tunekit.tables.base import Table
 
 CHECK = "check"
 """The `Trial.strategy` of a run-time check, which no search asked for."""
+_UNKNOWN_REFERENCES = frozenset({"", UNCHECKED})
 
 
 def is_conclusive_failure(trial: Trial) -> bool:
@@ -17,10 +18,10 @@ def is_conclusive_failure(trial: Trial) -> bool:
 def refutes(trial: Trial, claim: Trial) -> bool:
     """Whether `trial` overturns `claim`, a trial of the same configuration.
 
-    A verdict belongs to its reference. An empty reference is unknown, and so may be the same as any other.
+    A verdict belongs to its reference. One that is unknown may be the same as any other.
     """
-    apart = trial.reference and claim.reference and trial.reference != claim.reference
-    return is_conclusive_failure(trial) and not apart
+    references = {trial.reference, claim.reference} - _UNKNOWN_REFERENCES
+    return is_conclusive_failure(trial) and len(references) < 2
 
 
 def is_refuted(winner: Winner, trial: Trial | None) -> bool:

@@ -97,7 +97,7 @@ class TableContract:
     def test_verdicts_outlast_closing(self, reopen: Callable[[], Table]) -> None:
         subject, best = sample_subject(), replace(sample_trial(2), reference="abc", max_error=1e-7)
         wrong = Trial(Config(), Status.wrong, reference="abc", max_error=0.5)
-        stored = [wrong, best], [Entry(subject, Winner(best, best, failed_baseline=wrong))]
+        stored = [wrong, best], [Entry(subject, Winner(best, best, failed_baseline=wrong, proven=True))]
         with reopen() as table:
             table.store(subject, stored[0], stored[1][0].winner)
         with reopen() as table:

@@ -1,0 +1,90 @@
+"""Finds the faults that a right output does not rule out, and knows what needs no check at all."""
+
+from tunekit.measure.inspection import Inspector
+from tunekit.measure.session import Session
+from tunekit.opencl.outcomes import Failure, Lost
+from tunekit.problem.problem import Problem
+from tunekit.records import Config, Status
+from tunekit.space.plan import Plan
+
+
+def is_spared(problem: Problem) -> bool:
+    """Parameters that are declared right are spared the parser, and the builds that an audit takes."""
+    return problem.right_at_every_size and bool(problem.values)
+
+
+class Auditor:
+    """Audits the configurations of one search."""
+
+    def __init__(self, problem: Problem, session: Session, baseline: Config, plan: Plan) -> None:
+        self._problem, self._session, self._baseline, self._plan = problem, session, baseline, plan
+        self._trusted = is_spared(problem)
+        self.inspector = Inspector(problem, session.macros)
+        self._findings: dict[Plan, Failure | None] = {}
+
+    def read_ahead(self) -> None:
+        """Parse the baseline while the driver builds it, if that needs nothing from the driver."""
+        build = self._plan.build
+        if not (self._trusted or build.code.driver_names):
+            self.inspector.steps(self._plan)
+
+    def idle_parameters(self) -> list[str]:
+        """A warning for each parameter whose values differ, but cannot make a difference."""
+        problem = self._problem
+        if self._trusted or callable(problem.source):
+            return []
+        in_sizes = {name for formula in problem.launch_formulas for name in formula.names}
+        reasons = self.inspector.ineffective(self._plan.build)
+        idle = (name for name in reasons if name not in in_sizes and len(problem.values[name]) > 1)
+        return [f"parameter {name} has no effect: {reasons[name]}" for name in idle]
+
+    def needs_checks(self) -> bool:
+        """Whether some configuration could be wrong where the baseline is right."""
+        return (
+            bool(self._problem.values or self._problem.bounds_checked or self._problem.expected) or self.sees_groups()
+        )
+
+    def sees_groups(self) -> bool:
+        return self._trusted or self.inspector.group_use(self._plan) is not None
+
+    def rests_on_checks(self) -> bool:
+        """Whether some configuration is neither right by construction nor a local size that is declared right."""
+        return bool(self._problem.values) or (self.sees_groups() and not self._problem.right_at_every_size)
+
+    def is_proven(self, config: Config) -> bool:
+        """Whether it computes what the baseline does by construction, and so on any data."""
+        return config == self._baseline or (config.params == self._baseline.params and not self.sees_groups())
+
+    def outputs(self, plan: Plan) -> set[int] | None:
+        return None if self._trusted else self.inspector.outputs(plan)
+
+    def is_cheap(self, plan: Plan) -> bool:
+        """Whether it shares the baseline's build, so that auditing it needs no build of its own, and can differ."""
+        shared = not self._trusted and plan.build.id == self._plan.build.id
+        return shared and any(facts.group_use for facts in self.inspector.steps(plan))
+
+    def fault(self, plan: Plan) -> Failure | None:
+        # A local size cannot move the indices of a kernel that does not see it, and its author runs it as it is.
+        if self._trusted or not (self._problem.values or self.sees_groups()):
+            return None
+        if plan not in self._findings:
+            self._findings[plan] = self._changed_variable(plan) or self._overflow(plan)
+        return self._findings[plan]
+
+    def _changed_variable(self, plan: Plan) -> Failure | None:
+        changed = self.inspector.written_variables(plan) - self.inspector.written_variables(self._plan)
+        return Failure(Status.wrong, f"it changes the program's variable {min(changed)}") if changed else None
+
+    def _overflow(self, plan: Plan) -> Failure | None:
+        if (checked := self.inspector.bounds_checked(plan)) is None:
+            return None
+        try:
+            overflow = self._session.overflow(checked[0])
+        except Lost as lost:
+            return lost
+        except Failure:  # The checks need registers and an argument, which the launch may not have to spare.
+            return None
+        if overflow is None:
+            return None
+        array = checked[1][overflow.array] if 0 <= overflow.array < len(checked[1]) else "a local or private array"
+        return Failure(Status.wrong, f"it goes outside the array {array}, at index {overflow.at}")

@@ -1,0 +1,121 @@
+"""What a measurer can ask of a bench: a record for each call, which names the type of its reply."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Overflow, Passed
+from tunekit.opencl.workload import Workload
+from tunekit.space.legality import KernelLimits
+from tunekit.space.plan import Build, Plan
+
+if TYPE_CHECKING:
+    from tunekit.opencl.bench import Bench
+
+Reply = TypeVar("Reply")
+
+
+class BenchRequest(ABC, Generic[Reply]):
+    """It is pickled on its way to a worker process. `Bench` says what each call does."""
+
+    @abstractmethod
+    def serve(self, bench: "Bench") -> Reply: ...
+
+
+@dataclass(frozen=True)
+class AskMacros(BenchRequest[dict[str, str]]):
+    options: Sequence[str]
+    names: Collection[str]
+
+    def serve(self, bench: "Bench") -> dict[str, str]:
+        return bench.macros(self.options, self.names)
+
+
+@dataclass(frozen=True)
+class Compile(BenchRequest[list[Compiled]]):
+    builds: Sequence[Build]
+    keep: bool
+
+    def serve(self, bench: "Bench") -> list[Compiled]:
+        return bench.compile(self.builds, self.keep)
+
+
+@dataclass(frozen=True)
+class Prebuild(BenchRequest[None]):
+    build: Build
+    compiled: Compiled | None
+
+    def serve(self, bench: "Bench") -> None:
+        bench.prebuild(self.build, self.compiled)
+
+
+@dataclass(frozen=True)
+class Load(BenchRequest[None]):
+    workload: Workload
+
+    def serve(self, bench: "Bench") -> None:
+        bench.load(self.workload)
+
+
+@dataclass(frozen=True)
+class Write(BenchRequest[None]):
+    block: int
+    offset: int
+    nbytes: int
+    data: Any = None
+    """Left out on the way to a worker, which finds the bytes in its shared window."""
+
+    def serve(self, bench: "Bench") -> None:
+        bench.write(self.block, self.offset, self.data)
+
+
+@dataclass(frozen=True)
+class AskLimits(BenchRequest[KernelLimits]):
+    plan: Plan
+    kernel: str
+
+    def serve(self, bench: "Bench") -> KernelLimits:
+        return bench.limits(self.plan, self.kernel)
+
+
+@dataclass(frozen=True)
+class Calibrate(BenchRequest[Calibration]):
+    plan: Plan
+    binaries: Binaries
+    outputs: Collection[int] | None
+    probe: bool
+
+    def serve(self, bench: "Bench") -> Calibration:
+        return bench.calibrate(self.plan, self.binaries, self.outputs, self.probe)
+
+
+@dataclass(frozen=True)
+class Measure(BenchRequest[list[Passed | Failure]]):
+    plans: Sequence[Plan]
+    binaries: Binaries
+
+    def serve(self, bench: "Bench") -> list[Passed | Failure]:
+        return bench.measure(self.plans, self.binaries)
+
+
+@dataclass(frozen=True)
+class Sample(BenchRequest[list[float | Failure]]):
+    plans: Sequence[Plan]
+    binaries: Binaries
+
+    def serve(self, bench: "Bench") -> list[float | Failure]:
+        return bench.sample(self.plans, self.binaries)
+
+
+@dataclass(frozen=True)
+class FindOverflow(BenchRequest[Overflow | None]):
+    plan: Plan
+
+    def serve(self, bench: "Bench") -> Overflow | None:
+        return bench.overflow(self.plan)
+
+
+class Unload(BenchRequest[None]):
+    def serve(self, bench: "Bench") -> None:
+        bench.unload()

@@ -1,0 +1,69 @@
+"""Turns a problem's arguments into a workload for a bench, with the means to read their bytes when they are sent."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunekit.errors import InputError
+from tunekit.opencl.workload import Block, BufferCopy, Layout, Workload
+from tunekit.problem.arguments import Image, Local, Sampler, Scalar, Scratch, Tolerance, kind_of
+from tunekit.problem.problem import Problem
+
+Reader = Callable[[NDArray[np.uint8], int], None]
+"""Fills an array with a block's bytes from an offset on."""
+
+_PORTABLE = np.ndarray | np.generic | int | float | bytes | Image | Sampler | Scratch | None
+_SCANNED_BYTES = 1 << 20
+
+
+@dataclass
+class Snapshot:
+    """Arguments by position, in a form that another process can take, and a reader for each block of their memory."""
+
+    args: dict[int, Any] = field(default_factory=dict)
+    readers: dict[Block, Reader] = field(default_factory=dict)
+
+
+def stage(problem: Problem, snapshot: Snapshot | None) -> tuple[Workload, Mapping[Block, Reader]]:
+    """`snapshot` stands for the problem's pyopencl objects, if it has any."""
+    taken = snapshot or Snapshot()
+    args, readers, copies = list[Any](), dict(taken.readers), dict[int, BufferCopy]()
+    for position, argument in enumerate(problem.args):
+        if position in problem.variables:  # Its formula stays here, and each plan brings the value.
+            argument = Local(0) if kind_of(argument) == "local" else Scalar(0)
+        elif position in taken.args:
+            argument = taken.args[position]
+        elif isinstance(argument, np.ndarray) and argument.ndim:
+            if id(argument) not in copies:  # The same array twice is the same buffer twice.
+                block = Block(argument.nbytes, zero=_is_zero(argument))
+                copies[id(argument)] = BufferCopy(block, 0, block.nbytes, Layout.of(argument))
+                readers |= {} if block.zero else {block: _reader(argument)}
+            argument = copies[id(argument)]
+        elif not isinstance(argument, _PORTABLE):
+            raise InputError(
+                f"argument {position} is a pyopencl object, which a worker process cannot use; pass a NumPy array, "
+                "or tune in your own context with device=queue"
+            )
+        args.append(argument)
+    if isinstance(problem.check, Tolerance):
+        return Workload(tuple(args), problem.expected, problem.check), readers
+    import cloudpickle
+
+    return Workload(tuple(args), problem.expected, cloudpickle.dumps(problem.check)), readers
+
+
+def _is_zero(array: NDArray[Any]) -> bool:
+    """Outputs are usually zeros, which need not be sent."""
+    if not array.flags.forc:
+        return False
+    raw = array.ravel("K").view(np.uint8)
+    return not any(raw[at : at + _SCANNED_BYTES].max() for at in range(0, len(raw), _SCANNED_BYTES))
+
+
+def _reader(array: NDArray[Any]) -> Reader:
+    layout = Layout.of(array)
+    raw = np.asarray(array, layout.dtype).ravel(layout.order).view(np.uint8)
+    return lambda piece, offset: np.copyto(piece, raw[offset : offset + len(piece)])

@@ -1,0 +1,47 @@
+"""Every place where one vendor's driver is treated apart from the others, each with its evidence.
+
+`platform` is always a platform's name. Importing this does not load pyopencl.
+"""
+
+
+def understates_group_limit(platform: str) -> bool:
+    """NVIDIA's driver 580 gives 256 as the limit of kernels that launch, and are often fastest, with 1024."""
+    return _is_nvidia(platform)
+
+
+def opens_contexts_in_turn(platform: str) -> bool:
+    """Sixteen processes that open NVIDIA contexts together are all ready only when the last one is."""
+    return _is_nvidia(platform)
+
+
+def chokes_on_argument_info(build_log: str) -> bool:
+    """With `-cl-kernel-arg-info`, NVIDIA's compiler writes PTX that it cannot read for a kernel without arguments."""
+    return "Parsing error" in build_log
+
+
+def compiles_late(platform: str) -> bool:
+    """PoCL 3.1 compiles again at the first launch of each local size, and once more when asked for a binary."""
+    return "Portable" in platform
+
+
+def is_simulator(device_name: str) -> bool:
+    """Oclgrind calls itself a GPU, but interprets each instruction."""
+    return "Oclgrind" in device_name
+
+
+def searchable_name(platform: str) -> str:
+    """In lower case, with the name that users know it by: PoCL's own never says `pocl`."""
+    return f"pocl {platform.lower()}" if compiles_late(platform) else platform.lower()
+
+
+def private_bytes_per_group(device_kind: str) -> float:
+    """The private memory that one work-group is sure to survive.
+
+    PoCL 3.1 keeps a whole group's private arrays on one thread's stack, and dies with SIGSEGV when they outgrow it.
+    A GPU's driver refuses such a launch instead.
+    """
+    return 256 << 10 if device_kind == "cpu" else float("inf")
+
+
+def _is_nvidia(platform: str) -> bool:
+    return "NVIDIA" in platform

@@ -1,0 +1,103 @@
+"""Whether a configuration is known to be right for one launch: by construction, or by a check that the table holds."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from tunekit.records import Config, Entry, Status, Trial, Winner
+from tunekit.runtime.answers import Answer
+from tunekit.runtime.request import Request
+from tunekit.tables.base import Table
+from tunekit.tables.verdicts import is_refuted
+
+
+class Standing(Enum):
+    right = auto()
+    unchecked = auto()
+    failed = auto()
+
+
+class Proposal(NamedTuple):
+    """An answer that is legal for a launch, but not yet known to be right for it."""
+
+    answer: Answer
+    entry: Entry | None = None
+    """The entry that it won, if it comes from a table."""
+
+
+class Evidence:
+    """What the table holds for this launch, under any scalars and checks."""
+
+    def __init__(self, table: Table, request: Request, timeout_s: float) -> None:
+        self._table, self._request, self._timeout_s = table, request, timeout_s
+        launches = dict.fromkeys([request.exact.launch, request.subject.launch])
+        self.entries = [entry for launch in launches for entry in table.entries(launch=launch)]
+
+    def standing(self, proposal: Proposal) -> Standing:
+        request, config = self._request, proposal.answer.config
+        problem, reference, trials = request.problem, request.reference_digest, list(self._trials(config))
+        if any(not trial.ok and self._applies(entry, trial) for entry, trial in trials):
+            return Standing.failed
+        if (
+            config.params != request.baseline.params and request.has_state
+        ):  # Its variables live in the baseline's build.
+            return Standing.failed
+        won = (e.winner.best for e in self.entries if e.winner and e.winner.best.config == config)
+        passed = [t for t in (*won, *(trial for _, trial in trials)) if t.ok and t.stamp == problem.stamp(config)]
+        if any(trial.reference == reference for trial in passed):
+            return Standing.right
+        if problem.expected and not problem.right_at_every_size:
+            return Standing.unchecked
+        if config == request.baseline:
+            return Standing.right
+        if any(not trial.ok for _, trial in trials):  # It has failed under other conditions, whatever was declared.
+            return Standing.unchecked
+        if problem.right_at_every_size:
+            return Standing.right
+        if not self.is_proven(proposal):
+            return Standing.unchecked
+        # It computes the same, but must have run before in any way that could crash or rests on a declaration.
+        ran = bool(proposal.entry and proposal.entry.subject.launch)
+        safe = passed or (not request.pads(config) and (ran or request.is_safe_untried(config)))
+        return Standing.right if safe else Standing.unchecked
+
+    def is_proven(self, proposal: Proposal) -> bool:
+        """Whether it is the baseline, or another local size for a kernel that cannot see it."""
+        request, config = self._request, proposal.answer.config
+        if config.params != request.baseline.params:
+            return False
+        winner = proposal.entry and proposal.entry.winner
+        known = winner and winner.proven and winner.best.stamp == request.problem.stamp(config)
+        return config == request.baseline or bool(known) or request.group_use is None
+
+    def is_refuted(self, entry: Entry) -> bool:
+        assert entry.winner
+        return is_refuted(entry.winner, self._table.trial(entry.subject, entry.winner.best.config))
+
+    def baseline_failure(self) -> Trial | None:
+        trials = self._trials(self._request.baseline)
+        return next((trial for entry, trial in trials if not trial.ok and self._applies(entry, trial)), None)
+
+    def stand_in(self) -> Winner | None:
+        """The latest search of this launch that found its baseline failing, and had another stand in for it."""
+        request, winners = self._request, [entry.winner for entry in reversed(self.entries) if entry.winner]
+        if any(t.ok and t.reference == request.reference_digest for _, t in self._trials(request.baseline)):
+            return None
+        for winner in sorted(winners, key=lambda winner: winner.best.reference != request.reference_digest):
+            failed, other = winner.failed_baseline, winner.baseline
+            ours = failed and failed.config == request.baseline and failed.status is not Status.timeout
+            if ours and other and request.legal(other.config) and other.stamp == request.problem.stamp(other.config):
+                return winner
+        return None
+
+    def _trials(self, config: Config) -> Iterator[tuple[Entry, Trial]]:
+        return ((entry, trial) for entry in self.entries if (trial := self._table.trial(entry.subject, config)))
+
+    def _applies(self, entry: Entry, failure: Trial) -> bool:
+        """Whether a failure stands for this launch. One that names no reference does under the same key."""
+        request = self._request
+        if failure.stamp != request.reference.stamp(failure, self._timeout_s):
+            return False
+        if failure.status is Status.build_failed or failure.reference == request.reference_digest:
+            return True
+        return entry.subject.id == request.subject.id and not (failure.reference and failure.status is Status.wrong)

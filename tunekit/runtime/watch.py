@@ -1,0 +1,48 @@
+"""Reads from each call of a launch what a check depended on, quickly enough to do so on every call."""
+
+from collections.abc import Callable, Collection, Hashable, Sequence
+from operator import itemgetter
+from typing import Any
+
+from tunekit.problem.arguments import Scratch, kind_of
+from tunekit.problem.overlap import PARENT, overlaps
+from tunekit.problem.problem import Problem
+from tunekit.problem.reference import condition_of, is_float
+
+
+class Watch:
+    """Calls with equal keys have the same integer scalars, images of the same form, and buffers that overlap alike."""
+
+    def __init__(self, problem: Problem, floats: Collection[int] = ()) -> None:
+        """`floats` are positions that the kernel takes as floating-point numbers, however they are passed."""
+        ignored = {*problem.variables, *problem.harmless_scalars, *floats}
+        given = {i: arg for i, arg in enumerate(problem.args) if i not in ignored and not isinstance(arg, Scratch)}
+        self._scalars = _picker([i for i, arg in given.items() if kind_of(arg) == "scalar" and not is_float(arg)])
+        self._memory = _picker([i for i, arg in given.items() if kind_of(arg) in ("buffer", "image")])
+        self._pictures = [i for i, arg in given.items() if kind_of(arg) in ("image", "sampler")]
+
+    def key(self, args: Any) -> Hashable:
+        scalars, memory = self._scalars(args), self._memory(args)
+        try:
+            hash(scalars)
+        except TypeError:  # A structure or a vector, which the caller may change later.
+            scalars = tuple(map(condition_of, scalars))
+        try:
+            apart = len({(each.get_info(PARENT) or each).int_ptr for each in memory}) == len(memory)
+        except AttributeError:
+            apart = False
+        if apart and not self._pictures:
+            return (scalars,)
+        shared = () if apart else (overlaps(memory), *(each is None for each in memory))
+        return scalars, shared, *(condition_of(args[i]) for i in self._pictures)
+
+    @staticmethod
+    def scalars_in(key: Any) -> Hashable:
+        scalars: Hashable = key[0]
+        return scalars
+
+
+def _picker(positions: Sequence[int]) -> Callable[[Any], tuple[Any, ...]]:
+    if len(positions) > 1:
+        return itemgetter(*positions)
+    return (lambda args: (args[positions[0]],)) if positions else (lambda args: ())

@@ -1,0 +1,48 @@
+"""Checks configurations that come from elsewhere against one launch's reference, with no search."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from tunekit.errors import TuningError
+from tunekit.measure.base import Measurer
+from tunekit.records import Config, Trial
+from tunekit.search.ledger import Ledger
+from tunekit.tables.base import Table
+from tunekit.tables.verdicts import CHECK
+
+
+async def check(measurer: Measurer, configs: Sequence[Config], table: Table, stand_in: Config | None) -> None:
+    """Store a verdict on each of `configs` in turn, until one passes, and close the measurer.
+
+    `stand_in` is the reference if the problem's own baseline fails.
+    """
+    with closing(measurer):
+        opened = await measurer.open()
+        ledger = Ledger(measurer, opened, table, CHECK, time.perf_counter())
+        baseline, *small_group = (opened.space.config(row) for row in opened.space.references())
+        tried: dict[Config, Trial] = {}
+        for config in dict.fromkeys([baseline, *([stand_in] if stand_in else small_group)]):
+            tried[config] = await _verdict(ledger, config)
+            if tried[config].ok:
+                break
+        if measurer.findings.unverifiable:
+            raise TuningError("the baseline's output changes from launch to launch, so nothing can be checked")
+        # If no baseline works, the first of these that does becomes the reference, as in a search.
+        for config in configs:
+            if (tried.get(config) or await _verdict(ledger, config)).ok:
+                return
+
+
+async def _verdict(ledger: Ledger, config: Config) -> Trial:
+    (trial,) = await ledger.measurer.measure([config])
+    trial = ledger.marked(trial)
+    if trial.ok and not ledger.measurer.findings.unverifiable:
+        trial = await ledger.certify(trial)
+        trial = trial if trial.ok else ledger.marked(trial)
+    known = ledger.table.trial(ledger.opened.subject, config)
+    if known and known.ok and trial.ok and known.stamp == trial.stamp:  # A search resumes from its own trials.
+        trial = replace(known, reference=trial.reference, max_error=trial.max_error)
+    ledger.table.store(ledger.opened.subject, [trial])
+    return trial
