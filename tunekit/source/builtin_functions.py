@@ -20,7 +20,13 @@ _PURE = (
     r"|__builtin_(?:(?:inf|nan|huge_val|fabs)f?|expect|assume|unreachable|(?:clz|ctz|popcount)l?)"
 )
 
-PURE = re.compile(rf"{_PURE}|get_image_\w+|prefetch")
+NUMBER_TYPES = tuple(
+    f"{lane}{width}"
+    for lane in ("char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "half", "float", "double")
+    for width in ("", 2, 3, 4, 8, 16)
+)
+REINTERPRETING = re.compile(rf"as_(?:{'|'.join(NUMBER_TYPES)}|size_t|ptrdiff_t|u?intptr_t)")
+PURE = re.compile(rf"{_PURE}|{REINTERPRETING.pattern}|get_image_\w+|prefetch")
 """These neither read nor write through an argument."""
 VECTOR_ACCESS = re.compile(rf"v(?P<way>load|store)(?P<aligned>a)?(?:_half)?(?P<lanes>{_WIDTH}){_ROUNDING}")
 READING = re.compile(rf"vloada?(?:_half)?{_WIDTH}|read_image(?:f|i|ui|h)")

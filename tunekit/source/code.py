@@ -10,7 +10,7 @@ from tunekit.source.directives import CONTINUING, OPENING, Macro, macro, pieces,
 from tunekit.source.options import read_options
 
 MAX_PARSED_CHARACTERS = 2 << 20
-"""Ten times the largest real program that was seen. A longer source is not understood, and costs no time."""
+"""Five times the largest real program that was seen. A longer source is not understood, and costs no time."""
 
 DriverMacros = Callable[[Collection[str]], Mapping[str, str]]
 """Given names, the driver's definitions of those that it defines."""

@@ -21,7 +21,8 @@ _ARGUMENTS = (
 _SKIP_FUNCTION_BODIES = 0x40
 _ERROR = 3
 _SOURCE, _PRELUDE = b"/tunekit/source.cl", b"/tunekit/prelude.h"
-_PRELUDE_START = """#include <opencl-c-base.h>
+_PRELUDE_START = """#pragma clang system_header
+#include <opencl-c-base.h>
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define __OPENCL_VERSION__ __OPENCL_C_VERSION__
 #define asm __asm__
@@ -47,6 +48,7 @@ class Parsed(NamedTuple):
     declarations: list[Node]
     """Those of the source at file scope, with nothing below them yet."""
     unit: Unit
+    standard: str
 
     def errors(self) -> list[Error]:
         errors = []
@@ -102,7 +104,7 @@ def parse(text: str, options: Sequence[str], before: str = "", *, bodies: bool =
     if not handle:
         raise NotUnderstood("libclang could not start on it")
     unit = Unit(handle)
-    return Parsed(_own_declarations(unit), unit)
+    return Parsed(_own_declarations(unit), unit, standard)
 
 
 def _own_declarations(unit: Unit) -> list[Node]:

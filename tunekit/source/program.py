@@ -15,9 +15,9 @@ _CONTAINED_ERRORS = ("Semantic Issue", "Inline Assembly Issue")
 """Clang recovers from these without skipping text, so they say nothing about other functions."""
 
 
-def parse_code(code: Code, *, bodies: bool = True) -> Parsed:
+def parse_code(code: Code, *, bodies: bool = True, prelude: str = "") -> Parsed:
     code.check_length()
-    before = driver_lines(code) + read_options(code.options).directives + code.define_lines
+    before = prelude + driver_lines(code) + read_options(code.options).directives + code.define_lines
     parsed = parse(code.text, code.options, before, bodies=bodies)
     if (errors := parsed.errors()) and read_options(code.options).standard is None:
         # Without -cl-std the standard prescribes OpenCL C 1.2, but PoCL and others accept the newest that they know.
@@ -34,9 +34,10 @@ def is_kernel(function: Node) -> bool:
 class Program:
     """Raises `NotUnderstood`. It grows as it is asked, so it belongs to one thread: see `isolation`."""
 
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: Code, prelude: str = "") -> None:
         self.text = code.text.encode(errors="replace")
-        parsed = parse_code(code)
+        parsed = parse_code(code, prelude=prelude)
+        self.standard = parsed.standard
         self.declarations, errors = parsed.declarations, parsed.errors()
         self._nodes: dict[Node, list[Node]] = {}
         self._broken: dict[Node, str] = {}
@@ -94,8 +95,6 @@ class Program:
                     raise NotUnderstood("it holds inline assembly")
                 elif node.kind == Kind.BLOCK_LITERAL:
                     raise NotUnderstood("it holds a block")
-                elif node.kind == Kind.ATTRIBUTE and node.parent is not declaration and b"cleanup" in self.text:
-                    raise NotUnderstood("it may call a function through the cleanup attribute")
         return reach
 
 

@@ -194,6 +194,11 @@ class Node:
         return libclang.offset(clang.getRangeStart(extent)), libclang.offset(clang.getRangeEnd(extent))
 
     @property
+    def name_offset(self) -> int:
+        """Where a declaration's name begins."""
+        return libclang.offset(clang.getCursorLocation(self.cursor))
+
+    @property
     def is_expression(self) -> bool:
         return self.kind in _EXPRESSIONS
 

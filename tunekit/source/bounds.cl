@@ -1,0 +1,45 @@
+// A span describes one array: its address, its bytes, its number, and the bytes of an element. Number 0 is unknown.
+typedef long4 tunekit_span;
+
+// A pointer's integer value may change with its address space, so all are compared in the generic one where it exists.
+#if __OPENCL_C_VERSION__ == 200 || defined(__opencl_c_generic_address_space)
+#define TUNEKIT_ADDRESS(pointer) ((size_t)(const volatile void *)(pointer))
+#define TUNEKIT_POINTER(like, address) ((__typeof__(like + 0))(void *)(address))
+#else
+#define TUNEKIT_ADDRESS(pointer) ((size_t)(pointer))
+#define TUNEKIT_POINTER(like, address) ((__typeof__(like + 0))(address))
+#endif
+
+// The shifted term is zero. Without it the vector is a constant, and Intel's CPU runtime (2026.2) then loses track of
+// the local array whose address it holds: the kernel reads other memory, or crashes.
+#define TUNEKIT_SPAN(start, bytes, number, element) \
+    ((tunekit_span)((long)TUNEKIT_ADDRESS(start) + (get_work_dim() >> 8), (long)(bytes), (long)(number), (long)(element)))
+#define TUNEKIT_INSIDE(like, span, bytes, alignment, pointer) \
+    TUNEKIT_POINTER(like, tunekit_inside(span, bytes, alignment, TUNEKIT_ADDRESS(pointer), tunekit_bounds))
+
+// Only the first report is kept, so that its number and its index belong together.
+void tunekit_report(long number, long index, __global int *bounds) {
+    if (!bounds[0] && atomic_cmpxchg(bounds, 0, (int)number) == 0) bounds[1] = (int)index;
+}
+
+long tunekit_index(long length, int number, __global int *bounds, long index) {
+    if (index >= 0 && index < length) return index;
+    tunekit_report(number, index, bounds);
+    return 0;
+}
+
+// An access that leaves its array is moved to the array's start, and kept aligned if there is room.
+size_t tunekit_inside(tunekit_span span, long bytes, long alignment, size_t address, __global int *bounds) {
+    long offset = (ptrdiff_t)(address - (size_t)span.x);
+    if (!span.z || (offset >= 0 && offset <= span.y - bytes)) return address;
+    tunekit_report(span.z, (offset < 0 ? offset - span.w + 1 : max(offset, span.y)) / span.w, bounds);
+    offset &= alignment - 1;
+    return (size_t)span.x + (offset <= span.y - bytes ? offset : 0);
+}
+
+// An access that is wider than the whole array fits nowhere, and is left out.
+bool tunekit_has_room(tunekit_span span, long bytes, __global int *bounds) {
+    if (!span.z || bytes <= span.y) return true;
+    tunekit_report(span.z, span.y / span.w, bounds);
+    return false;
+}
