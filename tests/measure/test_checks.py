@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pyopencl.array as cl_array
 import pytest
+from pyopencl import cltypes
 
-from tunekit import Problem, Tolerance, TunekitError, tune
+from tunekit import Local, Problem, Tolerance, TunekitError, TunekitWarning, tune
 from tunekit.opencl.compare import compare
 
 N = 256
@@ -141,6 +142,137 @@ def test_mending_the_expected_output_retries_what_was_wrong(tmp_path):
 )
 def test_the_default_tolerance_suits_the_type_and_scale(got, want, dtype, right):
     assert (compare(np.array(got, dtype), np.array(want, dtype), Tolerance()).fault is None) == right
+
+
+@pytest.mark.parametrize("arrange", [np.asarray, np.transpose, lambda a: a.T.copy(), np.asfortranarray])
+def test_a_small_column_is_judged_at_its_own_scale(arrange):
+    want = np.random.default_rng(0).random((500, 4), np.float32) * np.float32([1e4, 1e4, 1e4, 0.1])
+    assert compare(arrange(want * np.float32(1.00001)), arrange(want), Tolerance()).fault is None
+    fault, error = compare(arrange(want * np.float32([1, 1, 1, 0.5])), arrange(want), Tolerance())
+    assert "largest error is 50%" in fault and error == pytest.approx(0.5)
+
+
+def test_a_flat_array_has_the_columns_of_the_kernels_vectors():
+    want = np.tile(np.float32([1e4, 1e4, 1e4, 0.1]), 100)
+    got = want * np.tile(np.float32([1, 1, 1, 0]), 100)
+    assert [compare(got, want, Tolerance(), lanes).fault is None for lanes in (4, 3)] == [False, True]
+
+
+@pytest.mark.parametrize("shape", [(1, 4096), (3, 500), (300, 300), (4096, 1)])
+def test_sums_in_another_order_pass_however_they_cancel(shape):
+    terms = np.random.default_rng(0).standard_normal((64, *shape), np.float32)
+    fault, error = compare(terms[::-1].sum(axis=0), terms.sum(axis=0), Tolerance())
+    assert fault is None and 0 < error < 1e-4
+
+
+def test_only_the_spare_lane_of_a_vector_of_three_is_skipped():
+    for dtype, right in ((cltypes.int3, True), (np.dtype([(name, "i4") for name in cltypes.int3.names]), False)):
+        got, want = np.zeros(4, dtype), np.zeros(4, dtype)
+        got["padding0"] = 1
+        assert (compare(got, want, Tolerance()).fault is None) == right
+
+
+def test_each_trial_and_the_winner_record_the_largest_error():
+    result = tune(by_size("out[i] = x[i] * (L == 32 ? 1.00001f : L == 64 ? 1.25f : 1);"), "exhaustive")
+    errors = {trial.config.params["B"]: trial.max_error for trial in result.trials}
+    assert errors == {16: 0, 32: pytest.approx(1e-5, 0.05), 64: pytest.approx(0.25, 0.01)}
+    assert result.to_dict()["best"]["max_error"] == errors[result.best.config.params["B"]]
+
+
+def test_an_output_without_an_expected_value_is_compared_with_the_baselines():
+    problem = by_size("out[i] = 2 * x[i]; x[i] = L == 32 ? 3 : 4;", expected={1: 2 * X})
+    result = tune(problem, "exhaustive")
+    assert statuses(result) == ["ok", "wrong", "ok"]
+    assert "Scratch" in next(trial.message for trial in result.trials if not trial.ok)
+
+
+@pytest.mark.parametrize("where", ["worker", "arrays", "buffers"])
+def test_a_gap_shows_in_an_integer_output_that_is_nearly_all_zeros(queue, where):
+    source = """kernel void k(global const float *x, global uchar *mask, global float *out) {
+        int i = get_global_id(0); out[i] = x[i]; if (i < 250 || get_local_size(0) == 16) mask[i] = i == 3; }"""
+    args = [X, np.zeros(N, np.uint8), np.zeros_like(X)]
+    if where != "worker":
+        args = [cl_array.to_device(queue, arg) for arg in args]
+        args = [arg.data if where == "buffers" else arg for arg in args]
+    problem = Problem(source, "k", args, N, params={"B": [16, 32]}, local_size="B")
+    assert statuses(tune(problem, device=None if where == "worker" else queue)) == ["ok", "wrong"]
+
+
+@pytest.mark.parametrize(
+    ("written", "options"),
+    [("0", {}), ("NAN", {}), ("i & 1 ? INFINITY : 0", {}), ("NAN", {"expected": {1: np.full(N, np.nan)}})],
+)
+def test_no_parameter_wins_on_an_output_that_shows_nothing(written, options, tmp_path):
+    slow = "for (volatile int n = 0; n < (L == 16) * 3000; n++) {}"
+    result = tune(by_size(f"{slow} out[i] = {written};", **options), "exhaustive", table=tmp_path / "t.db")
+    assert result.best.config.params == {"B": 16} and "checks nothing" in result.notes[0]
+
+
+def test_the_search_is_made_again_once_the_data_shows_something(tmp_path):
+    problem = by_size("for (volatile int n = 0; n < (L == 16) * 3000; n++) {} out[i] = x[i];")
+    blank = replace(problem, args=[0 * X, 0 * X])
+    winners = [tune(each, table=tmp_path / "t.db").best.config.params["B"] for each in (blank, problem, blank)]
+    assert winners[0] == 16 != winners[1] == winners[2]
+
+
+@pytest.mark.parametrize("declared", ["local float t[32];", ""])
+def test_an_index_past_local_memory_is_wrong_although_the_output_is_right(declared):
+    source = f"""kernel void k(global const float *x, global float *out {"" if declared else ", local float *t"}) {{
+        {declared} t[get_local_id(0)] = x[get_global_id(0)]; out[get_global_id(0)] = t[get_local_id(0)]; }}"""
+    args = [X, 0 * X] if declared else [X, 0 * X, Local(128)]
+    result = tune(Problem(source, "k", args, N, constraints=["local_x in (16, 32, 64)"]), "exhaustive")
+    sized = {trial.config.local_size: trial for trial in result.trials}
+    assert [sized[(size,)].status for size in (16, 32, 64)] == ["ok", "ok", "wrong"]
+    assert "outside the array t" in sized[(64,)].message
+
+
+def test_a_would_be_winner_that_reads_past_a_private_array_is_wrong():
+    source = """kernel void k(global const float *x, global float *out) {
+        float t[4] = {1, 2, 3, 4};
+        const int i = get_global_id(0);
+        for (volatile int n = 0; n < !FAST * 3000; n++) {}
+        volatile float unused = t[i % (4 + FAST)];
+        out[i] = x[i];
+    }"""
+    result = tune(Problem(source, "k", [X, 0 * X], N, params={"FAST": [0, 1]}, local_size=16))
+    assert result.best.config.params == {"FAST": 0} and result.trials[1].status == "wrong"
+
+
+def test_a_would_be_winner_that_changes_a_program_variable_is_wrong():
+    source = """global int calls = 0;
+    kernel void k(global int *out) {
+        for (volatile int n = 0; n < !FAST * 3000; n++) {}
+    #if FAST
+        calls++;
+    #endif
+        out[get_global_id(0)] = 1;
+    }"""
+    options = {"params": {"FAST": [0, 1]}, "local_size": 16, "build_options": "-cl-std=CL2.0"}
+    result = tune(Problem(source, "k", [np.zeros(N, np.int32)], N, **options))
+    assert result.best.config.params == {"FAST": 0} and "variable calls" in result.trials[1].message
+
+
+@pytest.mark.parametrize("use", ["#define P 4\n#define V P", "#ifdef P\n#define V 1\n#endif"])
+def test_a_parameter_that_cannot_have_an_effect_is_reported(use):
+    problem = Problem(
+        f"{use}\nkernel void k(global int *o) {{ *o = V; }}", "k", [np.zeros(1, "i4")], 1, params={"P": [1, 2]}
+    )
+    with pytest.warns(TunekitWarning, match="parameter P has no effect"):
+        tune(problem, budget=1)
+
+
+def test_a_better_baseline_voids_the_verdicts_of_a_wrong_one(tmp_path):
+    problem, table = by_size("out[i] = L == 16 ? -1 : x[i];"), tmp_path / "t.db"
+    assert statuses(tune(problem, "exhaustive", table=table)) == ["ok", "wrong", "wrong"]
+    assert statuses(tune(replace(problem, defaults={"B": 32}), "exhaustive", table=table)) == ["wrong", "ok", "ok"]
+
+
+def test_a_refuted_configuration_stays_so_until_the_user_retunes(tmp_path):
+    problem, table = by_size("out[i] = L == 32 ? fabs(x[i]) : x[i];"), tmp_path / "t.db"
+    assert statuses(tune(replace(problem, args=[-X, 0 * X]), "exhaustive", table=table)) == ["ok", "wrong", "ok"]
+    assert statuses(tune(problem, "exhaustive", table=table)) == ["ok", "wrong", "ok"]
+    again = tune(problem, "exhaustive", table=table, retune=True)
+    assert statuses(again) == ["ok"] * 3 and not any(trial.reused for trial in again.trials)
 
 
 def test_a_table_follows_expected_outputs_and_inputs_that_are_spoilt_and_mended(tmp_path):

@@ -63,6 +63,28 @@ def test_a_finished_search_launches_only_its_winner_and_baseline_and_added_candi
     assert wider.best.config.params == {"X": 49}
 
 
+@pytest.mark.parametrize(
+    ("now", "winner"),
+    [(TIMES[::-1], 0), (np.r_[TIMES[:-1], 9], 48), (3 * TIMES, 49)],
+    ids=["the order is reversed", "the winner is slow", "all are slow"],
+)
+def test_times_that_no_longer_hold_start_the_search_again(now, winner):
+    table = tunekit.open_table(None)
+    Simulated(TIMES).tune(table=table)
+    result = Simulated(now).tune(table=table)
+    assert result.best.config.params == {"X": winner} and result.best.time_ms == pytest.approx(now[winner])
+    assert "no longer hold" in result.notes[0] and not any(trial.reused for trial in result.trials)
+
+
+def test_a_stored_winner_comes_with_fresh_times_and_retune_starts_over():
+    table = tunekit.open_table(None)
+    Simulated(TIMES).tune(table=table)
+    again = Simulated(1.1 * TIMES).tune(table=table)
+    assert (again.best.time_ms, again.baseline.time_ms, again.notes) == (pytest.approx(1.1), pytest.approx(2.2), ())
+    assert all(trial.reused for trial in again.trials)
+    assert not any(trial.reused for trial in Simulated(TIMES).tune(table=table, retune=True).trials)
+
+
 def test_a_small_search_does_not_displace_a_better_stored_winner():
     table = tunekit.open_table(None)
     best = Simulated(TIMES).tune(table=table).best.config

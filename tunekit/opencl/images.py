@@ -8,6 +8,7 @@ from tunekit.errors import InputError
 from tunekit.opencl.workload import ImageForm
 from tunekit.problem.arguments import Image, Sampler
 
+_RAW: Any = cl._cl
 _TYPES: Any = cl.mem_object_type
 _ADDRESSING: Any = cl.addressing_mode
 _FILTER: Any = cl.filter_mode
@@ -51,9 +52,19 @@ def make_image(context: cl.Context, position: int, form: ImageForm) -> cl.Image:
         raise InputError(f"argument {position}: the device has no image of {pixels} and shape {form.shape}") from None
 
 
-def whole(form: ImageForm) -> dict[str, Any]:
-    """The options of `enqueue_copy` that copy all of an image to or from the start of a buffer."""
-    return {"offset": 0, "origin": (0,) * len(form.shape), "region": form.shape}
+def copy_to_buffer(
+    queue: cl.CommandQueue, buffer: cl.Buffer, image: cl.Image, form: ImageForm, wait_for: Any = None
+) -> cl.Event:
+    """`enqueue_copy` refuses images of one dimension."""
+    event: cl.Event = _RAW._enqueue_copy_image_to_buffer(queue, image, buffer, (0,), form.shape, 0, wait_for)
+    return event
+
+
+def copy_to_image(
+    queue: cl.CommandQueue, image: cl.Image, buffer: cl.Buffer, form: ImageForm, wait_for: Any = None
+) -> cl.Event:
+    event: cl.Event = _RAW._enqueue_copy_buffer_to_image(queue, buffer, image, 0, (0,), form.shape, wait_for)
+    return event
 
 
 def modes_of(sampler: Any) -> Sampler:

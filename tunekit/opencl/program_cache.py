@@ -17,7 +17,6 @@ from tunekit.opencl.outcomes import Compiled, Failure, Parameter
 from tunekit.opencl.parameters import parameters_of, resolve_typedefs
 from tunekit.opencl.programs import build_program
 from tunekit.records import Status
-from tunekit.source.packing import pack
 from tunekit.space.plan import Build
 
 _KEPT_PROGRAMS = 128
@@ -74,6 +73,8 @@ class Programs:
 
     def compile(self, builds: Sequence[Build], keep: bool) -> list[Compiled]:
         """Binaries for other processes. Several builds are packed into one program, and fail together."""
+        from tunekit.source.packing import pack  # Only builders come here, and a table hit need not load it.
+
         began = time.perf_counter()
         codes = [build.code for build in builds]
         source, suffixes = pack(codes, builds[0].kernels) if len(builds) > 1 else (builds[0].source, [""])

@@ -65,11 +65,11 @@ class Slot:
         else:
             chain.then(cl.enqueue_copy, self.work, self.start, byte_count=self.nbytes, src_offset=self.start_offset)
         if self.image:
-            chain.then(cl.enqueue_copy, self.image[0], self.work, **images.whole(self.image[1]))
+            chain.then(images.copy_to_image, self.image[0], self.work, self.image[1])
 
     def shadow(self, chain: Chain) -> None:
         if self.image:
-            chain.then(cl.enqueue_copy, self.work, self.image[0], **images.whole(self.image[1]))
+            chain.then(images.copy_to_buffer, self.work, *self.image)
 
     def guard_is_intact(self, chain: Chain) -> bool:
         return bool((self.bytes_now(chain, self.nbytes, self.capacity - self.nbytes) == _GUARD).all())

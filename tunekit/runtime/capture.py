@@ -18,7 +18,7 @@ from tunekit.problem.arguments import kind_of
 from tunekit.source.text import expand, split_options
 
 
-class _Source(str):
+class _ProgramText(str):
     """A program's text. pyopencl hands it on to each kernel, which so comes to hold the program."""
 
     program: object
@@ -34,7 +34,7 @@ def keep_programs() -> None:
     def keeping(program: Any, *args: Any, **options: Any) -> Any:
         built = build(program, *args, **options)
         if isinstance(source := vars(program).get("_source"), str):
-            program._source = _Source(source)
+            program._source = _ProgramText(source)
             program._source.program = program._prg
             if "include" in source:  # The files, and the working folder, may have changed by the time of a launch.
                 with suppress(InputError, cl.Error):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pyopencl as cl
 from cachetools import FIFOCache
 
-from tunekit.errors import DeviceError, TunekitWarning, TuningError
+from tunekit.errors import InputError, TunekitWarning, TuningError
 from tunekit.opencl.outcomes import Failure
 from tunekit.rules.rules import Rule
 from tunekit.runtime.advisor import Advisor
@@ -219,7 +219,9 @@ class _Choosing:
             yield
         except Inconclusive as error:
             raise PutOff(str(error), retry_after(self._attempt)) from None
-        except (DeviceError, TuningError, cl.Error, MemoryError) as error:
+        except (InputError, Warning):
+            raise
+        except Exception as error:  # Whatever stops a trial, the program has its own launch to go on with.
             warnings.warn(f"{self._request.subject.kernel} runs untuned: {error}", TunekitWarning, stacklevel=2)
             raise PutOff(str(error)) from None
         finally:

@@ -93,7 +93,7 @@ class _Taker:
     def _image(self, image: Any) -> ImageCopy:
         form = images.form_of(image)
         pixels = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, math.prod(form.shape) * image.element_size)
-        cl.enqueue_copy(self._queue, pixels, image, **images.whole(form)).wait()
+        images.copy_to_buffer(self._queue, pixels, image, form).wait()
         return ImageCopy(self._block(pixels, 0, pixels.size), form)
 
     def _block(self, buffer: Any, start: int, nbytes: int) -> Block:

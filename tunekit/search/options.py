@@ -4,13 +4,15 @@ import math
 import numbers
 from collections.abc import Callable
 from os import PathLike
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from tunekit import registry
 from tunekit.errors import InputError, suggest
-from tunekit.search.result import Progress
 from tunekit.search.strategy import Strategy
 from tunekit.tables.base import Table
+
+if TYPE_CHECKING:
+    from tunekit.search.result import Progress
 
 TIMEOUT_S = 20.0
 """By default, the longest that one build or launch may take."""
@@ -30,7 +32,7 @@ class Options(TypedDict, total=False):
     """Whether the table's trials on other sizes and devices may guide the strategy. They do by default."""
     patience: int | None
     """Where other sizes on this device guide the strategy, stop after this many configurations without a gain."""
-    progress: Callable[[Progress], None] | None
+    progress: Callable[["Progress"], None] | None
     race_launches: int | None
     """The most launches to spend on telling the leaders apart. By default that follows the noise."""
     retune: bool

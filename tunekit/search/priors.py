@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from tunekit.records import Config, Subject
 from tunekit.search.strategy import Prior
 from tunekit.space.space import Space
 from tunekit.tables.base import Table
+from tunekit.tables.verdicts import is_checked_only
 
 MAX_PRIORS = 32
 
@@ -29,9 +31,10 @@ class WarmStart:
 
 def read_priors(table: Table, subject: Subject, space: Space) -> list[Prior]:
     """What the table holds for the same kernel on other sizes or devices, the nearest first."""
-    others = [entry.subject for entry in table.entries(kernel=subject.kernel) if entry.subject.id != subject.id]
+    others = [entry for entry in table.entries(kernel=subject.kernel) if entry.subject.id != subject.id]
+    others.sort(key=lambda entry: distance(subject, entry.subject))
     priors = []
-    for other in sorted(others, key=lambda other: distance(subject, other))[:MAX_PRIORS]:
+    for other in islice((entry.subject for entry in others if not is_checked_only(table, entry)), MAX_PRIORS):
         trials = table.trials(other)
         rows = space.find(trial.config for trial in trials)
         if not space.searches_local and (rows < 0).any():  # A recording may lack the local size that follows.
