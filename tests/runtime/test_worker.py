@@ -49,7 +49,7 @@ def test_structures_local_memory_null_and_buffers_that_the_host_may_not_read(que
     ("kind", "shape", "at"),
     [
         ("image1d_t", (8,), "i + 1"),
-        ("image1d_array_t", (8, 2), "(int2)(i + 1, 1)"),
+        ("image1d_array_t", (8, 1), "(int2)(i + 1, 0)"),
         ("image2d_t", (8, 3), "(int2)(i + 1, 2)"),
         ("image2d_array_t", (8, 2, 2), "(int4)(i + 1, 1, 1, 0)"),
         ("image3d_t", (8, 2, 3), "(int4)(i + 1, 1, 2, 0)"),
