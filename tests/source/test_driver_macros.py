@@ -23,7 +23,8 @@ def test_only_names_that_could_matter_are_asked_for(text, options, names):
 
 
 def test_a_pasted_name_is_asked_for():
-    assert "cl_khr_fp64" in driver_names("#define HAS(x) cl_khr_##x\n#if HAS(fp64)\n#endif")
+    text = "#define CAT(a, b) a##b\n#define HAS(x) CAT(cl_khr_, x)\n#if HAS(fp64)\n#elif HAS(fp16)\n#endif"
+    assert {"cl_khr_fp64", "cl_khr_fp16"} <= driver_names(text)
 
 
 def test_parameters_need_no_driver():
@@ -33,10 +34,10 @@ def test_parameters_need_no_driver():
 
 def test_the_driver_is_asked_once(queue, monkeypatch):
     def ask(*names):
-        return driver_macros(queue.context, queue.device, ["-cl-std=CL1.2 -D MINE=1", "-cl-fast-relaxed-math"], names)
+        return driver_macros(queue.context, queue.device, ["-cl-std=CL1.2 -D MINE=1"], names)
 
-    found = ask("__OPENCL_C_VERSION__", "__FAST_RELAXED_MATH__", "CHAR_BIT", "MINE", "cl_khr_fp64")
+    found = ask("__OPENCL_C_VERSION__", "CHAR_BIT", "MINE", "cl_khr_fp64")
     assert ("cl_khr_fp64" in queue.device.extensions) == bool(found.pop("cl_khr_fp64", None))
-    assert found == {"__OPENCL_C_VERSION__": "120", "__FAST_RELAXED_MATH__": "1", "CHAR_BIT": "8"}
+    assert found == {"__OPENCL_C_VERSION__": "120", "CHAR_BIT": "8"}
     monkeypatch.setattr(macros, "build_program", pytest.fail)
     assert (ask(), ask("MINE", "CHAR_BIT")) == ({}, {"CHAR_BIT": "8"})

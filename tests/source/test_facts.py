@@ -45,6 +45,7 @@ def test_what_the_kernel_does_not_use_does_not_count(text):
         (kernel("barrier(CLK_GLOBAL_MEM_FENCE);"), "barrier"),
         (kernel("*x = sub_group_reduce_add(1);"), "sub_group_reduce_add"),
         ("int lane();" + kernel("*x = lane();") + LANE, "get_local_id"),
+        (kernel("int lane(); *x = lane();") + LANE, "get_local_id"),
         (OTHER + kernel("other(x);"), "barrier"),
         ("#define ID(a) get_##a##_id(0)\n" + kernel("*x = ID(group);"), "get_group_id"),
         ('_Pragma("OPENCL FP_CONTRACT OFF")\n#if 0\nnotes (\n#endif\n' + LANE + kernel("*x = lane();"), "get_local_id"),
@@ -108,7 +109,8 @@ def test_printf_is_a_side_effect_where_it_is_reached_or_may_be():
 @pytest.mark.parametrize("options", [(), ("-cl-std=CL2.0",)])
 def test_variables_that_outlive_a_launch(options):
     text = """
-    constant int fixed = 1; global int seen = 0, unreached = 0, counts[2], target = 0; global int *global alias = &target;
+    constant int fixed = 1; global int seen = 0, unreached = 0, counts[2], target = 0;
+    global int *global alias = &target;
     int next() { static global int seed = 0; return ++seed; }
     """
     found = understood(text + kernel("*x = fixed + seen + next(); counts[1] = 1; *alias = 2;"), *options)

@@ -61,7 +61,15 @@ def test_the_normal_form_computes_the_same_bits(queue):
     code = Code(AWKWARD, ("-D FROM_OPTIONS=5",), (("WIDTH", "4"),))
     code = code.with_driver(lambda names: driver_macros(queue.context, queue.device, code.options, names))
     text = normal_form(code, ["k"])
-    for kept in ("M_PI_F", "as_int(sum)", "0x1.8p-3f", "#pragma unroll 4", "FP_CONTRACT OFF", "size(4, 1, 1)", "unroll\")"):
+    for kept in (
+        "M_PI_F",
+        "as_int(sum)",
+        "0x1.8p-3f",
+        "#pragma unroll 4",
+        "FP_CONTRACT OFF",
+        "size(4, 1, 1)",
+        'unroll")',
+    ):
         assert kept in text
     for gone in ("#define", "#if", "unused", "other", "overloadable", "size(1, 1, 1)"):
         assert gone not in text
@@ -79,6 +87,11 @@ def test_the_normal_form_computes_the_same_bits(queue):
 )
 def test_there_is_no_normal_form_of_what_could_change(text):
     assert normal_form(Code(text), ["k"]) is None
+
+
+def test_an_option_that_names_an_extension_does_not_hide_its_functions():
+    text = "kernel void k(global double *x) { *x = convert_float(*x); }"
+    assert normal_form(Code(text, ("-D cl_khr_fp64=1",)), ["k"])
 
 
 def test_a_parameter_reaches_every_helper(queue):

@@ -2,20 +2,18 @@
 typedef long4 tunekit_span;
 
 // A pointer's integer value may change with its address space, so all are compared in the generic one where it exists.
-#if __OPENCL_C_VERSION__ == 200 || defined(__opencl_c_generic_address_space)
-#define TUNEKIT_ADDRESS(pointer) ((size_t)(const volatile void *)(pointer))
-#define TUNEKIT_POINTER(like, address) ((__typeof__(like + 0))(void *)(address))
-#else
-#define TUNEKIT_ADDRESS(pointer) ((size_t)(pointer))
-#define TUNEKIT_POINTER(like, address) ((__typeof__(like + 0))(address))
-#endif
+// No macro says that reliably: PoCL accepts OpenCL C 2.0 without it. `like` has the pointer's type and is not evaluated.
+#define TUNEKIT_COMMON(like) \
+    __typeof__(__builtin_choose_expr(__builtin_types_compatible_p(void *, __private void *), like + 0, (void *)0))
+#define TUNEKIT_ADDRESS(like, pointer) ((size_t)(TUNEKIT_COMMON(like))(pointer))
+#define TUNEKIT_POINTER(like, address) ((__typeof__(like + 0))(TUNEKIT_COMMON(like))(address))
 
 // The shifted term is zero. Without it the vector is a constant, and Intel's CPU runtime (2026.2) then loses track of
 // the local array whose address it holds: the kernel reads other memory, or crashes.
 #define TUNEKIT_SPAN(start, bytes, number, element) \
-    ((tunekit_span)((long)TUNEKIT_ADDRESS(start) + (get_work_dim() >> 8), (long)(bytes), (long)(number), (long)(element)))
+    ((tunekit_span)((long)TUNEKIT_ADDRESS(start, start) + (get_work_dim() >> 8), (long)(bytes), number, element))
 #define TUNEKIT_INSIDE(like, span, bytes, alignment, pointer) \
-    TUNEKIT_POINTER(like, tunekit_inside(span, bytes, alignment, TUNEKIT_ADDRESS(pointer), tunekit_bounds))
+    TUNEKIT_POINTER(like, tunekit_inside(span, bytes, alignment, TUNEKIT_ADDRESS(like, pointer), tunekit_bounds))
 
 // Only the first report is kept, so that its number and its index belong together.
 void tunekit_report(long number, long index, __global int *bounds) {

@@ -88,7 +88,9 @@ class _Checks:
                     parameters.add(function, f"tunekit_span {self._spans[node]}", partial(self._argument_span, index))
             lines = [f"{self._spans[node]} = {start}" for node, start in starts.items()]
             if function.body and any(node in self._spans for node in nodes):
-                declaration = ", ".join([*lines, *(f"{self._spans[node]}_next" for node in nodes if node in self._spans)])
+                declaration = ", ".join(
+                    [*lines, *(f"{self._spans[node]}_next" for node in nodes if node in self._spans)]
+                )
                 self._edits.insert(function.body.extent[0] + 1, f"\n    tunekit_span {declaration};")
         parameters.thread("__global int *tunekit_bounds", "tunekit_bounds")
 

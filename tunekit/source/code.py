@@ -18,7 +18,7 @@ DriverMacros = Callable[[Collection[str]], Mapping[str, str]]
 _DRIVER_VALUE = re.compile(r"__[A-Z][A-Z_]+__|cl_khr_\w+|__opencl_c_\w+|FP_FAST_FMA\w*|CL_(VERSION|DEVICE)_\w+")
 _PREPROCESSOR_WORDS = {"defined", "__VA_ARGS__", "__VA_OPT__", "__FILE__", "__LINE__", "__COUNTER__", "__FUNCTION__"}
 _RESERVED_PREFIXES = ("__", "cl_", "CL_")
-_MOST_PASTED_PIECES = 64
+_MOST_PASTED_PIECES = 100
 _ONCE_GUARD = "TUNEKIT_ONCE_"
 """`text.expand` puts these in place of `#pragma once`."""
 
@@ -85,24 +85,18 @@ def _driver_names(text: str) -> frozenset[str]:
             optional.pop()
         elif directive in ("define", "undef") and not optional[-1]:
             own.add(macro(rest).name)
+    if any("##" in definition.body for name in followed for definition in macros.get(name, ())):
+        # A condition may paste a driver's name together, as in `cl_khr_##extension`.
+        starts = sorted(name for name in followed if name.startswith(_RESERVED_PREFIXES))[:_MOST_PASTED_PIECES]
+        names |= {start + end for start in starts for end in sorted(followed)[:_MOST_PASTED_PIECES]}
     return frozenset(name for name in names if not name.startswith(_ONCE_GUARD))
 
 
 def _tested(condition: str, macros: Mapping[str, list[Macro]], followed: set[str]) -> set[str]:
     """The words of a condition and of the macros that it uses, other than those that an earlier one has `followed`."""
-    found, pastes = words(condition), False
-    pending = list(found)
-    while pending:
-        if (name := pending.pop()) not in followed:
-            definitions = macros.get(name, [])
-            more = {word for definition in definitions for word in definition.words} - found
-            found |= more
-            pending += more
-            if any("##" in definition.body for definition in definitions):
-                pastes = True
-            else:
-                followed.add(name)
-    if pastes:
-        parts = sorted(found)[:_MOST_PASTED_PIECES]
-        found |= {start + end for start in parts if start.startswith(_RESERVED_PREFIXES) for end in parts}
+    found, pending = set[str](), words(condition)
+    while pending := pending - followed:
+        found |= pending
+        followed |= pending
+        pending = {word for name in pending for definition in macros.get(name, ()) for word in definition.words}
     return found

@@ -95,7 +95,9 @@ class Intervals:
         else:
             return None
         # The counter must not wrap around, in its own type or in that of the comparison.
-        fits = all(ends[0] <= reached[0] and reached[1] <= ends[1] for ends in map(_of_type, (variable, test.children[0])))
+        fits = all(
+            ends[0] <= reached[0] and reached[1] <= ends[1] for ends in map(_of_type, (variable, test.children[0]))
+        )
         return (low, max(low, high)) if fits and stride[0] >= 0 else None
 
 

@@ -41,6 +41,8 @@ class _Helper:
     def start(self) -> "Popen[bytes]":
         import subprocess  # The helper itself imports this module, and starts sooner without.
 
+        if self.process and self.process.poll() is not None:  # Writing to it could end a caller that heeds SIGPIPE.
+            self.stop()
         if self.process is None:
             home = __file__.rsplit(os.sep, __name__.count(".") + 1)[0]
             # -S saves time, and keeps the hooks of the caller's site out of the helper.
@@ -53,7 +55,7 @@ class _Helper:
         return self.process
 
     def ask(self, request: bytes) -> Any:
-        for _ in range(2):  # The helper may have left for being idle.
+        for _ in range(2):  # The helper may be leaving just now, for being idle.
             process, accepted = self.start(), False
             assert process.stdin and process.stdout
             try:
@@ -113,13 +115,10 @@ def stop_parser() -> None:
 
 def serve() -> None:
     """The helper's main loop."""
-    import gc
-
     from tunekit.source import facts, libclang  # noqa: F401  (They are loaded while the caller may still be busy.)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.setrecursionlimit(_RECURSION_LIMIT)
-    gc.set_threshold(100_000)  # Trees are many small objects that live long, so frequent collections free nothing.
     if sys.platform != "win32":
         import resource
 

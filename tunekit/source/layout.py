@@ -13,7 +13,8 @@ _SAME_LINE = re.compile(r"\s*(;|else\b)")
 
 def lay_out(runs: Sequence[str]) -> str:
     """Each run is a directive or code. No two declarations at file scope share a line."""
-    lines, line, depth = [], "", 0
+    lines: list[str] = []
+    line, depth = "", 0
     inline = 0  # Open parentheses, and braces within them or of an initializer.
 
     def end_line() -> None:

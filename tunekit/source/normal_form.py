@@ -13,6 +13,9 @@ from tunekit.source.preprocess import preprocess
 from tunekit.source.program import Program
 from tunekit.source.tree import Kind
 
+_FEATURE_PREFIXES = ("cl_", "__opencl_c_")
+"""pyFAI passes `-D cl_khr_fp64=1`. Undefining such a name would hide the built-in functions of its extension."""
+
 
 class NormalForm:
     """Find nodes in `reach`, change their extents through `edits`, and take the `text`. Raises `NotUnderstood`.
@@ -24,13 +27,15 @@ class NormalForm:
         self._options = code.options
         # The text is built with the same options, whose macros have done their work.
         given = sorted({macro(text).name for _, text in pieces(read_options(code.options).directives)})
-        self._start = "".join(f"#undef {name}\n" for name in given)
+        self._start = "".join(f"#undef {name}\n" for name in given if not name.startswith(_FEATURE_PREFIXES))
         expanded = self._start + preprocess(code)
         self.program = Program(Code(expanded, code.options), _reinterpreting_functions(expanded))
         self.reach = self.program.reach(kernels)
         self.edits = Edits(text := self.program.text)
         for node in self.program.declarations:
-            if node.kind == Kind.FUNCTION and not (node.target in self.reach.functions or node.target in self.reach.calls):
+            if node.kind == Kind.FUNCTION and not (
+                node.target in self.reach.functions or node.target in self.reach.calls
+            ):
                 start, end = node.extent
                 self.edits.replace((text.rfind(b"\n", 0, start) + 1, text.index(b"\n", end) + 1), "")
 

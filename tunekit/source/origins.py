@@ -54,7 +54,9 @@ def is_repeatable(expression: Node) -> bool:
             return False
         if node.kind in (Kind.MEMBER, Kind.UNARY) and pointer_operand(node):
             return False
-        if node.kind == Kind.CALL and not (node.callee and not node.callee.body and builtin.PURE.fullmatch(node.callee.name)):
+        if node.kind == Kind.CALL and not (
+            node.callee and not node.callee.body and builtin.PURE.fullmatch(node.callee.name)
+        ):
             return False
     return True
 
@@ -72,7 +74,11 @@ def origin_of(pointer: Node | None) -> Origin:
             return owner_of(pointer.children[0])
         if pointer.kind == Kind.CONDITIONAL and is_repeatable(pointer.children[0]):
             return Choice(pointer.children[0], *map(origin_of, pointer.children[1:]))
-        if operator == "=" or pointer.kind == Kind.CAST or (pointer.kind in _CONVERSIONS and len(pointer.children) == 1):
+        if (
+            operator == "="
+            or pointer.kind == Kind.CAST
+            or (pointer.kind in _CONVERSIONS and len(pointer.children) == 1)
+        ):
             pointer = pointer.children[-1]
         else:
             pointer = pointer_operand(pointer) if operator in ("+", "-", "+=", "-=", "++", "--") else None
@@ -138,7 +144,9 @@ class Holders:
         for variable, value in (*self.assignments, *passed):
             for leaf in leaves(origin_of(value)):
                 takers[leaf.variable if isinstance(leaf, Holder) else None].append(variable)
-        arguments = [node for kernel in reach.kernels for node in kernel.parameters if node.type.pointee.space == "local"]
+        arguments = [
+            node for kernel in reach.kernels for node in kernel.parameters if node.type.pointee.space == "local"
+        ]
         braced = {variable for variable, value in self.assignments if value.kind == Kind.INITIALIZER_LIST}
         self.numbers: dict[Node, int] = {}
         """A different number for each."""

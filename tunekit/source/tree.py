@@ -141,7 +141,7 @@ class Node:
         if self._target is None:
             cursor = clang.getCursorReferenced(self.cursor)
             known = self.unit.declarations.get(cursor.declaration)
-            if known is None or known.parent is None:
+            if known is None or known.parent is None or known.kind == Kind.FUNCTION:
                 definition = clang.getCursorDefinition(cursor)
                 found = definition.kind == cursor.kind
                 known = self.unit.declaration(definition if found else clang.getCanonicalCursor(cursor))
