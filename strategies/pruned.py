@@ -8,6 +8,7 @@ import numpy as np
 from tunekit.plugin import Ordered, Rows, Search, Space, Strategy, Trial
 
 from .refine import Refine
+from .rewrites import Effort, Rewrites
 from .shapes import guessed_slowdowns
 
 _HOPELESS = 0.35
@@ -26,8 +27,14 @@ class _Pruned(Strategy):
     """The budget when only the local size varies."""
     configurations: ClassVar[int]
     """The budget when parameters do."""
+    rewritten: ClassVar[int]
+    """What rewrites add to either."""
+    efforts: ClassVar[tuple[Effort, Effort]]
+    """For rewrites: on a GPU, and on a CPU, where launches are long and take turns with the builds."""
 
     def default_budget(self, space: Space) -> int:
+        if space.rewrite_ranks is not None:
+            return self.default_budget(space.without_rewrites()) + self.rewritten
         return self.sizes if _only_local(space) else self.configurations
 
     def start(self, search: Search) -> None:
@@ -46,6 +53,12 @@ class _Pruned(Strategy):
 
     def _choose(self, search: Search) -> Strategy:
         space = search.space
+        if space.rewrite_ranks is not None:
+            plain = self.default_budget(space.without_rewrites())
+            share = max(search.budget * plain // (plain + self.rewritten), 1)
+            return Rewrites(
+                type(self)(), share if search.spend_all else plain, self.efforts[search.device.kind == "cpu"]
+            )
         if _only_local(space) and not (search.spend_all and search.budget == len(space)):
             return Refine(thorough=self.sizes > Rapid.sizes)
         rows = np.arange(len(space))
@@ -62,10 +75,14 @@ class _Pruned(Strategy):
 
 class Normal(_Pruned):
     sizes, configurations = 64, 200
+    rewritten = 800
+    efforts = Effort(28, 98, 6, 3, 32), Effort(14, 56, 2, 2, 10)
 
 
 class Rapid(_Pruned):
     sizes, configurations = 16, 50
+    rewritten = 150
+    efforts = Effort(14, 28, 4, 1, 16), Effort(6, 12, 2, 1, 6)
     quick = True
 
 

@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tunekit.plugin import Search, target_of
+from tunekit.plugin import Rows, Search, target_of
 
 
-def guessed_slowdowns(search: Search) -> NDArray[np.float64]:
+def guessed_slowdowns(search: Search, rows: Rows | slice = slice(None)) -> NDArray[np.float64]:
     """Per row, roughly the logarithm of how much slower than the best it will be, from what the device says."""
     space, device = search.space, search.device
-    local = space.local.clip(min=1).astype(float)
-    whole = local * 1024 if space.global_size is None else space.global_size
+    local = space.local[rows].clip(min=1).astype(float)
+    whole = local * 1024 if space.global_size is None else space.global_size[rows]
     size, width = local.prod(axis=1), local[:, 0]
     groups = np.ceil(whole / local).prod(axis=1)
     lanes = min(space.preferred_multiple, 64)
@@ -23,5 +23,5 @@ def guessed_slowdowns(search: Search) -> NDArray[np.float64]:
         guessed += 0.6 * np.log(np.ceil(size / lanes) * lanes / size)  # idle lanes
         guessed += 0.5 * np.log(np.maximum(full / size, 1)) + 0.06 * np.log(np.maximum(size / (2 * full), 1))
         guessed += 0.25 * np.log(np.maximum(np.minimum(lanes / 2, whole[:, 0]) / width, 1))  # scattered accesses
-    guessed[~space.local.any(axis=1)] = 0
+    guessed[~space.local[rows].any(axis=1)] = 0
     return guessed  # type: ignore[no-any-return]

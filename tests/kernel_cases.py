@@ -13,7 +13,7 @@ from tunekit.kernels import col2im, depthwise, depthwise_im2col, elementwise, ge
 from tunekit.opencl.launcher import Launcher
 from tunekit.opencl.program_cache import Programs
 from tunekit.space.generator import Generator
-from tunekit.space.legality import GroupRules
+from tunekit.space.legality import round_up
 from tunekit.space.plan import Planner
 
 PRIMES = [1, 2, 3, 5, 7, 13, 17, 31, 37, 67, 101, 131]
@@ -40,9 +40,9 @@ class Runner:
     def run(self, problem: Problem, params: Mapping[str, object]) -> np.ndarray:
         context, flags = self.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         # One local size for all shapes spares PoCL a compilation for each, and tests the bounds checks.
-        plan, padding = Planner(Generator(problem, self.device)).plan(Config(params)), GroupRules(0, (), padded=True)
+        plan = Planner(Generator(problem, self.device)).plan(Config(params))
         sized = [(launch, launch.local_size or (4, 2, 1)[: len(launch.global_size)]) for launch in plan.launches]
-        launches = (s._replace(global_size=padding.cover(s.global_size, size), local_size=size) for s, size in sized)
+        launches = (s._replace(global_size=round_up(s.global_size, size), local_size=size) for s, size in sized)
         plan = plan._replace(launches=tuple(launches))
         out, values = np.full_like(problem.args[0], np.nan), []
         for argument in [out, *problem.args[1:]]:

@@ -4,10 +4,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 Value = bool | int | float | str
 Size = tuple[int, ...]
 
+REWRITE = "rewrite."
+"""What the name of a rewrite's column starts with. No parameter's can, as those are C identifiers."""
 UNCHECKED = "unchecked"
 """The `Trial.reference` of a winner that was found on data that could check nothing, so the search is still due."""
 
@@ -25,10 +28,25 @@ class Status(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Config:
-    """One way to build and launch a kernel. A `local_size` of None leaves the choice to the driver."""
+    """One way to build and launch a kernel. A `local_size` of None leaves the choice to the driver.
+
+    `params` holds the problem's parameters, and the settings of the rewrites that are on, if any.
+    """
 
     params: Mapping[str, Value] = field(default_factory=dict)
     local_size: Size | None = None
+
+    @property
+    def own_params(self) -> dict[str, Value]:
+        return {name: value for name, value in self.params.items() if not name.startswith(REWRITE)}
+
+    @property
+    def rewrites(self) -> dict[str, Any]:
+        """The rewrites' settings, by their names without the prefix."""
+        return {name.removeprefix(REWRITE): value for name, value in self.params.items() if name.startswith(REWRITE)}
+
+    def with_rewrites(self, settings: Mapping[str, Value]) -> "Config":
+        return Config(self.own_params | {REWRITE + name: value for name, value in settings.items()}, self.local_size)
 
     def __hash__(self) -> int:
         return hash((frozenset(self.params.items()), self.local_size))
@@ -37,7 +55,8 @@ class Config:
         local = "×".join(map(str, self.local_size)) if self.local_size else "driver"
         # Beside parameters, None may also mean that the step whose size is searched does not run.
         shown = [f"local={local}"] if self.local_size or not self.params else []
-        return " ".join([*shown, *(f"{name}={value}" for name, value in self.params.items())])
+        rewrites = (f"+{name}" if value is True else f"+{name}={value}" for name, value in self.rewrites.items())
+        return " ".join([*shown, *(f"{name}={value}" for name, value in self.own_params.items()), *rewrites])
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +86,10 @@ class Trial:
     """
     max_error: float = 0.0
     """The largest difference from the reference, as a share of the right value or of its column's typical value."""
+    source_digest: str = ""
+    """Of the rewritten source that was checked. It differs with the scalars that are constants, for example."""
+    bit_exact: bool = False
+    """Whether that source gave the original's output bit for bit."""
 
     @property
     def ok(self) -> bool:
@@ -163,6 +186,8 @@ class Winner:
     """The trial of the problem's own baseline, if that failed and `baseline` stands in for it."""
     proven: bool = False
     """Whether `best` differs from the baseline only by the local size of a kernel that provably cannot see it."""
+    worth: Mapping[str, float] = field(default_factory=dict)
+    """For each of the winner's rewrites: its time without that one, over its time with it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -124,6 +124,10 @@ def print_result(result: Result) -> None:
         print(f"Winner: {untuned}; nothing was faster by more than the noise.")
     else:
         print(f"Winner: {result.best.config}, {result.speedup:.2f}× as fast as {untuned}.")
+    if result.changes:
+        print("What changed:", *(f"  {change}" for change in result.changes), sep="\n")
+    if result.conditions:
+        print("It is right only while:", *(f"  {condition}" for condition in result.conditions), sep="\n")
     if error := result.best.max_error:
         print(f"Its largest error is {shown_error(error)}.")
     if any(trial.time_ms < result.best.time_ms for trial in result.ranked[:SHOWN] if trial.config != baseline.config):

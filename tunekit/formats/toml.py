@@ -138,6 +138,7 @@ class _Builder:
             config_id=file.config_id,
             right_at_every_size=file.right_at_every_size,
             harmless_scalars=harmless,
+            rewrite=file.rewrite,
         )
 
     def _key(self, position: int) -> str:

@@ -152,6 +152,7 @@ class FileKeys(TomlSection):
     bounds_checked: bool = False
     right_at_every_size: bool = False
     harmless_scalars: Annotated[list[NameOrPosition], Listed] = []
+    rewrite: Annotated[bool | str | list[str], _one_of((bool, str, list), "true, false or a list of names")] = False
     constraints: Annotated[list[str], Listed] = []
     build_options: Annotated[list[str], Listed] = []
     operation: str = ""

@@ -41,7 +41,8 @@ class Auditor:
     def needs_checks(self) -> bool:
         """Whether some configuration could be wrong where the baseline is right."""
         return (
-            bool(self._problem.values or self._problem.bounds_checked or self._problem.expected) or self.sees_groups()
+            bool(self._problem.has_variants or self._problem.bounds_checked or self._problem.expected)
+            or self.sees_groups()
         )
 
     def sees_groups(self) -> bool:
@@ -49,7 +50,7 @@ class Auditor:
 
     def rests_on_checks(self) -> bool:
         """Whether some configuration is neither right by construction nor a local size that is declared right."""
-        return bool(self._problem.values) or (self.sees_groups() and not self._problem.right_at_every_size)
+        return self._problem.has_variants or (self.sees_groups() and not self._problem.right_at_every_size)
 
     def is_proven(self, config: Config) -> bool:
         """Whether it computes what the baseline does by construction, and so on any data."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tunekit.records import Config, Subject, Trial
+from tunekit.space.plan import WinnerSource
 from tunekit.space.space import Space
 
 
@@ -66,6 +67,10 @@ class Measurer(ABC):
         Returns its failure, or else the trial with its largest error on this data.
         """
         return trial
+
+    def source_of(self, config: Config) -> WinnerSource | None:
+        """Its source and launches, if this measurer knows them."""
+        return None
 
     def is_proven(self, config: Config) -> bool:
         """Whether it computes what the baseline does by construction, and so needs no check."""

@@ -149,7 +149,8 @@ class Builders:
             most = self.pack if self._packs_failed <= 2 + self._packs_built else 1
             builds = [] if self._closed else [self._jobs.popleft()]
             while builds and self._jobs and len(builds) < min(most, 1 + len(self._jobs) // self.count):
-                if not (can_pack(builds[0].code) and can_pack(self._jobs[0].code)):
+                # A rewritten source is checked exactly as the user's program will build it.
+                if any(build.rewritten or not can_pack(build.code) for build in (builds[0], self._jobs[0])):
                     break
                 builds.append(self._jobs.popleft())
             return builds

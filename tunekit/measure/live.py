@@ -17,13 +17,17 @@ from tunekit.measure.requests import Calibrate, Measure, Sample
 from tunekit.measure.session import Session
 from tunekit.measure.staging import Snapshot
 from tunekit.opencl.outcomes import Compiled, Failure, Lost, Passed
+from tunekit.problem.arguments import Tolerance
 from tunekit.problem.keys import subject_of
 from tunekit.problem.problem import Problem
 from tunekit.problem.reference import Reference
-from tunekit.records import Config, Status, Trial
+from tunekit.records import Config, Status, Trial, shown_error
+from tunekit.source.code import NotUnderstood
 from tunekit.source.isolation import start_parser
 from tunekit.space.generator import Generator
-from tunekit.space.plan import Plan, Planner
+from tunekit.space.legality import KernelLimits
+from tunekit.space.plan import Plan, Planner, Varying, WinnerSource
+from tunekit.space.space import Space
 
 BATCH_S = 0.2
 """About how long a batch runs: the most that a kill can lose."""
@@ -42,6 +46,8 @@ class _Job:
     compiled: Compiled | None = None
     cost_s: float = 0.0
     max_error: float = 0.0
+    digest: int = 0
+    """Of its outputs, once it has passed."""
     suspect: bool = False
     """It was in a batch that was lost, so it runs alone."""
 
@@ -53,22 +59,30 @@ class _Job:
     def trial(self, outcome: Passed | Failure) -> Trial:
         trial = Trial(self.config, Status.ok, cost_s=self.cost_s, max_error=outcome.max_error)
         if isinstance(outcome, Failure):
-            return replace(trial, status=outcome.status, message=outcome.message)
+            source = self.plan.build.id if self.plan.build.rewritten and not self.config.own_params else ""
+            return replace(trial, status=outcome.status, message=outcome.message, source_digest=source)
         return replace(trial, samples_ms=(outcome.time_ms,))
 
 
 class LiveMeasurer(Measurer):
     """Under an event loop it waits on a thread. On cancellation that thread is abandoned, and `close` ends it."""
 
-    def __init__(self, problem: Problem, host: Host, timeout_s: float, snapshot: Snapshot | None = None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        host: Host,
+        timeout_s: float,
+        snapshot: Snapshot | None = None,
+        varying: Varying | None = None,
+    ) -> None:
         """`snapshot` stands for the problem's pyopencl objects, if it has any."""
         self.findings = Findings()
         self._problem, self._host, self._timeout_s, self._snapshot = problem, host, timeout_s, snapshot
-        self._reference = Reference(problem)
+        self._reference, self._varying = Reference(problem), varying or Varying()
         self._unbuilt: dict[str, list[_Job]] = {}
         self._ready: deque[_Job] = deque()
         self._done: list[Trial] = []
-        self._by_work: dict[object, Trial] = {}
+        self._by_work: dict[object, Passed | Failure] = {}
         self._checked: dict[Config, _Job] = {}
         self._batch, self._pending = 8, 0
 
@@ -103,10 +117,10 @@ class LiveMeasurer(Measurer):
         self._host.close()
 
     async def certify(self, trial: Trial) -> Trial:
-        job = self._checked[trial.config]
-        if fault := await off_loop(self._auditor.fault, job.plan, abandon=True):
-            return job.trial(fault)
-        return replace(trial, max_error=job.max_error)
+        return await off_loop(self._certify, trial, abandon=True)
+
+    def source_of(self, config: Config) -> WinnerSource:
+        return self._planner.source_of(config)
 
     def is_proven(self, config: Config) -> bool:
         return self._auditor.is_proven(config)
@@ -123,13 +137,13 @@ class LiveMeasurer(Measurer):
         generator = Generator(problem, self._device)
         self._planner, params = Planner(generator), generator.params
         self._variants, baseline = len(params), params.config(params.baseline)
-        plan, limits = self._planner.plan(baseline), None
+        self._baseline, plan, limits = baseline, self._planner.plan(baseline), None
         if not plan.launches:
             raise InputError("the baseline skips every step; set defaults under which one runs")
         kernels = [launch.kernel for launch in plan.launches]
         self._pipeline = Pipeline(self._device, self._session.compile, self._timeout_s)
         self._auditor = Auditor(problem, self._session, baseline, plan)
-        self._only_build, began = plan.build.id if self._variants == 1 else None, time.perf_counter()
+        self._only_build, began = plan.build.id if len(params) == 1 else None, time.perf_counter()
         try:
             self._session.start(plan.build, binaries.get(self._device.identity, plan.build))
             self._auditor.read_ahead()
@@ -141,10 +155,23 @@ class LiveMeasurer(Measurer):
             self._pipeline.record(plan.build, failure)
         assert params.global_size is not None
         subject = subject_of(problem, self._device, tuple(params.global_size[params.baseline].tolist()))
-        opened = Opened(subject, generator.space(limits), problem.bounds_checked, self._reference.digest(baseline))
+        space = self._with_rewrites(generator, baseline, limits) if problem.rewrites else generator.space(limits)
+        opened = Opened(subject, space, problem.bounds_checked, self._reference.digest(baseline))
         unused = self._planner.unused(baseline.params)
         doubts = [f"parameter {name} appears neither in the source nor in any size; is it misspelt?" for name in unused]
         return opened, doubts + (self._auditor.idle_parameters() if limits else [])
+
+    def _with_rewrites(self, generator: Generator, baseline: Config, limits: KernelLimits | None) -> Space:
+        from tunekit.space.rewriting import RewritingPlanner
+        from tunekit.space.rewritten_rows import add_rewrites
+
+        self._planner = planner = RewritingPlanner(generator, self._auditor.inspector.code, self._varying)
+        combinations, obstacle = planner.offer(baseline)
+        if obstacle:
+            self.findings.notes.append(f"no rewrite was tried, as {obstacle}")
+            return generator.space(limits)
+        self._variants *= 1 + len(combinations)
+        return add_rewrites(generator, generator.space(limits), combinations, limits)
 
     def _measure(self, configs: Sequence[Config]) -> list[Trial]:
         self._submit(configs)
@@ -161,7 +188,11 @@ class LiveMeasurer(Measurer):
     def _submit(self, configs: Sequence[Config]) -> None:
         new = []
         for config in configs:
-            job = _Job(config, self._planner.plan(config))
+            try:
+                job = _Job(config, self._planner.plan(config))
+            except NotUnderstood as doubt:
+                self._done.append(Trial(config, Status.build_failed, message=f"it cannot be rewritten so: {doubt}"))
+                continue
             build = job.plan.build
             if build.id == self._only_build:
                 self._ready.append(job)
@@ -184,7 +215,7 @@ class LiveMeasurer(Measurer):
         while self._ready and len(jobs) < (1 if alone else self._batch) and self._ready[0].work not in jobs:
             job = self._ready.popleft()
             if twin := self._by_work.get(job.work):
-                self._finish(job, replace(twin, config=job.config, cost_s=job.cost_s))
+                self._finish(job, twin)
             else:
                 jobs[job.work] = job
         if not jobs:
@@ -193,7 +224,7 @@ class LiveMeasurer(Measurer):
         for job in jobs.values():  # The reference is audited before anything is judged by it.
             due = not self._session.has_reference or self._auditor.is_cheap(job.plan)
             if due and (fault := self._auditor.fault(job.plan)):
-                self._finish(job, job.trial(fault))
+                self._finish(job, fault)
             else:
                 batch.append(job)
         if not batch:
@@ -210,7 +241,7 @@ class LiveMeasurer(Measurer):
         each_s = (time.perf_counter() - began) / len(batch)
         for job, outcome in zip(batch, outcomes, strict=True):
             job.cost_s += each_s
-            self._finish(job, job.trial(outcome))
+            self._finish(job, outcome)
         if not alone:
             self._batch = max(1, min(int(BATCH_S / each_s), 2 * self._batch, MAX_BATCH))
 
@@ -233,14 +264,52 @@ class LiveMeasurer(Measurer):
             self._batch = max(1, min(int(BATCH_S * 1e3 / (4 * time_ms)), 16))
         return [calibration.passed]
 
-    def _finish(self, job: _Job, trial: Trial) -> None:
-        self._done.append(trial)
-        self._by_work[job.work] = trial
-        disagrees = trial.status is Status.wrong and trial.message.startswith("argument") and not self._problem.expected
+    def _finish(self, job: _Job, outcome: Passed | Failure) -> None:
+        self._by_work[job.work] = outcome
+        if isinstance(outcome, Passed):  # Binaries are kept only within their limit.
+            job = replace(job, compiled=None, max_error=outcome.max_error, digest=outcome.digest)
+            outcome = self._inexact(job) or outcome
+        self._done.append(trial := job.trial(outcome))
+        disagrees = (
+            trial.status is Status.wrong
+            and trial.message.startswith("argument")
+            and not (self._problem.expected or job.config.rewrites)
+        )
         if disagrees and _DISAGREEMENT not in self.findings.notes:
             self.findings.notes.append(_DISAGREEMENT)
-        if trial.ok:  # Binaries are kept only within their limit.
-            self._checked[job.config] = replace(job, compiled=None, max_error=trial.max_error)
+        if trial.ok:
+            self._checked[job.config] = job
+
+    def _original(self, config: Config) -> Config:
+        """The configuration whose output a rewritten one must equal. One that cannot see its groups needs no size."""
+        own = Config(config.own_params, config.local_size)
+        if not self._problem.main.searched or self._auditor.inspector.group_use(self._planner.plan(own)):
+            return own
+        return Config(own.params, self._baseline.local_size)
+
+    def _inexact(self, job: _Job) -> Failure | None:
+        """The failure of a rewritten job that differs from its original, if that has run and no tolerance is set."""
+        original = self._checked.get(self._original(job.config)) if job.config.rewrites else None
+        if original is None or original.digest == job.digest or self._problem.check != Tolerance():
+            return None
+        message = (
+            f"its output is not bit for bit the original's; its largest error is {shown_error(job.max_error)}, "
+            "which a tolerance would allow"
+        )
+        return Failure(Status.wrong, message, job.max_error)
+
+    def _certify(self, trial: Trial) -> Trial:
+        job = self._checked[trial.config]
+        if not trial.config.rewrites:
+            fault = self._auditor.fault(job.plan)
+            return job.trial(fault) if fault else replace(trial, max_error=job.max_error)
+        # A rewrite moves no index, so the original's audit holds for it too.
+        if isinstance(reading := self._sample([original := self._original(job.config)])[0], Trial):
+            return job.trial(Failure(reading.status, f"without its rewrites it fails: {reading.message}"))
+        if fault := self._auditor.fault(self._checked[original].plan) or self._inexact(job):
+            return job.trial(fault)
+        exact = self._checked[original].digest == job.digest
+        return replace(trial, max_error=job.max_error, source_digest=job.plan.build.id, bit_exact=exact)
 
     def _sample(self, configs: Sequence[Config]) -> list[float | Trial]:
         unchecked = [config for config in dict.fromkeys(configs) if config not in self._checked]

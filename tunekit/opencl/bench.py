@@ -15,9 +15,7 @@ from tunekit.opencl.chain import Chain
 from tunekit.opencl.checker import Checker
 from tunekit.opencl.digests import Digests
 from tunekit.opencl.launcher import Launcher
-from tunekit.opencl.macros import driver_macros
 from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Overflow, Passed
-from tunekit.opencl.overflow import find_overflow
 from tunekit.opencl.poison import lane_of
 from tunekit.opencl.program_cache import programs_of
 from tunekit.opencl.programs import check_kernels
@@ -49,6 +47,8 @@ class Bench:
             raise DeviceError(f"cannot open {device.name}: {error}") from None
 
     def macros(self, options: Sequence[str], names: Collection[str]) -> dict[str, str]:
+        from tunekit.opencl.macros import driver_macros
+
         return driver_macros(self._chain.context, self.device, options, names)
 
     def compile(self, builds: Sequence[Build], keep: bool) -> list[Compiled]:
@@ -101,6 +101,8 @@ class Bench:
 
     def overflow(self, plan: Plan) -> Overflow | None:
         """Launch a bounds-checked plan. Raises `Failure` if it cannot be built or launched."""
+        from tunekit.opencl.overflow import find_overflow  # Most workers never need the parser's modules.
+
         args = [*self._workload.args, *[None] * len(plan.launches)]
         launcher = Launcher(self._programs.load(plan.build), plan, args, self.device)
         return find_overflow(self._chain, self._slots, launcher, plan)

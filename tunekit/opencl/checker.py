@@ -72,7 +72,7 @@ class Checker:
                 self._poison(slot, second.state, varying)
         blind = self._blindness(compared)
         self._fresh = self._restored()
-        return Calibration(verdict, blind=blind)
+        return Calibration(_passed(second.time_ms, second.state), blind=blind)
 
     def run(self, batch: Sequence[Enqueue]) -> list[Passed | Failure]:
         """One submission and one wait for the whole batch; then a second look at each whose output is new."""
@@ -96,7 +96,7 @@ class Checker:
             if isinstance(time_ms, Failure):
                 outcomes.append(time_ms)
             elif not spoilt and _has_passed(state):
-                outcomes.append(Passed(time_ms, _max_error(state)))
+                outcomes.append(_passed(time_ms, state))
             else:
                 outcomes.append(self._examine(enqueue, {} if spoilt else state))
                 dirty = True
@@ -146,7 +146,7 @@ class Checker:
         for slot, digest in state.items():
             if (found := slot.verdicts.get(digest, _SAME)).fault:
                 return _wrong(slot, found)
-        return Passed(launched.time_ms, _max_error(state))
+        return _passed(launched.time_ms, state)
 
     def _compare(self, slot: Slot, got: NDArray[Any]) -> Difference:
         assert slot.reference is not None
@@ -225,8 +225,10 @@ def _has_passed(state: State) -> bool:
     return all(digest in slot.verdicts and not slot.verdicts[digest].fault for slot, digest in state.items())
 
 
-def _max_error(state: State) -> float:
-    return max((slot.verdicts.get(digest, _SAME).max_error for slot, digest in state.items()), default=0.0)
+def _passed(time_ms: float, state: State) -> Passed:
+    error = max((slot.verdicts.get(digest, _SAME).max_error for slot, digest in state.items()), default=0.0)
+    outputs = sorted((slot.positions[0], digest) for slot, digest in state.items() if slot.compared and slot.written)
+    return Passed(time_ms, error, hash(tuple(outputs)))
 
 
 def _wrong(slot: Slot, found: Difference) -> Failure:

@@ -58,6 +58,8 @@ class Passed(NamedTuple):
 
     time_ms: float
     max_error: float = 0.0
+    digest: int = 0
+    """Equal for launches whose outputs agree bit for bit."""
 
 
 class Calibration(NamedTuple):

@@ -10,19 +10,17 @@ from tunekit.opencl.chain import Chain
 from tunekit.opencl.launcher import Launcher
 from tunekit.opencl.outcomes import Overflow
 from tunekit.opencl.slots import Slots
+from tunekit.source.bounds import FIRST_SIZE
 from tunekit.space.plan import Plan
-
-_HEADER = 2
-"""A report starts with the array's number, counted from 1, and the index. The sizes of local arguments follow."""
 
 
 def find_overflow(chain: Chain, slots: Slots, launcher: Launcher, plan: Plan) -> Overflow | None:
     """Each of the plan's launches ends in an argument of its own for the report, placed after the problem's."""
     planned = dict(plan.variables)
-    reports = [np.zeros(_HEADER + len(launch.args), np.int32) for launch in plan.launches]
+    reports = [np.zeros(FIRST_SIZE + len(launch.args), np.int32) for launch in plan.launches]
     for report, step in zip(reports, launcher.steps, strict=True):
         for index, position in step.local_memory:
-            report[_HEADER + index] = planned[position]
+            report[FIRST_SIZE + index] = planned[position]
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
     buffers: Sequence[Any] = [cl.Buffer(chain.context, flags, hostbuf=report) for report in reports]
     launcher.bind([*slots.values, *buffers])

@@ -13,7 +13,7 @@ import numpy as np
 from tunekit.problem.arguments import Image, Sampler, Scratch, Tolerance, kind_of
 from tunekit.problem.formulas import Formula
 from tunekit.problem.problem import Problem
-from tunekit.records import DeviceInfo, Size, Subject
+from tunekit.records import REWRITE, DeviceInfo, Size, Subject
 from tunekit.source.text import digest
 from tunekit.targets import target_of
 
@@ -25,7 +25,8 @@ def subject_of(problem: Problem, device: DeviceInfo, global_size: Size) -> Subje
     """The parameters' values and the constraints are left out, so that adding candidates reuses what exists."""
     text = "" if callable(problem.source) else problem.text({})
     options = " ".join(problem.options).split()
-    code = digest(text, options, [stage.kernel for stage in problem.stages], sorted(problem.values))
+    columns = [*sorted(problem.values), *[REWRITE] * bool(problem.rewrites)]
+    code = digest(text, options, [stage.kernel for stage in problem.stages], columns)
     ranges = [
         (s.args, _keys(s.global_size), _keys(s.local_size or ()), s.searched, s.offset, s.when.key)
         for s in problem.stages

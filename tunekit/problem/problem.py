@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -91,6 +91,8 @@ class Problem:
     """Declares that every legal configuration is right at any sizes and scalars, so a `Tuner` need not check one."""
     harmless_scalars: Sequence[int] = ()
     """Positions of integer scalars, such as a seed, whose value cannot make a right configuration wrong."""
+    rewrite: bool | Collection[str] = False
+    """Whether rewrites of the kernel's source are searched too: all of them, or those named."""
 
     def __post_init__(self) -> None:
         self._check_containers()
@@ -114,12 +116,19 @@ class Problem:
         self.figures = {n: self._formula(spec, f"metric {n}", ["time_ms"]) for n, spec in self.metrics.items()}
         self._check_expected()
         self._check_harmless()
+        self.rewrites = rewrite_names(self.rewrite)
+        """The names of the rewrites that may be tried."""
         ranges = [f for stage in self.stages for f in (*stage.global_size, *(stage.local_size or ()), stage.when)]
         self.launch_formulas = [*ranges, *self.variables.values()]
 
     @property
     def name(self) -> str:
         return "+".join(dict.fromkeys(stage.kernel for stage in self.stages))
+
+    @property
+    def has_variants(self) -> bool:
+        """Whether anything but the local size can vary."""
+        return bool(self.values or self.rewrites)
 
     def text(self, params: Mapping[str, Value]) -> str:
         """The source for these parameters, with its includes in place."""
@@ -129,7 +138,7 @@ class Problem:
         """A digest of what no key covers: what the problem's Python functions give for `config`, and its types."""
         scope = scope_of(config)
         given: list[object] = [float(formula(scope)) for formula in self.launch_formulas if formula.is_function]
-        given += sorted(name for name, value in config.params.items() if isinstance(value, float))  # 1.0 == 1
+        given += sorted(name for name, value in config.own_params.items() if isinstance(value, float))  # 1.0 == 1
         if self._generator is not None:
             given.append(self.text(config.params))
         return digest(*given) if given else ""
@@ -261,6 +270,20 @@ class Problem:
                 raise InputError(f"expected[{position}] must be an array of numbers")
             if np.size(wanted) != array.size:
                 raise InputError(f"expected[{position}] has {np.size(wanted):,} elements; its argument, {array.size:,}")
+
+
+def rewrite_names(rewrite: object) -> frozenset[str]:
+    if rewrite is False or rewrite is None or rewrite == ():
+        return frozenset()
+    from tunekit.source.rewrites.interface import NAMES
+
+    names = NAMES if rewrite is True else _listed(rewrite)
+    for name in names:
+        if name not in NAMES:
+            raise InputError(
+                f"rewrite takes true, false or names, and none is named {name!r}; {suggest(str(name), NAMES)}"
+            )
+    return frozenset(names)
 
 
 def scope_of(config: Config) -> dict[str, Value]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunekit.problem.formulas import LOCAL_NAMES
-from tunekit.records import Status, Subject, Trial, Value, Winner
+from tunekit.records import REWRITE, Status, Subject, Trial, Value, Winner
 from tunekit.search.result import Result
 
 Floats = NDArray[np.float64]
@@ -85,7 +85,8 @@ class TunedProblem:
         if count < 8 or not (total := float(np.var(logs := np.log(self.time_ms)))) > 1e-12:
             return {}
         names = dict.fromkeys(name for config in configs for name in config.params)
-        columns: dict[str, list[Value | None]] = {name: [c.params.get(name) for c in configs] for name in names}
+        off = {name: False for name in names if name.startswith(REWRITE)}
+        columns = {name: [c.params.get(name, off.get(name)) for c in configs] for name in names}
         for axis, name in enumerate(LOCAL_NAMES):
             extents: list[Value | None] = [(*c.local_size, 1, 1)[axis] if c.local_size else None for c in configs]
             if all(extents != columns[param] for param in names):  # It may only repeat a parameter.

@@ -87,7 +87,7 @@ def _problems(source: Reportable, problem: str, device: str) -> list[TunedProble
         raise InputError(f"a report is made from results, a campaign or a table, not {type(source).__name__}")
     wanted = {entry.subject.id for entry in views.select([Entry(r.subject) for r in results], problem, device)}
     return [
-        TunedProblem(r.subject, Winner(r.best, r.baseline, r.finalists), r.trials, r.notes)
+        TunedProblem(r.subject, Winner(r.best, r.baseline, r.finalists), r.trials, [*r.notes, *map(str, r.changes)])
         for r in results
         if r.subject.id in wanted
     ]
@@ -103,7 +103,8 @@ def _stored(table: Table, entry: Entry) -> TunedProblem:
         note = f"the stored winner, {winner.best.config}, is refuted, as a later trial of it failed"
         return TunedProblem(entry.subject, None, trials, [note])
     finalists = tuple(raced for raced in winner.finalists if not refutes(latest.get(raced.config, raced), raced))
-    return TunedProblem(entry.subject, replace(winner, finalists=finalists), trials)
+    worth = [f"the rewrite {name} is worth {factor:.2f}×" for name, factor in winner.worth.items()]
+    return TunedProblem(entry.subject, replace(winner, finalists=finalists), trials, worth)
 
 
 def _printable(value: object) -> object:

@@ -108,6 +108,17 @@ def set_arguments(kernel: cl.Kernel, args: Sequence[Any]) -> dict[int, Any]:
     return seen
 
 
+def passes_as_is(args: Sequence[Any], given: dict[int, Any]) -> bool:
+    """Whether each argument became the index of the same number, and at most got the type of its parameter."""
+
+    def is_same(passed: Any, got: Any) -> bool:
+        if isinstance(got, np.number):
+            return type(passed) in (int, float, bool) or (isinstance(passed, np.number) and passed.dtype == got.dtype)
+        return got is passed
+
+    return len(args) == len(given) and all(is_same(passed, given.get(index)) for index, passed in enumerate(args))
+
+
 def obstacle(given: dict[int, Any], count: int) -> str | None:
     """Why no scratch copy of these arguments can be made, if none can."""
     for index in range(count):

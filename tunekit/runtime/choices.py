@@ -25,15 +25,20 @@ _REFUSALS = (
 
 
 class Remembered(FIFOCache[K, V]):
-    """A bounded cache, with a plain dictionary beside it for what a hit reads. Its keys leave both together."""
+    """A bounded cache, with plain dictionaries beside it for what a hit reads. A key leaves them all together."""
 
     def __init__(self) -> None:
         super().__init__(REMEMBERED)
-        self.quick: dict[Any, Any] = {}
+        self._mirrors: list[dict[Any, Any]] = []
+
+    def mirror(self) -> dict[Any, Any]:
+        self._mirrors.append({})
+        return self._mirrors[-1]
 
     def __delitem__(self, key: K, *details: Any) -> None:
         super().__delitem__(key, *details)
-        self.quick.pop(key, None)
+        for mirror in self._mirrors:
+            mirror.pop(key, None)
 
 
 class Call(ABC):
@@ -51,7 +56,7 @@ class Call(ABC):
         """What runs if the tuner cannot describe the launch."""
         raise error
 
-    def run(self, runner: Any) -> cl.Event:
+    def run(self, decision: Decision) -> cl.Event:
         raise NotImplementedError("this call is only decided, and launches nothing")
 
     def has_started(self, runner: Any) -> bool:
@@ -75,7 +80,7 @@ class Choices:
         """What further scalars get, once too many have been seen."""
         self.watch: Watch | None = None
         """None while one answer holds for every call. Its key is then None too."""
-        self.settled: dict[Hashable, Decision] = self._known.quick
+        self.settled: dict[Hashable, Decision] = self._known.mirror()
         """By key: the decisions that have run and will not be reconsidered. Callers may run these by themselves."""
         self.latest: Decision | None = None
 
@@ -83,7 +88,7 @@ class Choices:
         key, choice = self.choose(call)
         choice.launches += 1
         try:
-            event = call.run(choice.decision.runner)
+            event = call.run(choice.decision)
         except cl.Error as error:
             if error.code not in _REFUSALS or choice.decision.is_baseline or call.has_started(choice.decision.runner):
                 raise
@@ -93,7 +98,7 @@ class Choices:
                 self._known[key] = choice = Choice(self._chooser.fall_back(request, why))
                 self.latest = choice.decision
                 self.settled.pop(key, None)
-            event = call.run(choice.decision.runner)
+            event = call.run(choice.decision)
         if not choice.decision.answer.retry and key in self._known:
             self.settled[key] = choice.decision
         return event
@@ -108,8 +113,9 @@ class Choices:
                 attempt = choice.attempt + 1 if choice else 0
                 choice = Choice(decision := self._decide(call, attempt), attempt)
                 self._crowded = decision if decision.crowded else self._crowded
-                if decision.watch and not self.watch:
-                    self._known.pop(None, None)
+                if decision.watch and not (self.watch and self.watch.reads == decision.watch.reads):
+                    for old in list(self._known):
+                        del self._known[old]
                     self.watch, key = decision.watch, call.key(decision.watch)
                 self._known[key] = choice
             self.latest = choice.decision

@@ -20,8 +20,9 @@ from tunekit.runtime.advisor import Advisor
 from tunekit.runtime.answers import Answer, Decision, Inconclusive, Origin, PutOff
 from tunekit.runtime.evidence import Evidence, Proposal, Standing
 from tunekit.runtime.forgiving import ForgivingTable
-from tunekit.runtime.permits import Permits, retry_after
+from tunekit.runtime.permits import HOT_LAUNCHES, Permits, retry_after
 from tunekit.runtime.request import Request
+from tunekit.runtime.variations import Variations
 from tunekit.runtime.warm_up import WarmUp
 from tunekit.search.strategy import Strategy
 from tunekit.tables.base import Table
@@ -52,6 +53,7 @@ class Chooser:
     def __init__(self, table: Table, rules: Sequence[Rule], settings: Settings) -> None:
         self.table, self.settings = ForgivingTable(table), settings
         self.advisor, self.permits = Advisor(self.table, rules), Permits(settings.max_shapes)
+        self.variations = Variations()
         self._warm_up, self._lock = WarmUp(), threading.RLock()
         """Held while choosing, so that threads tune a launch once and their timings do not overlap."""
         self._answers, self._tuned = FIFOCache[object, Answer](REMEMBERED), FIFOCache[object, Answer](REMEMBERED)
@@ -108,10 +110,16 @@ class _Choosing:
 
     def __init__(self, chooser: Chooser, request: Request, attempt: int) -> None:
         self._chooser, self._request, self._attempt = chooser, request, attempt
-        self._watched, self._spent_s = False, 0.0
+        self._guarded = self._checked = False
+        """Whether some answer holds only while its rewrites' guards do, and whether one rests on a check."""
+        self._spent_s = 0.0
         self._blocked: PutOff | None = None
         """Why no trial can run now."""
         self._read_evidence()
+        if request.problem.rewrites:
+            winners = (entry.winner.best for entry in self._evidence.entries if entry.winner)
+            is_tuned = any(best.reference == request.reference_digest for best in winners)
+            request.varying = chooser.variations.of(request, is_tuned)
 
     def decide(self) -> Decision:
         request, advisor = self._request, self._chooser.advisor
@@ -128,6 +136,8 @@ class _Choosing:
             self._blocked = None if error.may_check else error
         last = Proposal(request.answer(request.stand_in or request.baseline, Origin.driver, ""))
         guesses = advisor.guesses(request, self._evidence)
+        if untuned.retry == HOT_LAUNCHES:  # Each new shape would cost a build.
+            guesses = (guess for guess in guesses if not guess.answer.config.rewrites)
         decision = self._first_right(chain(guesses, [last]))
         if self._blocked and not untuned.retry and untuned.may_check:
             untuned = self._blocked.about(f"{untuned.reason}; another answer is not checked")
@@ -170,7 +180,7 @@ class _Choosing:
             standing = self._evidence.standing(proposal)
             if standing is Standing.right and (right := self._served(proposal)):
                 break
-            self._watched = self._watched or not self._holds_always(proposal)
+            self._note_limits(proposal, passed_over=True)
             is_new = all(proposal.answer.config != each.answer.config for each in unchecked)
             if standing is Standing.unchecked and is_new and len(unchecked) < _CHECKED_AT_ONCE:
                 unchecked.append(proposal)
@@ -228,13 +238,19 @@ class _Choosing:
             self._spent_s += time.perf_counter() - began
             self._read_evidence()
 
-    def _holds_always(self, proposal: Proposal) -> bool:
-        """Whether its standing is the same for all integer scalars."""
-        return self._request.problem.right_at_every_size or self._evidence.is_proven(proposal)
+    def _note_limits(self, proposal: Proposal, passed_over: bool) -> None:
+        """Note what later calls must be watched for, as its standing may differ for them."""
+        config, evidence = proposal.answer.config, self._evidence
+        if not config.rewrites:
+            self._checked |= not (self._request.problem.right_at_every_size or evidence.is_proven(proposal))
+        elif evidence.rests_on_guards(config) and (passed_over or evidence.is_exact(config)):
+            self._guarded = True
+        else:
+            self._checked = True
 
     def _served(self, proposal: Proposal) -> Decision | None:
         """None if it cannot be launched here after all."""
-        self._watched = self._watched or not self._holds_always(proposal)
+        self._note_limits(proposal, passed_over=False)
         self._remember_proof(proposal)
         try:
             return self._decision(proposal.answer)
@@ -259,5 +275,6 @@ class _Choosing:
     def _decision(self, answer: Answer) -> Decision:
         request = self._request
         runner = request.runner(answer.config)
-        watch = request.watch(runner) if self._watched else None
+        is_watched = self._checked or self._guarded
+        watch = request.watch(runner, None if self._checked else request.varying) if is_watched else None
         return Decision(replace(answer, spent_s=self._spent_s), runner, watch, answer.config == request.baseline)

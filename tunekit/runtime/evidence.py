@@ -1,10 +1,12 @@
 """Whether a configuration is known to be right for one launch: by construction, or by a check that the table holds."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
-from tunekit.records import Config, Entry, Status, Trial, Winner
+from tunekit.opencl.outcomes import Failure
+from tunekit.records import UNCHECKED, Config, Entry, Status, Trial, Winner
 from tunekit.runtime.answers import Answer
 from tunekit.runtime.request import Request
 from tunekit.tables.base import Table
@@ -44,6 +46,8 @@ class Evidence:
             return Standing.failed
         won = (e.winner.best for e in self.entries if e.winner and e.winner.best.config == config)
         passed = [t for t in (*won, *(trial for _, trial in trials)) if t.ok and t.stamp == problem.stamp(config)]
+        if config.rewrites:
+            return self._of_rewritten(config, passed)
         if any(trial.reference == reference for trial in passed):
             return Standing.right
         if problem.expected and not problem.right_at_every_size:
@@ -69,6 +73,32 @@ class Evidence:
         winner = proposal.entry and proposal.entry.winner
         known = winner and winner.proven and winner.best.stamp == request.problem.stamp(config)
         return config == request.baseline or bool(known) or request.group_use is None
+
+    def rests_on_guards(self, config: Config) -> bool:
+        """Whether it differs from what is right at any scalars only by rewrites, which their guards keep right."""
+        request = self._request
+        if request.problem.right_at_every_size:
+            return True
+        same_groups = config.local_size == request.baseline.local_size and not request.problem.main.searched
+        return config.own_params == request.baseline.params and (same_groups or request.group_use is None)
+
+    def is_exact(self, config: Config) -> bool:
+        """Whether the source that these rewrites give here has matched its original bit for bit, on any scalars."""
+        source = self._request.plan(config).build.id
+        won = (e.winner.best for e in self.entries if e.winner and e.winner.best.config == config)
+        trials = (*won, *(trial for _, trial in self._trials(config)))
+        return any(t.ok and t.bit_exact and t.source_digest == source and t.reference != UNCHECKED for t in trials)
+
+    def _of_rewritten(self, config: Config, passed: list[Trial]) -> Standing:
+        """The source is written for this launch's constants and overlaps, so it is that text which must have passed."""
+        request = self._request
+        try:
+            source = request.plan(config).build.id
+        except Failure:
+            return Standing.failed
+        checked = any(trial.source_digest == source and trial.reference == request.reference_digest for trial in passed)
+        guarded = not request.problem.expected and self.rests_on_guards(config) and self.is_exact(config)
+        return Standing.right if checked or guarded else Standing.unchecked
 
     def is_refuted(self, entry: Entry) -> bool:
         assert entry.winner
@@ -100,4 +130,7 @@ class Evidence:
             return False
         if failure.status is Status.build_failed or failure.reference == request.reference_digest:
             return True
+        if failure.config.rewrites and failure.source_digest:  # One source is wrong at any scalars, if at some.
+            with suppress(Failure):
+                return failure.source_digest == request.plan(failure.config).build.id
         return entry.subject.id == request.subject.id and not (failure.reference and failure.status is Status.wrong)

@@ -6,7 +6,8 @@ import pyopencl as cl
 
 from tunekit.opencl import unpatched
 from tunekit.runtime import capture
-from tunekit.runtime.builds import KernelBuild, KernelLaunch, WrapOptions
+from tunekit.runtime.builds import KernelBuild
+from tunekit.runtime.kernel_call import KernelLaunch, WrapOptions
 from tunekit.runtime.tuner import Tuner
 from tunekit.runtime.wrapped import call_tuned
 
@@ -29,7 +30,7 @@ class Interception:
         def tuned_call(kernel: Any, queue: Any, global_size: Any, local_size: Any, *args: Any, **options: Any) -> Any:
             kernel.__dict__.pop(_GIVEN, None)  # This call replaces them.
             if build := self._build(kernel, queue, local_size):
-                return call_tuned(build, kernel, queue, global_size, args, options)
+                return call_tuned(build, kernel, queue, global_size, None, args, options)
             return call(kernel, queue, global_size, local_size, *args, **options)
 
         def tuned_enqueue(
@@ -50,10 +51,10 @@ class Interception:
             def with_sizes(whole: Any, local_size: Any) -> Any:
                 return enqueue(queue, kernel, whole, local_size, offset, events, False, allow_empty_ndrange)
 
-            if ranges := build.hit(size):
+            if ranges := build.hit(size, None):
                 return with_sizes(*ranges)
             given = vars(kernel).get(_GIVEN, {})
-            return build.launch(size, KernelLaunch(kernel, queue, offset, events, given.copy, with_sizes))
+            return build.launch(KernelLaunch(kernel, queue, size, None, offset, events, given.copy, with_sizes))
 
         def noted_set_arg(kernel: Any, index: int, value: Any) -> None:
             set_arg(kernel, index, value)
@@ -79,6 +80,6 @@ class Interception:
         if queue is not last and isinstance(queue, cl.CommandQueue):
             _, build = notes[_BUILD] = (
                 queue,
-                self._tuner.builds.of(kernel, queue.device, _UNTOLD, notes.setdefault(_BUILDS, {})),
+                self._tuner.builds.of(kernel, queue, _UNTOLD, notes.setdefault(_BUILDS, {})),
             )
         return build  # type: ignore[no-any-return]

@@ -14,13 +14,14 @@ from tunekit.opencl.workload import Layout
 from tunekit.problem.arguments import Scratch, kind_of
 from tunekit.problem.problem import Problem
 from tunekit.records import Config
-from tunekit.runtime.answers import Answer
+from tunekit.runtime.answers import Answer, Decision
 from tunekit.runtime.choices import Call, Choices, events_of
 from tunekit.runtime.chooser import Chooser
 from tunekit.runtime.request import Request
 from tunekit.runtime.runner import Runner
 from tunekit.runtime.snapshot import check_view
 from tunekit.runtime.watch import Watch
+from tunekit.space.plan import Plan, Varying
 
 
 class PreparedLaunch:
@@ -40,7 +41,7 @@ class PreparedLaunch:
         for position, array in arrays.items():
             if isinstance(array, Array):
                 self._buffer(position, array)
-        self._runners: dict[Config, Runner] = {}
+        self._runners: dict[Plan, Runner] = {}
         self._confirmed: set[Hashable] | None = None
         """Once steps have run apart, the configuration stays, as another would lose what they leave in scratch. These
         are then the integer scalars that it is known to be right for."""
@@ -141,19 +142,20 @@ class PreparedLaunch:
 
 class _Request(Request):
     def __init__(
-        self, problem: Problem, queue: cl.CommandQueue, wait_for: list[cl.Event], runners: dict[Config, Runner]
+        self, problem: Problem, queue: cl.CommandQueue, wait_for: list[cl.Event], runners: dict[Plan, Runner]
     ) -> None:
         super().__init__(problem, queue, wait_for)
         self._runners = runners
 
     def runner(self, config: Config) -> Runner:
-        if config not in self._runners:
-            self._runners[config] = Runner(self, config)
-        return self._runners[config]
+        if (plan := self.plan(config)) not in self._runners:
+            self._runners[plan] = Runner(self, plan)
+        return self._runners[plan]
 
-    def watch(self, runner: Runner) -> Watch:
+    def watch(self, runner: Runner, varying: Varying | None) -> Watch:
         numbers = ((step.signature[i], position) for step in runner.launcher.steps for i, position in step.numbers)
-        return Watch(self.problem, {position for p, position in numbers if p and p.dtype and p.dtype[0] == "f"})
+        floats = {position for parameter, position in numbers if parameter and (parameter.dtype or "").startswith("f")}
+        return Watch(self.problem, {*self.problem.variables, *floats}, varying)
 
 
 @dataclass
@@ -183,7 +185,8 @@ class _Later(Call):
     def request(self) -> Request:
         return self.launch.request(self.queue, self.args, self.wait_for)
 
-    def run(self, runner: Runner) -> cl.Event:
+    def run(self, decision: Decision) -> cl.Event:
+        runner: Runner = decision.runner
         return runner.enqueue(self.queue, self.values, self.wait_for, None)
 
     def has_started(self, runner: Runner) -> bool:

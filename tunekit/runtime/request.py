@@ -11,18 +11,21 @@ import pyopencl as cl
 
 from tunekit.devices import describe
 from tunekit.opencl import quirks
+from tunekit.opencl.outcomes import Failure
 from tunekit.problem.keys import subject_of
 from tunekit.problem.problem import Problem
 from tunekit.problem.reference import Reference
-from tunekit.records import Config
+from tunekit.records import Config, Status
 from tunekit.rules.fitting import Fitter
 from tunekit.runtime.answers import Answer, Origin
 from tunekit.runtime.watch import Watch
-from tunekit.space.plan import Plan, Planner
+from tunekit.source.code import NotUnderstood
+from tunekit.space.plan import Plan, Planner, Varying
 
 if TYPE_CHECKING:
     from tunekit.measure.inspection import Inspector
     from tunekit.source.facts import KernelFacts
+    from tunekit.space.rewriting import RewritingPlanner
 
 device_info = lru_cache(maxsize=32)(describe)
 _ALLOWS_VARIABLES = re.compile(r"-cl-std=cl(c\+\+|[23])", re.IGNORECASE)
@@ -39,7 +42,7 @@ class Request(Fitter, ABC):
             # Equal slices of one range are filed as one launch.
             whole = subject_of(replace(problem, global_offset=None), device, self.exact.global_size)
             self.subject = replace(whole, id=self.exact.id)
-        self.planner, self.reference = Planner(self.generator), Reference(problem)
+        self.reference, self.varying = Reference(problem), Varying()
         self.stand_in: Config | None = None
         """What runs in place of the baseline, where the table shows that to fail."""
         self.baseline_misleads = False
@@ -50,8 +53,19 @@ class Request(Fitter, ABC):
         """What launches this configuration in the caller's context. Raises `Failure` if nothing can."""
 
     @abstractmethod
-    def watch(self, runner: Any) -> Watch:
-        """What tells later calls that a check holds for from those that it does not."""
+    def watch(self, runner: Any, varying: Varying | None) -> Watch:
+        """What tells the later calls that an answer holds for from those that it does not."""
+
+    def plan(self, config: Config) -> Plan:
+        """Raises `Failure` for rewrites that cannot be made."""
+        try:
+            return (self._rewriter if config.rewrites else Planner(self.generator)).plan(config)
+        except NotUnderstood as doubt:
+            raise Failure(Status.build_failed, str(doubt)) from None
+
+    @property
+    def rewrite_obstacle(self) -> str | None:
+        return self._rewriter.offer(self.baseline).obstacle
 
     @property
     def refusal(self) -> str | None:
@@ -108,8 +122,14 @@ class Request(Fitter, ABC):
         return Inspector(self.problem, partial(driver_macros, self.queue.context, self.queue.device))
 
     @cached_property
+    def _rewriter(self) -> "RewritingPlanner":
+        from tunekit.space.rewriting import RewritingPlanner
+
+        return RewritingPlanner(self.generator, self._inspector.code, self.varying)
+
+    @cached_property
     def _plan(self) -> Plan:
-        return self.planner.plan(self.baseline)
+        return self.plan(self.baseline)
 
     @cached_property
     def _facts(self) -> "list[KernelFacts]":

@@ -11,8 +11,8 @@ from tunekit.measure.binaries import binaries
 from tunekit.opencl.launcher import Launcher
 from tunekit.opencl.program_cache import programs_of
 from tunekit.problem.arguments import Scratch
-from tunekit.records import Config
 from tunekit.runtime.request import Request
+from tunekit.space.plan import Plan
 
 _ZERO = np.zeros(1, np.uint8)
 
@@ -20,15 +20,15 @@ _ZERO = np.zeros(1, np.uint8)
 class Runner:
     """Raises `Failure` if the configuration cannot be built or launched. One thread at a time may use it."""
 
-    def __init__(self, request: Request, config: Config) -> None:
-        queue, args, plan = request.queue, request.problem.args, request.planner.plan(config)
+    def __init__(self, request: Request, plan: Plan) -> None:
+        queue, args = request.queue, request.problem.args
         # The binary that the trials ran, if they ran in this process's lifetime.
         compiled = binaries.get(request.subject.device.identity, plan.build)
         self.launcher = Launcher(
             programs_of(queue.context, queue.device).load(plan.build, compiled), plan, args, queue.device
         )
         self.launcher.aim(plan)
-        self.config, self.names = config, tuple(launch.kernel for launch in plan.launches)
+        self.names = tuple(launch.kernel for launch in plan.launches)
         owned: dict[Scratch, cl.Buffer] = {}
         self._scratch: dict[int, cl.Buffer] = {}
         self._zeroed: list[tuple[str, cl.Buffer]] = []

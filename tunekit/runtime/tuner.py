@@ -1,7 +1,7 @@
 """`Tuner`, the run-time tuner's front door."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -9,13 +9,14 @@ from typing import Any, Self
 import pyopencl as cl
 
 from tunekit.errors import InputError
-from tunekit.problem.problem import Problem
+from tunekit.problem.problem import Problem, rewrite_names
 from tunekit.records import Value
 from tunekit.rules.rules import Rule
 from tunekit.runtime.answers import Answer
-from tunekit.runtime.builds import KernelBuilds, WrapOptions
+from tunekit.runtime.builds import KernelBuilds
 from tunekit.runtime.capture import keep_programs
 from tunekit.runtime.chooser import Chooser, Settings
+from tunekit.runtime.kernel_call import WrapOptions
 from tunekit.runtime.prepared import PreparedLaunch
 from tunekit.runtime.wrapped import TunedKernel
 from tunekit.search.options import TIMEOUT_S, check_options, check_seconds, strategy_of
@@ -85,6 +86,7 @@ class Tuner:
         any_local_size: bool = False,
         bounds_checked: bool = False,
         harmless_scalars: Iterable[int] = (),
+        rewrite: bool | Collection[str] = False,
     ) -> TunedKernel:
         """The kernel, with the local size chosen wherever a call leaves it as None.
 
@@ -98,16 +100,21 @@ class Tuner:
             bounds_checked: Declares that it ignores work-items past the global size, which may then be rounded up.
             harmless_scalars: Positions of integer arguments, such as a seed, whose value cannot make a right answer
                 wrong. A new value then needs no new check.
+            rewrite: Whether rewrites of its source are searched too: all of them, or those named. A call that gives a
+                local size then keeps it, and gets the rewrites.
         """
         if not isinstance(kernel, cl.Kernel):
             raise InputError(f"wrap takes a pyopencl.Kernel, not {type(kernel).__name__}; a Problem goes to prepare")
         harmless = tuple(harmless_scalars) if isinstance(harmless_scalars, Iterable) else (harmless_scalars,)
         if not all(isinstance(index, int) and 0 <= index < kernel.num_args for index in harmless):
             raise InputError(f"harmless_scalars takes positions among the {kernel.num_args} arguments, not {harmless}")
+        rewrites = tuple(sorted(rewrite_names(rewrite)))
         with suppress(cl.Error):  # Intel's CPU runtime forgets a context that only its kernels hold.
             if tune and len(devices := kernel.context.devices) == 1:
                 self._chooser.warm_up(devices[0])
-        told = WrapOptions(config_id, operation, dict(sizes or {}), tune, any_local_size, bounds_checked, harmless)
+        told = WrapOptions(
+            config_id, operation, dict(sizes or {}), tune, any_local_size, bounds_checked, harmless, rewrites
+        )
         return TunedKernel(kernel, self.builds, told)
 
     def prepare(

@@ -8,18 +8,27 @@ from tunekit.problem.arguments import Scratch, kind_of
 from tunekit.problem.overlap import PARENT, overlaps
 from tunekit.problem.problem import Problem
 from tunekit.problem.reference import condition_of, is_float
+from tunekit.space.plan import Varying
 
 
 class Watch:
     """Calls with equal keys have the same integer scalars, images of the same form, and buffers that overlap alike."""
 
-    def __init__(self, problem: Problem, floats: Collection[int] = ()) -> None:
-        """`floats` are positions that the kernel takes as floating-point numbers, however they are passed."""
-        ignored = {*problem.variables, *problem.harmless_scalars, *floats}
+    def __init__(self, problem: Problem, unread: Collection[int], varying: Varying | None) -> None:
+        """`unread` are positions that cannot matter, such as whole numbers that the kernel takes as floats.
+
+        With `varying`, it is the guard of rewrites, which assume nothing of what varies, nor of images.
+        """
+        ignored = {*unread, *problem.harmless_scalars, *(varying.scalars if varying else ())}
         given = {i: arg for i, arg in enumerate(problem.args) if i not in ignored and not isinstance(arg, Scratch)}
-        self._scalars = _picker([i for i, arg in given.items() if kind_of(arg) == "scalar" and not is_float(arg)])
+        scalars = [i for i, arg in given.items() if kind_of(arg) == "scalar" and not is_float(arg)]
+        self._scalars = _picker(scalars)
         self._memory = _picker([i for i, arg in given.items() if kind_of(arg) in ("buffer", "image")])
-        self._pictures = [i for i, arg in given.items() if kind_of(arg) in ("image", "sampler")]
+        formed = ("local",) if varying else ("local", "image", "sampler")
+        self._formed = [i for i, arg in given.items() if kind_of(arg) in formed]
+        self.reads_offset = not (varying and varying.offset)
+        self.reads = scalars, self._formed, self.reads_offset
+        """Equal for watches whose keys mean the same."""
 
     def key(self, args: Any) -> Hashable:
         scalars, memory = self._scalars(args), self._memory(args)
@@ -31,10 +40,10 @@ class Watch:
             apart = len({(each.get_info(PARENT) or each).int_ptr for each in memory}) == len(memory)
         except AttributeError:
             apart = False
-        if apart and not self._pictures:
+        if apart and not self._formed:
             return (scalars,)
         shared = () if apart else (overlaps(memory), *(each is None for each in memory))
-        return scalars, shared, *(condition_of(args[i]) for i in self._pictures)
+        return scalars, shared, *(condition_of(args[i]) for i in self._formed)
 
     @staticmethod
     def scalars_in(key: Any) -> Hashable:

@@ -3,12 +3,11 @@
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 
 from tunekit.errors import TuningError
 from tunekit.measure.base import Measurer
 from tunekit.records import Config, Trial
-from tunekit.search.ledger import Ledger
+from tunekit.search.ledger import Ledger, with_verdict
 from tunekit.tables.base import Table
 from tunekit.tables.verdicts import CHECK
 
@@ -42,7 +41,7 @@ async def _verdict(ledger: Ledger, config: Config) -> Trial:
         trial = await ledger.certify(trial)
         trial = trial if trial.ok else ledger.marked(trial)
     known = ledger.table.trial(ledger.opened.subject, config)
-    if known and known.ok and trial.ok and known.stamp == trial.stamp:  # A search resumes from its own trials.
-        trial = replace(known, reference=trial.reference, max_error=trial.max_error)
+    if known and known.ok and trial.ok and known.stamp == trial.stamp:
+        trial = with_verdict(known, trial)
     ledger.table.store(ledger.opened.subject, [trial])
     return trial

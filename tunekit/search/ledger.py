@@ -12,6 +12,12 @@ from tunekit.tables.base import Table
 _TIMER_RETRIES = 3
 
 
+def with_verdict(trial: Trial, certified: Trial) -> Trial:
+    """A search resumes from its own trials, so a later check changes only what it has found out."""
+    found = {name: getattr(certified, name) for name in ("reference", "max_error", "source_digest", "bit_exact")}
+    return replace(trial, **found)
+
+
 @dataclass(frozen=True)
 class Ledger:
     measurer: Measurer
@@ -27,7 +33,8 @@ class Ledger:
     async def certify(self, trial: Trial) -> Trial:
         """`Measurer.certify`. Only a trial that passes this, on data that can show a fault, counts as checked."""
         certified = await self.measurer.certify(trial)
-        return replace(certified, reference=UNCHECKED if self.measurer.findings.blind else self.opened.reference)
+        reference = UNCHECKED if self.measurer.findings.blind else self.opened.reference
+        return replace(certified, reference=reference, stamp=self.measurer.stamp(certified))
 
     def store(self, trials: Sequence[Trial]) -> list[Trial]:
         """Without leaving the event loop, so that a cancellation cannot come between measuring and storing."""

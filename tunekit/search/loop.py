@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain
@@ -14,7 +14,7 @@ from tunekit.errors import InputError, TuningError
 from tunekit.measure.base import Measurer, Opened
 from tunekit.measure.blocking import off_loop
 from tunekit.records import Config, Trial, Winner
-from tunekit.search.ledger import Ledger
+from tunekit.search.ledger import Ledger, with_verdict
 from tunekit.search.options import Options, check_options, strategy_of
 from tunekit.search.priors import WarmStart
 from tunekit.search.race import Disqualified, Race, Verdict
@@ -62,6 +62,7 @@ class _Loop:
         self.pending: dict[Config, int] = {}
         self.untold: list[tuple[int, Trial]] = []
         self.best: Trial | None = None
+        self.worth: Mapping[str, float] = {}
         self.last_gain = (0, math.inf)
         """How many trials there were at the last gain that renews the patience, and its time."""
 
@@ -74,8 +75,19 @@ class _Loop:
             self.strategy.finish()
         best, baseline, finalists = await self._decide()
         trials, elapsed_s = tuple(self.trials.values()), time.perf_counter() - self.began
-        notes = self._notes(baseline)
-        return Result(self.subject, best, baseline, trials, finalists, len(self.space), elapsed_s, notes)
+        notes, source = self._notes(baseline), await off_loop(self.measurer.source_of, best.config)
+        return Result(
+            self.subject,
+            best,
+            baseline,
+            trials,
+            finalists,
+            len(self.space),
+            elapsed_s,
+            notes,
+            adoption=source,
+            worth=self.worth,
+        )
 
     def _prepare(self) -> None:
         if not self.options.get("retune"):
@@ -173,7 +185,8 @@ class _Loop:
         findings, stored, baseline = self.measurer.findings, self.stored, working[0]
         if verdict := stored.standing(working):
             assert stored.winner
-            if stored.winner.best.reference != self.opened.reference:
+            self.worth = stored.winner.worth
+            if stored.winner.best.reference != self.opened.reference or stored.winner.best.config.rewrites:
                 await self._certify(Verdict(stored.winner.best, stored.winner.baseline or baseline, verdict.finalists))
             return verdict
         champion = replace(stored.winner.best, reused=True) if stored.winner else None
@@ -183,9 +196,15 @@ class _Loop:
             working, champion = [baseline, *(t for t in working[1:] if self.measurer.is_proven(t.config))], None
         race = Race(self.measurer.sample, self.rng, self.subject.device.kind)
         search_s = sum(trial.cost_s for trial in self.trials.values())
-        return await self._certify(
-            await race.run(working, baseline, champion, search_s, self.options.get("race_launches"))
-        )
+        verdict = await race.run(working, baseline, champion, search_s, self.options.get("race_launches"))
+        if verdict.best.config.rewrites:
+            from tunekit.search.simplify import Simplifier
+
+            known = [*(trial for trial in stored.trials.values() if not trial.ok), *self.trials.values()]
+            simplest, self.worth = await Simplifier(self.space, known, race).run(verdict.best.config)
+            if simplest != verdict.best.config:
+                verdict = await race.duel(simplest, baseline, verdict.finalists)
+        return await self._certify(verdict)
 
     async def _certify(self, verdict: Verdict) -> Verdict:
         best, baseline = await self.ledger.certify(verdict.best), await self.ledger.certify(verdict.baseline)
@@ -199,10 +218,14 @@ class _Loop:
             self.opened.padded,
             failed_baseline=None if intended.ok else intended,
             proven=self.measurer.is_proven(best.config),
+            worth=self.worth if best.config.rewrites else {},
         )
         if not (self.measurer.findings.blind and self.stored.winner):  # Such data cannot overturn a stored winner.
-            first_timed = (replace(self.trials.get(t.config, t), reference=t.reference) for t in (baseline, best))
-            self.ledger.table.store(self.subject, list(first_timed), winner)
+            judged = {
+                t.config: with_verdict(self.trials.get(t.config) or self.ledger.marked(t), t) for t in (baseline, best)
+            }
+            self.trials.update({config: trial for config, trial in judged.items() if config in self.trials})
+            self.ledger.table.store(self.subject, list(judged.values()), winner)
         return Verdict(best, baseline, verdict.finalists)
 
     def _notes(self, baseline: Trial) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tunekit.records import Config, Trial
+from tunekit.records import Config, Status, Trial
 
 HOPELESS = 8.0
 """A first sample this many times the leader's earns no second one."""
@@ -52,6 +52,7 @@ _DROP_ERRORS = 3.5
 _WIN_ERRORS, _CLEAR_ERRORS = 2, 4
 """The leader must beat the baseline by the first. Past the second, either way, more samples would change nothing."""
 _QUIET_DUEL_PASSES, _NOISY_DUEL_PASSES, _LEAST_DUEL_LAUNCHES = 2, 5, 8
+_QUIET_COMPARED_PASSES, _NOISY_COMPARED_PASSES = 5, 11
 
 # A runner's typical time is a trimmed mean.
 _FASTEST_TRIMMED, _SLOWEST_TRIMMED = 0.1, 0.3
@@ -116,6 +117,23 @@ class Race:
             field.append(champion.config)
         leader = await self._eliminate(field, allowance)
         return await self._duel(self._known[leader], baseline, allowance // _DUEL_PARTS, self._finalists())
+
+    async def compare(self, field: Sequence[Config], tie: float) -> tuple[dict[Config, float], float]:
+        """After `run`: each one's typical time, infinite if it fails, and the factor within which two tie."""
+        field = list(dict.fromkeys(field))
+        readings = dict(zip(field, await self._sample(field), strict=True))
+        if isinstance(failed := readings[field[0]], Trial):
+            raise Disqualified([failed])
+        working = {c: Trial(c, Status.ok, (r,)) for c, r in readings.items() if isinstance(r, float)}
+        self._known = working | self._known
+        passes = _QUIET_COMPARED_PASSES if self._noise < _NOISY else _NOISY_COMPARED_PASSES
+        levels, error = self._levels(await self._passes(list(working), passes))
+        times = dict.fromkeys(field, math.inf) | dict(zip(working, np.exp(levels).tolist(), strict=True))
+        return times, math.exp(max(tie, error))
+
+    async def duel(self, config: Config, baseline: Trial, finalists: tuple[Trial, ...]) -> Verdict:
+        """After `compare`: the end of a race for another leader."""
+        return await self._duel(self._known[config], baseline, 0, finalists)
 
     def _finalists(self) -> tuple[Trial, ...]:
         return tuple(_retimed(self._known[config], samples) for config, samples in self._samples.items())

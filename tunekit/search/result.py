@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tunekit.formats.notebook import dataframe, html_table
 from tunekit.problem.formulas import Formula
 from tunekit.records import Subject, Trial
+from tunekit.space.export import commented_source, described
+from tunekit.space.plan import Launch, WinnerSource
 
 if TYPE_CHECKING:
     import pandas
@@ -23,6 +25,18 @@ class Progress:
     done: int
     total: int
     best: Trial | None
+
+
+class Change(NamedTuple):
+    """One rewrite of a winner."""
+
+    name: str
+    text: str
+    worth: float | None
+    """The winner's time without it, over its time with it. None if it does not work without."""
+
+    def __str__(self) -> str:
+        return described(self.name, self.text, self.worth)
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,6 +55,36 @@ class Result:
     notes: tuple[str, ...] = ()
     """What the user should know, such as why the baseline was kept."""
     figures: Mapping[str, Formula] = field(default_factory=dict)
+    adoption: WinnerSource | None = None
+    """None in a replay, which has no source."""
+    worth: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def source(self) -> str:
+        """The winner's source, ready to build, under a comment with its ranges, conditions and changes."""
+        return commented_source(self.adoption, self.worth) if self.adoption else ""
+
+    @property
+    def launches(self) -> tuple[Launch, ...]:
+        """How to launch `source`: each step's `kernel`, `args`, `global_size`, `local_size` and `offset`."""
+        return self.adoption.plan.launches if self.adoption else ()
+
+    @property
+    def build_options(self) -> tuple[str, ...]:
+        return self.adoption.plan.build.options if self.adoption else ()
+
+    @property
+    def changes(self) -> list[Change]:
+        """The winner's rewrites, the most valuable first."""
+        changes = (
+            (Change(name, text, self.worth.get(name)) for name, text in self.adoption.changes) if self.adoption else ()
+        )
+        return sorted(changes, key=lambda change: -(change.worth or math.inf))
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """What must hold of a launch for `source` to be right."""
+        return self.adoption.conditions if self.adoption else ()
 
     @property
     def speedup(self) -> float:
@@ -70,6 +114,9 @@ class Result:
             "best": self._row(self.best),
             "baseline": self._row(self.baseline),
             "speedup": self.speedup,
+            "launches": [launch._asdict() for launch in self.launches],
+            "changes": [change._asdict() for change in self.changes],
+            "conditions": self.conditions,
             "space_size": self.space_size,
             "elapsed_s": self.elapsed_s,
             "notes": self.notes,
@@ -108,7 +155,9 @@ class Result:
             f"{self.subject.kernel} on {self.subject.device.name}: {self.speedup:.2f}× as fast as the baseline, "
             f"from {len(self.trials):,} trials" + f", of which {failed:,} failed" * bool(failed)
         )
-        return html_table(caption, *self.standings(10), [f"Note: {note}." for note in self.notes])
+        return html_table(
+            caption, *self.standings(10), [*map(str, self.changes), *(f"Note: {note}." for note in self.notes)]
+        )
 
     def _row(self, trial: Trial) -> dict[str, Any]:
         return {

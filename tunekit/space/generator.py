@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tunekit.errors import InputError
 from tunekit.problem.arguments import kind_of
@@ -46,9 +47,9 @@ class Generator:
             default = list_params(problem.values, [*pinned, *self._on_params]).codes[:1]
             codes = np.concatenate([default, codes[~(codes == default).all(axis=1)]]) if len(default) else codes
         space = Space(problem.values, codes, np.empty((len(codes), 0), np.int32), complete=complete)
-        main, active = problem.main, self._column([problem.main.when], space).astype(bool)
-        whole = np.where(active, self._column(main.global_size, space), 1)
-        local = self._column(main.local_size, space) * active if main.local_size else np.zeros_like(whole)
+        main, active = problem.main, self.column([problem.main.when], space).astype(bool)
+        whole = np.where(active, self.column(main.global_size, space), 1)
+        local = self.column(main.local_size, space) * active if main.local_size else np.zeros_like(whole)
         return replace(space, local=local, global_size=whole, baseline=self._baseline(codes))
 
     def space(self, limits: KernelLimits | None) -> Space:
@@ -57,21 +58,15 @@ class Generator:
         space = replace(params, preferred_multiple=limits.preferred_multiple if limits else 1)
         if not main.searched:
             return space
-        rules, static_bytes = self.rules, 0
+        rules = self.rules
         if limits and limits.required_size:
             return space if len(params) > 1 else self._required(space, limits.required_size)
         if limits and len(params) == 1:  # With several builds, one build's limits say nothing of the others.
-            static_bytes = limits.local_mem_bytes
             rules = replace(rules, max_total=min(rules.max_total, limits.max_work_group_size))
         parents, local, complete = self._cross(rules)
         assert params.global_size is not None
         space = replace(space, codes=params.codes[parents], local=local)
-        filters = [*self._on_sizes, self._fitting(main, static_bytes)]
-        legal = np.ones(len(space), bool)
-        for names, test in filters:
-            legal &= truth(test(_scope(space, names | main.when.names)))
-        driver = np.asarray(~local.any(axis=1))
-        legal |= driver
+        legal, driver = self.meets_size_constraints(space, limits), np.asarray(~local.any(axis=1))
         parents = parents[legal]
         return replace(
             space,
@@ -83,21 +78,47 @@ class Generator:
             complete=params.complete and complete,
         )
 
+    def meets_size_constraints(self, space: Space, limits: KernelLimits | None) -> NDArray[np.bool_]:
+        """Per row: whether its searched local size meets the constraints, and leaves room for its local memory."""
+        main, legal = self.problem.main, np.ones(len(space), bool)
+        static_bytes = limits.local_mem_bytes if limits and len(self.params) == 1 else 0
+        for names, test in (*self._on_sizes, self._fitting(main, static_bytes)) if main.searched else ():
+            legal &= truth(test(_scope(space, names | main.when.names)))
+        return legal | ~space.local.any(axis=1)
+
     def allows(self, config: Config) -> bool:
         """Whether a configuration from elsewhere, such as a table or a rule, is one of this problem's."""
         values, main, local = self.problem.values, self.problem.main, config.local_size
-        if config.params.keys() != values.keys() or any(v not in values[n] for n, v in config.params.items()):
+        own = config.own_params
+        if own.keys() != values.keys() or any(v not in values[n] for n, v in own.items()):
             return False
         try:
             if not all(truth(test(config.params)) for _, test in self._on_params):
+                return False
+            if config.rewrites and not self._allows_rewrites(config):
                 return False
             if not (main.searched and local):
                 return True
             scope = {**config.params, **dict(zip(LOCAL_NAMES, (*local, 1, 1), strict=False))}
             whole = [formula(scope) for formula in main.global_size]
-            return bool(self.rules.allow(whole, local)) and all(truth(test(scope)) for _, test in self._on_sizes)
+            return bool(config.rewrites or self.rules.allow(whole, local)) and all(
+                truth(test(scope)) for _, test in self._on_sizes
+            )
         except InputError:  # such as a division by zero
             return False
+
+    def _allows_rewrites(self, config: Config) -> bool:
+        """Whether they are among the problem's, and the local size suits their range."""
+        from tunekit.source.rewrites.rewriter import launch_range, pins, used
+
+        main, settings = self.problem.main, config.rewrites
+        if not (self.problem.rewrites.issuperset(used(settings)) and main.when(config.params)):
+            return False
+        local = config.local_size if main.searched else [each.extent(config.params) for each in main.local_size or ()]
+        whole, padded = launch_range(settings, tuple(each.extent(config.params) for each in main.global_size))
+        return bool(
+            replace(self.rules, non_uniform=False, padded=padded).allow(whole, local) if local else not pins(settings)
+        )
 
     def _needs_search(self, each: Filter) -> bool:
         return self.problem.main.searched and not each.names.isdisjoint(LOCAL_NAMES)
@@ -122,7 +143,7 @@ class Generator:
         return Filter(_names([stage.when, *memory]), partial(_fits, stage, memory, free))
 
     @staticmethod
-    def _column(formulas: Sequence[Formula], space: Space) -> Integers:
+    def column(formulas: Sequence[Formula], space: Space) -> Integers:
         scope = _scope(space, _names(formulas))
         columns = np.empty((len(formulas), len(space)), np.int64)
         with np.errstate(invalid="ignore"):  # Rows that skip the step may hold NaN.
@@ -152,7 +173,7 @@ class Generator:
         """For each row of the product: its row of `params` and its local size. Then whether none was left out."""
         params, rng = self.params, np.random.default_rng(0)
         assert params.global_size is not None
-        active = self._column([self.problem.main.when], params).astype(bool)
+        active = self.column([self.problem.main.when], params).astype(bool)
         shapes, group = np.unique(params.global_size * active, axis=0, return_inverse=True)
         members = np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
         driver = np.zeros((1, shapes.shape[1]), np.int32)

@@ -62,7 +62,7 @@ class GroupRules:
                 legal = legal & (whole % np.maximum(extent, 1) == 0)
         return legal
 
-    def list(self, global_size: Sequence[int]) -> Integers:
+    def list(self, global_size: Sequence[int], powers_of_two: bool = False) -> Integers:
         """Every legal local size, one per row. No extent goes past the power of two that covers its axis."""
         sizes = np.ones((1, 0), np.int32)
         for axis, whole in enumerate(global_size):
@@ -70,6 +70,8 @@ class GroupRules:
             extents = np.arange(1, min(cover, self.max_extents[axis], self.max_total) + 1)
             if not (self.non_uniform or self.padded):
                 extents = extents[whole % extents == 0]
+            if powers_of_two:
+                extents = extents[extents & (extents - 1) == 0]
             # Each size so far takes the leading extents that keep it within the total.
             counts = np.searchsorted(extents, self.max_total // sizes.prod(axis=1), side="right")
             picks = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
@@ -78,6 +80,10 @@ class GroupRules:
 
     def cover(self, global_size: Sequence[int], local_size: Sequence[int] | None) -> tuple[int, ...]:
         """The global size to launch with."""
-        if not (self.padded and local_size):
-            return tuple(global_size)
-        return tuple(-(-whole // extent) * extent for whole, extent in zip(global_size, local_size, strict=True))
+        return round_up(global_size, local_size if self.padded else None)
+
+
+def round_up(global_size: Sequence[int], local_size: Sequence[int] | None) -> tuple[int, ...]:
+    if not local_size:
+        return tuple(global_size)
+    return tuple(-(-whole // extent) * extent for whole, extent in zip(global_size, local_size, strict=True))

@@ -25,6 +25,7 @@ class Build:
     macros: tuple[tuple[str, Value], ...]
     options: tuple[str, ...]
     kernels: tuple[str, ...]
+    rewritten: bool = False
 
     @property
     def code(self) -> Code:
@@ -53,6 +54,23 @@ class Plan(NamedTuple):
     """Bytes of local memory and computed scalars, by argument position."""
 
 
+class WinnerSource(NamedTuple):
+    """All that an author needs to adopt a configuration."""
+
+    plan: Plan
+    changes: tuple[tuple[str, str], ...] = ()
+    """Each rewrite's name, and what it changed."""
+    conditions: tuple[str, ...] = ()
+
+
+class Varying(NamedTuple):
+    """What changes between the calls of one launch, and so must not become a constant."""
+
+    scalars: frozenset[int] = frozenset()
+    """By position."""
+    offset: bool = False
+
+
 @lru_cache(maxsize=256)
 def _read(text: str) -> tuple[str, frozenset[str]]:
     return digest(text), frozenset(identifiers(text))
@@ -73,6 +91,9 @@ class Planner:
         used = {position for launch in launches for position in launch.args}
         variables = tuple((i, self._variable(i, f, config)) for i, f in problem.variables.items() if i in used)
         return Plan(self._build(config.params), tuple(launches), variables)
+
+    def source_of(self, config: Config) -> WinnerSource:
+        return WinnerSource(self.plan(config))
 
     def unused(self, params: Mapping[str, Value]) -> list[str]:
         """Parameters that neither the source nor any size mentions."""

@@ -1,7 +1,7 @@
 """The legal configurations of a problem, as NumPy columns."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunekit.problem.formulas import LOCAL_NAMES
-from tunekit.records import Config, Value
+from tunekit.records import REWRITE, Config, Value
 
 Rows = NDArray[np.intp]
 Integers = NDArray[np.integer[Any]]
@@ -36,7 +36,7 @@ class Space:
     """One row per configuration. Strategies speak of configurations by row number."""
 
     values: Mapping[str, tuple[Value, ...]]
-    """Each parameter's values, in the user's order."""
+    """Each parameter's values, in the user's order. Then those of each rewrite's column, the first of which is off."""
     codes: Integers
     """(rows, parameters): indices into `values`."""
     local: Integers
@@ -51,11 +51,18 @@ class Space:
     """The group size that the kernel's work-items are scheduled in, such as a warp."""
     complete: bool = True
     """False when the legal set is too large to list, and the rows are a random sample of it."""
+    rewrite_ranks: Integers | None = None
+    """Per row, if there are rewrites: 0 without any, and else its combination's place among the likeliest, from 1."""
+    pinned: NDArray[np.bool_] | None = None
+    """Per row, if there are rewrites: whether its build serves only its own local size."""
 
     @classmethod
     def of(cls, configs: Sequence[Config], **options: Any) -> Self:
         """A space whose rows are these distinct configurations, which have the same parameters."""
-        values = {name: tuple(dict.fromkeys(c.params[name] for c in configs)) for name in configs[0].params}
+        values = {name: tuple(dict.fromkeys(c.params[name] for c in configs)) for name in configs[0].own_params}
+        for name, value in dict.fromkeys(pair for c in configs for pair in c.params.items() if pair[0] not in values):
+            if name.startswith(REWRITE):
+                values[name] = (*values.get(name, (type(value)(),)), value)
         rank = max(len(config.local_size or ()) for config in configs)
         encoded = _encode(values, rank, configs)
         codes, local = encoded[:, : len(values)], encoded[:, len(values) :]
@@ -70,8 +77,19 @@ class Space:
 
     def config(self, row: int) -> Config:
         codes, local = self.codes[row].tolist(), tuple(self.local[row].tolist())
-        params = {name: values[code] for (name, values), code in zip(self.values.items(), codes, strict=True)}
+        pairs = zip(self.values.items(), codes, strict=True)
+        params = {name: values[code] for (name, values), code in pairs if code or not name.startswith(REWRITE)}
         return Config(params, local if any(local) else None)
+
+    def without_rewrites(self) -> "Space":
+        """The rows that have no rewrite, which come first, without the rewrites' columns."""
+        if self.rewrite_ranks is None:
+            return self
+        values = {name: listed for name, listed in self.values.items() if not name.startswith(REWRITE)}
+        rows = slice(int(np.count_nonzero(self.rewrite_ranks == 0)))
+        whole = None if self.global_size is None else self.global_size[rows]
+        columns = {"codes": self.codes[rows, : len(values)], "local": self.local[rows], "global_size": whole}
+        return replace(self, values=values, rewrite_ranks=None, pinned=None, **columns)  # type: ignore[arg-type]
 
     def references(self) -> Iterator[int]:
         """The baseline's row; then, should the driver's choice fail, a small group, as large ones overflow."""
@@ -122,11 +140,11 @@ def _hash(columns: Iterable[Integers], rows: int) -> NDArray[np.uint64]:
 def _encode(values: Mapping[str, Sequence[Value]], rank: int, configs: Iterable[Config]) -> Integers:
     """Codes and local sizes side by side, with -1 for whatever does not belong."""
     lookups = [(name, {value: code for code, value in enumerate(listed)}) for name, listed in values.items()]
-    rows = []
+    rows, off = [], {name: listed[0] for name, listed in values.items() if name.startswith(REWRITE)}
     for config in configs:
-        local = config.local_size or (0,) * rank
-        if len(local) == rank and config.params.keys() == values.keys():
-            rows.append([*(codes.get(config.params[name], -1) for name, codes in lookups), *local])
+        local, params = config.local_size or (0,) * rank, {**off, **config.params} if off else config.params
+        if len(local) == rank and params.keys() == values.keys():
+            rows.append([*(codes.get(params[name], -1) for name, codes in lookups), *local])
         else:
             rows.append([-1] * (len(values) + rank))
     return np.array(rows, np.int64).reshape(len(rows), len(values) + rank)

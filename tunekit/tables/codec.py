@@ -20,7 +20,18 @@ Data = dict[str, Any]
 dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=lambda number: number.item()).encode
 """JSON on one line of ASCII. NumPy's numbers are written as Python's."""
 
-_TRIAL_EXTRAS = ("samples_ms", "message", "cost_s", "elapsed_s", "strategy", "stamp", "reference", "max_error")
+_TRIAL_EXTRAS = (
+    "samples_ms",
+    "message",
+    "cost_s",
+    "elapsed_s",
+    "strategy",
+    "stamp",
+    "reference",
+    "max_error",
+    "source_digest",
+    "bit_exact",
+)
 _PLAIN_TEXT = re.compile(r"[\w .,+-]*", re.ASCII)
 """Text that every writer of JSON spells alike."""
 _PLAIN_NUMBERS = 1e-3, 1e9
@@ -85,6 +96,8 @@ def decode_trial(data: Mapping[str, Any]) -> Trial:
         data.get("stamp", ""),
         reference=data.get("reference", ""),
         max_error=float(data.get("max_error", 0.0)),
+        source_digest=data.get("source_digest", ""),
+        bit_exact=data.get("bit_exact", False),
     )
 
 
@@ -97,6 +110,7 @@ def encode_winner(winner: Winner) -> Data:
         "wbsm": winner.wbsm,
         **({"failed_baseline": encode_trial(winner.failed_baseline)} if winner.failed_baseline else {}),
         **({"proven": True} if winner.proven else {}),
+        **({"worth": dict(winner.worth)} if winner.worth else {}),
     }
 
 
@@ -109,6 +123,7 @@ def decode_winner(data: Mapping[str, Any]) -> Winner:
         data["wbsm"],
         decode_trial(failed) if (failed := data.get("failed_baseline")) else None,
         data.get("proven", False),
+        dict(data.get("worth", {})),
     )
 
 

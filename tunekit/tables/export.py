@@ -55,6 +55,10 @@ def _acl(table: Table, entries: Sequence[Entry], path: Path) -> Exported:
 
 def _header(table: Table, entries: Sequence[Entry], path: Path) -> Exported:
     finished, refuted = _finished(table, entries)
+    rewritten = [entry for entry in finished if entry.winner and entry.winner.best.config.rewrites]
+    refuted += [f"left out {e.subject.label!r}: its winner is rewritten; use 'tune --save-source'" for e in rewritten]
+    if not (finished := [entry for entry in finished if entry not in rewritten]):
+        raise InputError(f"no winner can go into a header; {refuted[-1]}")
     replace_file(path, format_header(finished))
     subjects = [entry.subject for entry in finished if entry.subject.kernel]
     hidden = len(subjects) - len({(s.kernel, s.device.name, s.global_size, *s.sizes.items()) for s in subjects})

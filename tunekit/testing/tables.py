@@ -95,9 +95,15 @@ class TableContract:
 
     @_needs_trials
     def test_verdicts_outlast_closing(self, reopen: Callable[[], Table]) -> None:
-        subject, best = sample_subject(), replace(sample_trial(2), reference="abc", max_error=1e-7)
+        subject, best = (
+            sample_subject(),
+            replace(sample_trial(2), reference="abc", max_error=1e-7, source_digest="d", bit_exact=True),
+        )
         wrong = Trial(Config(), Status.wrong, reference="abc", max_error=0.5)
-        stored = [wrong, best], [Entry(subject, Winner(best, best, failed_baseline=wrong, proven=True))]
+        stored = (
+            [wrong, best],
+            [Entry(subject, Winner(best, best, failed_baseline=wrong, proven=True, worth={"unroll": 1.5}))],
+        )
         with reopen() as table:
             table.store(subject, stored[0], stored[1][0].winner)
         with reopen() as table:

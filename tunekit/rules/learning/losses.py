@@ -45,7 +45,9 @@ def read_families(
         for entry in searched(table, entries):
             subject, baseline = entry.subject, entry.winner and entry.winner.baseline
             default = baseline.config if baseline and baseline.config not in barred and keep(subject, DEFAULT) else None
-            trials = [trial for trial in without_untimed_checks(table.trials(subject)) if keep(subject, trial.config)]
+            # A rule cannot name rewrites, which hold only for the launch that they were checked on.
+            plain = (trial for trial in without_untimed_checks(table.trials(subject)) if not trial.config.rewrites)
+            trials = [trial for trial in plain if keep(subject, trial.config)]
             working = {trial.config for trial in trials if trial.ok}
             if len(working) > 1 and working - barred:
                 by_params[frozenset(trials[0].config.params)].append(TunedShape(subject, trials, default, barred))

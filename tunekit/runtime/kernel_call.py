@@ -1,0 +1,196 @@
+"""One call of a wrapped kernel: the problem that it stands for, and the two ways to run an answer."""
+
+import operator
+import warnings
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from threading import Lock
+from typing import Any, NamedTuple
+
+import pyopencl as cl
+
+from tunekit.errors import InputError, TunekitWarning
+from tunekit.opencl.launcher import limits_of
+from tunekit.opencl.outcomes import Failure
+from tunekit.problem.arguments import kind_of
+from tunekit.problem.problem import Problem
+from tunekit.records import Config, Size, Status, Value
+from tunekit.runtime import capture
+from tunekit.runtime.answers import Answer, Decision, Origin
+from tunekit.runtime.choices import Call
+from tunekit.runtime.chooser import Chooser
+from tunekit.runtime.request import Request
+from tunekit.runtime.runner import Runner
+from tunekit.runtime.watch import Watch
+from tunekit.space.plan import Varying
+
+
+@dataclass(frozen=True)
+class WrapOptions:
+    """What the user says about a kernel. See `Tuner.wrap`."""
+
+    config_id: str | None = None
+    operation: str = ""
+    sizes: Mapping[str, Value] = field(default_factory=dict)
+    tune: bool = True
+    any_local_size: bool = False
+    bounds_checked: bool = False
+    harmless_scalars: tuple[int, ...] = ()
+    rewrite: tuple[str, ...] = ()
+
+
+class Ranges(NamedTuple):
+    """What the program's own kernel is launched with."""
+
+    global_size: Size
+    local_size: Size | None
+
+
+class RewrittenKernel:
+    """Runs in place of the program's own kernel, for any thread."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._launcher, self._lock = runner.launcher, Lock()
+        self._step = self._launcher.steps[0]
+
+    def launch(self, queue: cl.CommandQueue, values: Any, offset: Any, wait_for: Any, moves: bool) -> cl.Event:
+        """With `moves`, it was written for any offset, and takes this call's."""
+        with self._lock:
+            if moves:
+                self._step.launch = self._step.launch._replace(offset=offset)
+            self._launcher.bind(values)
+            return self._launcher.enqueue(queue, wait_for)[0]
+
+
+@dataclass(slots=True)
+class KernelLaunch:
+    """A launch as the program asked for it."""
+
+    kernel: cl.Kernel
+    queue: cl.CommandQueue
+    global_size: Any
+    local_size: Any
+    offset: Any
+    wait_for: list[cl.Event]
+    arguments: Callable[[], dict[int, Any]]
+    """What each of the kernel's indices is given."""
+    enqueue: Callable[[Any, Any], cl.Event]
+    """Launches it, but with this global and local size."""
+
+    def valid_ranges(self) -> Ranges | None:
+        try:
+            whole = tuple(map(operator.index, self.global_size))
+            local = None if self.local_size is None else tuple(map(operator.index, self.local_size))
+            ranks = {len(each) for each in (whole, local, self.offset) if each is not None}
+        except TypeError:
+            return None
+        return (
+            Ranges(whole, local)
+            if len(ranks) == 1 and 1 <= len(whole) <= 3 and min(*whole, *(local or [1])) >= 1
+            else None
+        )
+
+
+def key_of(watch: Watch, values: Any, offset: Any) -> Hashable:
+    if offset is None or not (watch.reads_offset and any(offset)):
+        return watch.key(values)
+    return watch.key(values), tuple(offset), "offset"
+
+
+@dataclass
+class KernelCall(Call):
+    chooser: Chooser
+    source: str
+    options: Sequence[str] | None
+    told: WrapOptions
+    ranges: Ranges
+    launch: KernelLaunch
+
+    def key(self, watch: Watch) -> Hashable:
+        return key_of(watch, self._given, self.launch.offset)
+
+    def request(self) -> Request:
+        launch, told, (whole, local) = self.launch, self.told, self.ranges
+        if reason := self._obstacle() or capture.obstacle(self._given, launch.kernel.num_args):
+            raise InputError(reason)
+        args = [self._given[index] for index in range(launch.kernel.num_args)]
+        if not (local or told.any_local_size) and any(kind_of(arg) == "local" for arg in args):
+            # A stored winner may need more of it than this launch is given.
+            raise InputError("it uses local memory, so its result may depend on the local size")
+        problem = Problem(
+            self.source,
+            launch.kernel.function_name,
+            args,
+            whole,
+            local_size=local,
+            global_offset=launch.offset,
+            bounds_checked=told.bounds_checked and not local,
+            build_options=self.options or (),
+            sizes=told.sizes,
+            operation=told.operation,
+            config_id=told.config_id,
+            right_at_every_size=told.any_local_size,
+            harmless_scalars=told.harmless_scalars,
+            rewrite=told.rewrite,
+        )
+        return _Request(problem, launch)
+
+    def left_alone(self, error: Exception) -> Decision:
+        """The tuner cannot describe it, but the launch itself may be sound."""
+        name, (whole, local) = self.launch.kernel.function_name, self.ranges
+        answer = Answer(name, whole, Config({}, local), Origin.driver, str(error))
+        self.chooser.note((self.source, name, self.ranges, str(error)), answer)
+        return Decision(answer, self.ranges, is_baseline=True)
+
+    def run(self, decision: Decision) -> cl.Event:
+        launch, runner = self.launch, decision.runner
+        if isinstance(runner, Ranges):
+            return launch.enqueue(*runner)
+        event: cl.Event = runner.launch(launch.queue, self._given, launch.offset, launch.wait_for, moves(decision))
+        return event
+
+    @cached_property
+    def _given(self) -> dict[int, Any]:
+        return self.launch.arguments()
+
+    def _obstacle(self) -> str | None:
+        kernel = self.launch.kernel
+        if not self.told.tune:
+            return "it is marked as never tuned"
+        if not self.source:
+            return "it was built from a binary, so its source is not known"
+        if self.options is None:
+            reason = "the driver has forgotten its build options; keep a reference to its Program"
+            warnings.warn(f"{kernel.function_name} runs untuned: {reason}", TunekitWarning, stacklevel=2)
+            return reason
+        required = limits_of(kernel, self.launch.queue.device).required_size
+        return "it declares reqd_work_group_size" if required and not self.ranges.local_size else None
+
+
+def moves(decision: Decision) -> bool:
+    return bool(decision.watch and not decision.watch.reads_offset)
+
+
+class _Request(Request):
+    def __init__(self, problem: Problem, launch: KernelLaunch) -> None:
+        super().__init__(problem, launch.queue, launch.wait_for)
+        self._limits = limits_of(launch.kernel, launch.queue.device)
+
+    @property
+    def refusal(self) -> str | None:
+        """One launch's output cannot show that a kernel which sees its groups is right on the next launch's data."""
+        if not self.problem.main.searched:
+            return (obstacle := self.rewrite_obstacle) and f"it has its own local size, and no rewrite, as {obstacle}"
+        use = None if self.problem.right_at_every_size else self.group_use
+        return use and f"{use}, so its result may depend on the local size"
+
+    def runner(self, config: Config) -> Ranges | RewrittenKernel:
+        if config.rewrites:
+            return RewrittenKernel(Runner(self, self.plan(config)))
+        if config != self.baseline and (obstacle := self._limits.obstacle(config.local_size)):
+            raise Failure(Status.launch_failed, f"{self.subject.kernel} {obstacle}")
+        return Ranges(self.generator.rules.cover(self.subject.global_size, config.local_size), config.local_size)
+
+    def watch(self, runner: object, varying: Varying | None) -> Watch:
+        return Watch(self.problem, (), varying)
