@@ -28,7 +28,8 @@ _IDLE_SECONDS = 20.0
 _MEMORY_BYTES = 2 << 30
 _RECURSION_LIMIT = 3000
 _ACCEPTED = b"+"
-_MAIN = "import sys; sys.path += sys.argv[1:]; from tunekit.source.isolation import serve; serve()"
+_MAIN = "import sys; sys.path += sys.argv[1:]; from tunekit.source import facts, isolation; isolation.serve()"
+"""The analysis is loaded at once, while the caller may still be busy."""
 
 _Result = TypeVar("_Result")
 
@@ -43,6 +44,8 @@ class _Helper:
 
         if self.process and self.process.poll() is not None:  # Writing to it could end a caller that heeds SIGPIPE.
             self.stop()
+        if getattr(sys, "frozen", False):  # Its executable is the application itself.
+            raise NotUnderstood("a frozen application has no Python to run the parser in")
         if self.process is None:
             home = __file__.rsplit(os.sep, __name__.count(".") + 1)[0]
             # -S saves time, and keeps the hooks of the caller's site out of the helper.
@@ -115,7 +118,7 @@ def stop_parser() -> None:
 
 def serve() -> None:
     """The helper's main loop."""
-    from tunekit.source import facts, libclang  # noqa: F401  (They are loaded while the caller may still be busy.)
+    from tunekit.source import libclang
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.setrecursionlimit(_RECURSION_LIMIT)
