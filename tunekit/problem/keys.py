@@ -12,7 +12,7 @@ import numpy as np
 
 from tunekit.problem.arguments import Image, Sampler, Scratch, Tolerance, kind_of
 from tunekit.problem.formulas import Formula
-from tunekit.problem.problem import Problem
+from tunekit.problem.problem import Problem, Stage
 from tunekit.records import REWRITE, DeviceInfo, Size, Subject
 from tunekit.source.text import digest
 from tunekit.targets import target_of
@@ -27,10 +27,7 @@ def subject_of(problem: Problem, device: DeviceInfo, global_size: Size) -> Subje
     options = " ".join(problem.options).split()
     columns = [*sorted(problem.values), *[REWRITE] * bool(problem.rewrites)]
     code = digest(text, options, [stage.kernel for stage in problem.stages], columns)
-    ranges = [
-        (s.args, _keys(s.global_size), _keys(s.local_size or ()), s.searched, s.offset, s.when.key)
-        for s in problem.stages
-    ]
+    ranges = [(s.args, _keys(s.global_size), *_local_key(problem, s), s.offset, s.when.key) for s in problem.stages]
     # Without parameters, the key holds only what a wrapped kernel can know at run time.
     sizes = sorted(problem.sizes.items()) if problem.values else []
     # With them, it holds the buffers' sizes: a tile that suits one inner dimension may be wrong for another.
@@ -53,6 +50,13 @@ def subject_of(problem: Problem, device: DeviceInfo, global_size: Size) -> Subje
 
 def check_key(problem: Problem) -> object:
     return astuple(problem.check) if isinstance(problem.check, Tolerance) else _function(problem.check)
+
+
+def _local_key(problem: Problem, stage: Stage) -> tuple[list[object], bool]:
+    """A program's launch with a local size of its own is one launch, whether or not a search may replace that size."""
+    if stage.searched and problem.first_local_size:
+        return [float(extent) for extent in problem.first_local_size], False
+    return _keys(stage.local_size or ()), stage.searched
 
 
 def _keys(formulas: Sequence[Formula]) -> list[object]:

@@ -67,6 +67,8 @@ class Problem:
     _: KW_ONLY
     local_size: Range | Literal["driver"] | None = None
     """Leave it out to have it searched."""
+    baseline_local_size: int | Sequence[int] | None = None
+    """For a searched local size: the one to beat, and to check against, in place of the driver's choice."""
     global_offset: Sequence[int] | None = None
     bounds_checked: bool = False
     """Declares that the kernel ignores work-items outside its data, so the global size may be rounded up."""
@@ -108,6 +110,8 @@ class Problem:
         self.stages = self._stages()
         self.main = next((stage for stage in self.stages if stage.searched), self.stages[0])
         """The stage whose local size a `Config` holds."""
+        self.first_local_size = self._first_local_size()
+        """`baseline_local_size` as a tuple, or None."""
         self.variables = self._variables()
         """The formulas of local-memory sizes and computed scalars, by argument position."""
         given = _listed(self.constraints)
@@ -218,6 +222,16 @@ class Problem:
         when = self._formula(step.when, f"'when' of step {step.kernel}")
         offset = offset if offset and any(offset) else None
         return Stage(step.kernel, positions, global_size, local_size, searched, offset, when)
+
+    def _first_local_size(self) -> Size | None:
+        if self.baseline_local_size is None:
+            return None
+        if not self.main.searched:
+            raise InputError("baseline_local_size is for a local size that is searched; leave local_size out")
+        formulas = self._range(self.baseline_local_size, "baseline_local_size")
+        if len(formulas) != len(self.main.global_size) or any(formula.names for formula in formulas):
+            raise InputError(f"baseline_local_size must be {len(self.main.global_size)} number(s), as global_size is")
+        return tuple(formula.extent({}) for formula in formulas)
 
     def _range(self, given: Any, what: str) -> tuple[Formula, ...]:
         specs = _listed(given)

@@ -79,7 +79,7 @@ class Evidence:
         request = self._request
         if request.problem.right_at_every_size:
             return True
-        same_groups = config.local_size == request.baseline.local_size and not request.problem.main.searched
+        same_groups = config.local_size == request.baseline.local_size and bool(config.local_size)
         return config.own_params == request.baseline.params and (same_groups or request.group_use is None)
 
     def is_exact(self, config: Config) -> bool:

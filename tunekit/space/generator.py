@@ -37,7 +37,7 @@ class Generator:
 
     @cached_property
     def params(self) -> Space:
-        """The legal parameters, each with the local size that follows from them, or else the driver's."""
+        """The legal parameters, each with the local size that follows from them, or else the baseline's."""
         problem = self.problem
         codes, complete = list_params(problem.values, self._on_params)
         if not len(codes):
@@ -50,7 +50,12 @@ class Generator:
         main, active = problem.main, self.column([problem.main.when], space).astype(bool)
         whole = np.where(active, self.column(main.global_size, space), 1)
         local = self.column(main.local_size, space) * active if main.local_size else np.zeros_like(whole)
-        return replace(space, local=local, global_size=whole, baseline=self._baseline(codes))
+        baseline = self._baseline(codes)
+        if problem.first_local_size and active[baseline]:
+            if not self.rules.allow(whole[baseline].tolist(), problem.first_local_size):
+                raise InputError(f"baseline_local_size {problem.first_local_size} is not legal for this global size")
+            local[baseline] = problem.first_local_size
+        return replace(space, local=local, global_size=whole, baseline=baseline)
 
     def space(self, limits: KernelLimits | None) -> Space:
         """Parameters × local sizes. `limits` are the baseline's, if it could be built."""
@@ -64,16 +69,20 @@ class Generator:
         if limits and len(params) == 1:  # With several builds, one build's limits say nothing of the others.
             rules = replace(rules, max_total=min(rules.max_total, limits.max_work_group_size))
         parents, local, complete = self._cross(rules)
+        own = params.local[params.baseline]
+        if own.any() and not ((parents == params.baseline) & (local == own).all(axis=1)).any():
+            parents, local = np.r_[params.baseline, parents], np.r_[[own], local]
         assert params.global_size is not None
         space = replace(space, codes=params.codes[parents], local=local)
-        legal, driver = self.meets_size_constraints(space, limits), np.asarray(~local.any(axis=1))
+        first = np.asarray((parents == params.baseline) & (local == params.local[params.baseline]).all(axis=1))
+        legal = self.meets_size_constraints(space, limits) | first
         parents = parents[legal]
         return replace(
             space,
             codes=space.codes[legal],
             local=local[legal],
             global_size=params.global_size[parents],
-            baseline=int(np.flatnonzero((parents == params.baseline) & driver[legal])[0]),
+            baseline=int(np.flatnonzero(first[legal])[0]),
             searches_local=True,
             complete=params.complete and complete,
         )

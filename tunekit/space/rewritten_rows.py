@@ -70,7 +70,9 @@ def _parts(
     assert params.global_size is not None
     # A local size that is not searched follows from the parameters, or from the kernel's own requirement.
     shapes, members = np.unique(
-        np.c_[params.global_size, params.local if plain.searches_local else plain.local], axis=0, return_inverse=True
+        np.c_[params.global_size, 0 * params.local if plain.searches_local else plain.local],
+        axis=0,
+        return_inverse=True,
     )
     active, rank = generator.column([main.when], params)[:, 0].astype(bool), len(main.global_size)
     alike: dict[object, list[int]] = defaultdict(list)
@@ -87,6 +89,9 @@ def _parts(
                 if plain.searches_local
                 else np.array([shape[rank:]])
             )
+            own = generator.problem.first_local_size
+            if plain.searches_local and own and rules.allow(whole, own):
+                sizes = np.unique(np.r_[[own], sizes], axis=0)
             if plain.searches_local and not (padded or pins(settings)):
                 sizes = np.r_[np.zeros((1, rank), sizes.dtype), sizes]
             elif not (
