@@ -25,7 +25,7 @@ class Parameters:
         self._extended.add(function)
         comma = "" if is_first else ", "
         for heading in (node for node in self._headings if node.target is function):
-            start, end = self._list_of(heading)
+            start, end = self.list_of(heading)
             if is_first and start < end:
                 edits.replace((start, end), "")  # It says `void`.
             edits.insert(end, comma + declaration)
@@ -37,7 +37,7 @@ class Parameters:
         for function in self._form.reach.functions:
             self.add(function, declaration, lambda _: name)
 
-    def _list_of(self, heading: Node) -> tuple[int, int]:
+    def list_of(self, heading: Node) -> tuple[int, int]:
         """What lies between the parentheses after the function's name."""
         text, depth = self._form.program.text, 0
         start = text.index(b"(", heading.name_offset)

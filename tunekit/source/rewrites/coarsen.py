@@ -1,0 +1,75 @@
+"""Gives each work-item the work of several, which are adjacent or a group apart along each axis.
+
+The copies run one after another, or with `interleave` statement by statement, so that they share loops and loads.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from math import log2, prod
+
+from tunekit.source.rewrites.dependence import can_interleave
+from tunekit.source.rewrites.draft import Draft, Offer, Version
+from tunekit.source.rewrites.interface import AXES, Settings
+from tunekit.source.rewrites.model import loops
+from tunekit.source.rewrites.printing import listed
+from tunekit.source.rewrites.speculation import speculated
+from tunekit.source.rewrites.workload import is_starved, length
+
+_FACTORS = (1, 2, 4, 8, 16)
+_MOST_COPIES = 32
+_LONGEST_INTERLEAVED = 24_000
+"""Characters, over all copies."""
+
+
+def offers(draft: Draft) -> Iterator[Offer]:
+    if not draft.can_move:
+        return
+    sizes, body = draft.situation.global_size, draft.body
+    interleaves, characters = _together(draft, frozenset(range(len(sizes)))) is not None, length(body)
+    for factors in product(*([factor for factor in _FACTORS if factor == 1 or 2 * factor <= size] for size in sizes)):
+        copies = prod(factors)
+        if not 1 < copies <= _MOST_COPIES or min(factors) > 1 and len(factors) == len(AXES):
+            continue
+        settings = {f"coarsen_{axis}": factor for axis, factor in zip(AXES, factors, strict=False) if factor > 1}
+        promise = _promise(draft, factors)
+        ways: list[tuple[Settings, float]] = [({}, -2 if interleaves else 0)] if copies <= _FACTORS[-2] else []
+        if interleaves and copies * characters <= _LONGEST_INTERLEAVED:
+            ways.append(({"interleave": True}, 0))
+        for way, more in ways:
+            yield Offer({**settings, **way}, promise + more)
+            if factors[0] > 1:
+                yield Offer({**settings, **way, "apart_x": True}, promise + more - (0.5 if draft.is_gpu else 1))
+            elif len(factors) > 1 and factors[1] == copies:
+                yield Offer({**settings, **way, "apart_y": True}, promise + more - 3)
+
+
+def _promise(draft: Draft, factors: tuple[int, ...]) -> float:
+    copies, sizes = prod(factors), draft.situation.global_size
+    best_copies = 8 if loops(draft.body) else 4
+    promise = 3 - 0.7 * abs(log2(copies / best_copies))
+    promise -= 0.7 * max(log2(factors[0] / 4), 0) if draft.is_gpu else 0.5 * log2(factors[0])
+    promise -= 0.3 * any(size % factor for size, factor in zip(sizes, factors, strict=True))
+    return promise - (4 + log2(copies)) * is_starved(draft, copies)
+
+
+def apply(draft: Draft, settings: Settings) -> None:
+    shares = []
+    for name, axis in zip(AXES, draft.axes, strict=False):
+        axis.copies, axis.apart = int(settings.get(f"coarsen_{name}", 1)), bool(settings.get(f"apart_{name}"))
+        if axis.copies > 1:
+            shares.append(f"{axis.copies} {'that lie a group apart' if axis.apart else 'neighbours'} along {name}")
+    if not shares:
+        return
+    coarsened = frozenset(number for number, axis in enumerate(draft.axes) if axis.copies > 1)
+    if settings.get("interleave") and (version := _together(draft, coarsened)):
+        draft.is_interleaved, draft.versions = True, [version]
+    order = "interleaved" if draft.is_interleaved else "one after another"
+    draft.changes.append(("coarsen", f"Each work-item does the work of {listed(shares)}, {order}."))
+
+
+def _together(draft: Draft, axes: frozenset[int]) -> Version | None:
+    facts = draft.kernel.facts
+    if not draft.kernel.is_structured or facts.atomics or facts.volatile:
+        return None
+    body = speculated(draft, axes, tests=False, loops=None)
+    return Version("together", body) if can_interleave(draft.kernel, body, axes) else None
