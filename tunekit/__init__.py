@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tunekit.problem.arguments import Sampler as Sampler
     from tunekit.problem.arguments import Scalar as Scalar
     from tunekit.problem.arguments import Scratch as Scratch
+    from tunekit.problem.arguments import SubBuffer as SubBuffer
     from tunekit.problem.arguments import Tolerance as Tolerance
     from tunekit.problem.problem import Problem as Problem
     from tunekit.problem.problem import Step as Step
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 # Names load on first use: the command line and the worker processes start without what they do not need.
 _MODULES = {
     "api": ["atune", "replay", "tune"],
-    "problem.arguments": ["Image", "Local", "Sampler", "Scalar", "Scratch", "Tolerance"],
+    "problem.arguments": ["Image", "Local", "Sampler", "Scalar", "Scratch", "SubBuffer", "Tolerance"],
     "campaign.api": ["atune_all", "tune_all"],
     "campaign.outcomes": ["Campaign"],
     "devices": ["list_devices"],

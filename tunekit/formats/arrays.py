@@ -16,12 +16,15 @@ from tunekit.records import Size
 MAX_ARRAY_BYTES = 16 << 30
 MAX_TOTAL_BYTES = 64 << 30
 _CHUNK = 1 << 18  # Elements computed at once, so that a large array needs no large temporaries.
+_SCANNED_BYTES = 1 << 20
 
 Array = NDArray[Any]
 
 _C_NAMES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "long": "i8"}
 _C_NAMES |= {"ulong": "u8", "half": "f2", "float": "f4", "double": "f8"}
 _TYPES = _C_NAMES | {np.dtype(code).name: code for code in _C_NAMES.values()} | {"bool": "u1"}
+COMPLEX_PARTS = {"complex64": "float2", "complex128": "double2"}
+"""The types of complex scalars, and the vectors that are laid out like them."""
 
 
 class Element(NamedTuple):
@@ -52,6 +55,19 @@ def element_of(name: str) -> Element:
     raise InputError(f"there is no type {name!r}; {suggest(name, _TYPES)}")
 
 
+def type_name(dtype: np.dtype[Any]) -> str | None:
+    """In OpenCL C, if it has this type of number."""
+    return next((name for name, code in _C_NAMES.items() if dtype == code), None)
+
+
+def is_zero(array: Array) -> bool:
+    """Whether it is contiguous and every bit of it is zero. Most other arrays are told by their first piece."""
+    if not array.flags.forc:
+        return False
+    raw = array.ravel("K").view(np.uint8)
+    return not any(raw[at : at + _SCANNED_BYTES].max() for at in range(0, len(raw), _SCANNED_BYTES))
+
+
 def convert(values: Any, dtype: np.dtype[Any]) -> Array:
     """Numbers as `dtype`. Floats may be rounded; nothing may wrap around, overflow or lose a fraction."""
     given = np.asarray(values)
@@ -73,6 +89,16 @@ def scalar(value: Any, element: Element) -> Any:
     if len(lanes) not in (1, element.lanes):
         raise InputError(f"its type takes {element.lanes} number(s), not {len(lanes)}")
     return lanes[0] if element.lanes == 1 else np.resize(lanes, element.lanes).tobytes()
+
+
+def scalar_from_bytes(raw: bytes, element: Element | None) -> Any:
+    """A kernel argument with exactly these bytes. `element` is the type of all their numbers, if there is one."""
+    if element is None:
+        return raw
+    if len(raw) % element.nbytes:
+        raise InputError(f"{len(raw)} bytes are no whole number of its type, which takes {element.nbytes}")
+    numbers = np.frombuffer(raw, element.dtype)
+    return numbers[0] if len(numbers) == 1 else np.frombuffer(raw, [("numbers", element.dtype, numbers.shape)])[0]
 
 
 class Arrays:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tunekit import registry
 from tunekit.errors import InputError, suggest
+from tunekit.formats.captures import PROBLEM_FILE
 from tunekit.formats.template import ProblemTemplate, located
 from tunekit.problem.problem import Problem
 from tunekit.records import Value
@@ -52,8 +53,16 @@ def sweep_of(name_or_path: Named) -> list[dict[str, Value]]:
     return _template_of(name_or_path).sweep()
 
 
+def is_folder(name_or_path: Named) -> bool:
+    """A bundled kernel's bare name means that kernel, even beside a folder of the same name."""
+    name = os.fspath(name_or_path)
+    return bool(name) and os.path.isdir(os.path.expanduser(name)) and name.lower() not in registry.plugins("kernels")  # noqa: PTH111, PTH112
+
+
 def _template_of(name_or_path: Named) -> ProblemTemplate:
     path = Path(name_or_path).expanduser()
+    if is_folder(name_or_path):
+        path /= PROBLEM_FILE
     # Each reader loads pydantic, which a bundled kernel need not wait for.
     if path.suffix.lower() == ".toml":
         from tunekit.formats.toml import TomlFile

@@ -1,5 +1,6 @@
 """What the readers of problem files share: their interface, and messages that say where a fault lies."""
 
+import re
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -58,3 +59,10 @@ def anchored(options: Sequence[str], folder: Path) -> list[str]:
         raise InputError(f"cannot split the build options into words: {error}") from None
     folders, rest = split_options(words)
     return [*(f"-I{folder / each}" for each in folders), *rest]
+
+
+def quoted(option: str) -> str:
+    """As `anchored` reads it back: in one piece, with its own quotes and backslashes."""
+    if not re.search(r"""[\s'"]""", option):
+        return option
+    return "".join(f"'{piece}'" if piece == '"' else f'"{piece}"' for piece in re.findall('"|[^"]+', option))

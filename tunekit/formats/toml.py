@@ -2,22 +2,26 @@
 
 import itertools
 import math
+import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tunekit.errors import InputError, suggest
 from tunekit.files import read_text
 from tunekit.formats import toml_schema as keys
-from tunekit.formats.arrays import Array, Arrays, convert, element_of, scalar
+from tunekit.formats.arrays import COMPLEX_PARTS, Array, Arrays, convert, element_of, scalar, scalar_from_bytes
 from tunekit.formats.schema import validate
 from tunekit.formats.template import MAX_FILE_BYTES, ProblemTemplate, anchored, located
-from tunekit.problem.arguments import Image, Local, Sampler, Scalar, Scratch, Tolerance
+from tunekit.problem.arguments import Image, Local, Sampler, Scalar, Scratch, SubBuffer, Tolerance
 from tunekit.problem.expressions import Expression
 from tunekit.problem.formulas import Formula
 from tunekit.problem.problem import Problem, Step
 from tunekit.records import Size, Value
+from tunekit.source.text import MAX_SOURCE_BYTES
 
 MAX_SWEEP = 10_000
 _FILLS = {"zeros": 0, "ones": 1}
@@ -88,6 +92,15 @@ def _number(value: object) -> Value:
     return value
 
 
+def _from_hex(text: str) -> bytes:
+    try:
+        if raw := bytes.fromhex(text):
+            return raw
+    except ValueError:
+        pass
+    raise InputError(f'bytes takes two hexadecimal digits for each byte, such as "2a00 0000", not {text!r:.60}')
+
+
 class _Builder:
     """Makes the problem of one file at one set of sizes."""
 
@@ -95,6 +108,8 @@ class _Builder:
         self.file, self.folder, self.sizes = file, folder, sizes
         self.arrays = Arrays()
         self.positions: dict[str, int] = {}
+        self.memory: dict[int, Array | Image] = {}
+        """The whole of each array or image so far, by position."""
         self.named: dict[str, Any] = dict(sizes)
         """What a fill can read: the sizes, and the arrays and numbers made so far."""
 
@@ -120,16 +135,18 @@ class _Builder:
                 steps.append(Step(step.kernel, positions, when=step.when, **self._ranges(step)))
         with located("harmless_scalars"):
             harmless = [self._scalar_position(each) for each in file.harmless_scalars]
+        source = self.folder / file.source
         return Problem(
-            self.folder / file.source,
+            read_text(source, MAX_SOURCE_BYTES, exact=True) if file.exact_source else source,
             file.kernel or steps,
             args,
             **self._ranges(file),
+            baseline_local_size=file.baseline_local_size,  # type: ignore[arg-type]
             bounds_checked=file.bounds_checked,
             params=params,
             defaults=file.defaults,
             constraints=file.constraints,
-            build_options=anchored(file.build_options, self.folder),
+            build_options=[*anchored(file.build_options, self.folder), *self._environment_options()],
             expected=expected,
             check=Tolerance(**dict(file.tolerance or {})),
             sizes=self.sizes,
@@ -140,6 +157,11 @@ class _Builder:
             harmless_scalars=harmless,
             rewrite=file.rewrite,
         )
+
+    def _environment_options(self) -> list[str]:
+        """A problem adds the variable's options by itself, and they must not count twice."""
+        words = self.file.environment_options.split()
+        return [] if words == os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split() else words
 
     def _key(self, position: int) -> str:
         name = self.file.args[position].name
@@ -154,7 +176,7 @@ class _Builder:
         position, count = self._position(argument), len(self.file.args)
         if not 0 <= position < count:
             raise InputError(f"there is no argument {position}; there are {count}, counted from 0")
-        if self.file.args[position].value is None:
+        if self.file.args[position].value is None and self.file.args[position].bytes is None:
             raise InputError(f"{self._key(position)} is not a scalar; name only arguments that have a 'value'")
         return position
 
@@ -172,6 +194,12 @@ class _Builder:
     def _argument(self, argument: keys.ArgumentKeys, position: int) -> Any:
         if argument.name is not None and self.positions.setdefault(argument.name, position) != position:
             raise InputError("an earlier argument has this name; choose another")
+        if argument.null:
+            return None
+        if argument.bytes is not None:
+            return scalar_from_bytes(_from_hex(argument.bytes), element_of(argument.type) if argument.type else None)
+        if argument.same_as is not None:
+            return self._part(argument, position, self._earlier_memory(argument.same_as))
         if argument.sampler:
             return Sampler(**dict(argument.sampler))
         if argument.local is not None:
@@ -182,10 +210,33 @@ class _Builder:
         made = self._array(argument, position) if argument.value is None else self._scalar(argument)
         if argument.name and argument.name not in self.sizes and not isinstance(made, Scalar | bytes):
             self.named[argument.name] = made.item() if getattr(made, "ndim", None) == 0 else made
-        return Image(made, **dict(argument.image)) if argument.image else made
+        if argument.value is not None:
+            return made
+        return self._part(argument, position, Image(made, **dict(argument.image)) if argument.image else made)
+
+    def _earlier_memory(self, argument: int | str) -> Array | Image:
+        with located("same_as"):
+            if (position := self._position(argument)) not in self.memory:
+                raise InputError(f"{argument!r} is not an array or an image that comes before this argument")
+            return self.memory[position]
+
+    def _part(self, argument: keys.ArgumentKeys, position: int, whole: Array | Image) -> Any:
+        self.memory[position] = whole
+        if argument.part is None:
+            return whole
+        with located("part"):
+            if isinstance(whole, Image):
+                raise InputError("only an array has parts, and this is an image")
+            start, stop = (_evaluate(bound, self.sizes) for bound in argument.part)
+            return SubBuffer(whole, start, stop)
 
     def _scalar(self, argument: keys.ArgumentKeys) -> Any:
         specs = argument.value or []
+        if argument.type in COMPLEX_PARTS:
+            if len(specs) != 2:
+                raise InputError("a complex number takes its real and its imaginary part, as in value = [1, 0]")
+            parts = [_number(_evaluate(spec, self.sizes)) for spec in specs]
+            return np.frombuffer(scalar(parts, element_of(COMPLEX_PARTS[argument.type])), argument.type)[0]
         element = None if argument.type is None else element_of(argument.type)
         if len(specs) == 1 and Formula(specs[0], "value", self.file.params, self.sizes).names:
             return Scalar(specs[0])

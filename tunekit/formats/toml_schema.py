@@ -10,7 +10,7 @@ from tunekit.formats.schema import Listed
 VERSION = 1
 _TOP_LEVEL_ONLY = (
     *("constraints", "global_size", "local_size", "global_offset", "build_options"),
-    *("bounds_checked", "right_at_every_size", "harmless_scalars"),
+    *("bounds_checked", "right_at_every_size", "harmless_scalars", "baseline_local_size"),
 )
 
 
@@ -33,6 +33,12 @@ def _not_misplaced(table: dict[str, Any]) -> dict[str, Any]:
         if key in table:
             raise ValueError(f"{key!r} belongs above the file's first [table]")
     return table
+
+
+def _only_true(value: bool) -> bool:
+    if not value:
+        raise ValueError("it can only be true; for a pointer that is not null, describe its array")
+    return value
 
 
 _Named = AfterValidator(_not_misplaced)
@@ -76,6 +82,7 @@ class ContentsKeys(TomlSection):
 class ImageKeys(TomlSection):
     channels: int = 1
     normalized: bool = False
+    order: str | None = None
 
 
 class SamplerKeys(TomlSection):
@@ -89,8 +96,11 @@ _KINDS = {
     "local": {"type"},
     "scratch": {"type"},
     "sampler": set(),
-    "shape": {"type", "file", "fill", "range", "seed", "image", "expected"},
-    "file": {"type", "image", "expected"},
+    "shape": {"type", "file", "fill", "range", "seed", "image", "expected", "part"},
+    "file": {"type", "image", "expected", "part"},
+    "bytes": {"type"},
+    "null": set(),
+    "same_as": {"part"},
 }
 """The key that decides an argument's kind, and the keys that may stand beside it."""
 
@@ -105,16 +115,25 @@ class ArgumentKeys(ContentsKeys):
     local: NumberOrText | None = None
     scratch: NumberOrText | None = None
     sampler: SamplerKeys | None = None
+    bytes: str | None = None
+    null: Annotated[bool, AfterValidator(_only_true)] = False
+    same_as: NameOrPosition | None = None
+    part: Annotated[NumbersOrTexts, Field(min_length=2, max_length=2)] | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         kind = next((key for key in _KINDS if key in self.model_fields_set), None)
         if kind is None:
-            raise ValueError("add 'shape' or 'file' for an array, or else 'value', 'local', 'scratch' or 'sampler'")
+            raise ValueError(
+                "add 'shape' or 'file' for an array, or else 'value', 'local', 'scratch', 'sampler', 'bytes', 'null' "
+                "or 'same_as'"
+            )
         if stray := self.model_fields_set - {kind, "name", *_KINDS[kind]}:
             raise ValueError(f"{min(stray)!r} does not go with {kind!r}; remove one of them")
         if self.type is None and self.file is None and kind in ("shape", "local", "scratch"):
             raise ValueError(f'{kind!r} counts elements, so add their type, such as type = "float"')
+        if self.part and (self.image or self.expected):
+            raise ValueError(f"{'image' if self.image else 'expected'!r} does not go with 'part'; remove one of them")
         if self.expected and self.expected.file is None and self.expected.fill is None:
             raise ValueError("'expected' needs a 'file' or a 'fill'")
         return self
@@ -140,14 +159,22 @@ class TuneKeys(TomlSection):
     time_limit_s: Annotated[float, Field(gt=0)] | None = None
 
 
+class UsageKeys(TomlSection):
+    launches: Annotated[int, Field(ge=0)] = 0
+    device_ms: Annotated[float, Field(ge=0)] = 0.0
+    device: str = ""
+
+
 class FileKeys(TomlSection):
     version: int = VERSION
     source: str
+    exact_source: bool = False
     kernel: Annotated[str, Field(min_length=1)] | None = None
     steps: list[StepKeys] = []
     args: list[ArgumentKeys] = []
     global_size: NumbersOrTexts | None = None
     local_size: NumbersOrTexts | None = None
+    baseline_local_size: NumbersOrTexts | None = None
     global_offset: Offsets | None = None
     bounds_checked: bool = False
     right_at_every_size: bool = False
@@ -155,6 +182,7 @@ class FileKeys(TomlSection):
     rewrite: Annotated[bool | str | list[str], _one_of((bool, str, list), "true, false or a list of names")] = False
     constraints: Annotated[list[str], Listed] = []
     build_options: Annotated[list[str], Listed] = []
+    environment_options: str = ""
     operation: str = ""
     config_id: str | None = None
     sizes: Annotated[dict[str, NumberOrText], _Named] = {}
@@ -163,6 +191,7 @@ class FileKeys(TomlSection):
     metrics: Annotated[dict[str, NumberOrText], _Named] = {}
     tolerance: ToleranceKeys | None = None
     tune: TuneKeys | None = None
+    usage: UsageKeys | None = None
     sweep: Annotated[list[dict[str, NumbersOrTexts]], Listed] = []
 
     @model_validator(mode="after")

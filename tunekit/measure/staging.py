@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunekit.errors import InputError
+from tunekit.formats.arrays import is_zero
 from tunekit.opencl.workload import Block, BufferCopy, Layout, Workload
-from tunekit.problem.arguments import Image, Local, Sampler, Scalar, Scratch, Tolerance, kind_of
+from tunekit.problem.arguments import Image, Local, Sampler, Scalar, Scratch, SubBuffer, Tolerance, kind_of
 from tunekit.problem.problem import Problem
 
 Reader = Callable[[NDArray[np.uint8], int], None]
 """Fills an array with a block's bytes from an offset on."""
 
 _PORTABLE = np.ndarray | np.generic | int | float | bytes | Image | Sampler | Scratch | None
-_SCANNED_BYTES = 1 << 20
 
 
 @dataclass
@@ -31,17 +31,24 @@ def stage(problem: Problem, snapshot: Snapshot | None) -> tuple[Workload, Mappin
     """`snapshot` stands for the problem's pyopencl objects, if it has any."""
     taken = snapshot or Snapshot()
     args, readers, copies = list[Any](), dict(taken.readers), dict[int, BufferCopy]()
+
+    def copy_of(array: NDArray[Any]) -> BufferCopy:
+        if id(array) not in copies:  # The same array twice is the same buffer twice.
+            block = Block(array.nbytes, zero=is_zero(array))  # Outputs are usually zeros, which need not be sent.
+            copies[id(array)] = BufferCopy(block, 0, block.nbytes, Layout.of(array))
+            readers.update({} if block.zero else {block: _reader(array)})
+        return copies[id(array)]
+
     for position, argument in enumerate(problem.args):
         if position in problem.variables:  # Its formula stays here, and each plan brings the value.
             argument = Local(0) if kind_of(argument) == "local" else Scalar(0)
         elif position in taken.args:
             argument = taken.args[position]
         elif isinstance(argument, np.ndarray) and argument.ndim:
-            if id(argument) not in copies:  # The same array twice is the same buffer twice.
-                block = Block(argument.nbytes, zero=_is_zero(argument))
-                copies[id(argument)] = BufferCopy(block, 0, block.nbytes, Layout.of(argument))
-                readers |= {} if block.zero else {block: _reader(argument)}
-            argument = copies[id(argument)]
+            argument = copy_of(argument)
+        elif isinstance(argument, SubBuffer):
+            layout = Layout(argument.dtype.newbyteorder("="), argument.shape)
+            argument = BufferCopy(copy_of(argument.array).block, argument.byte_offset, argument.nbytes, layout)
         elif not isinstance(argument, _PORTABLE):
             raise InputError(
                 f"argument {position} is a pyopencl object, which a worker process cannot use; pass a NumPy array, "
@@ -53,14 +60,6 @@ def stage(problem: Problem, snapshot: Snapshot | None) -> tuple[Workload, Mappin
     import cloudpickle
 
     return Workload(tuple(args), problem.expected, cloudpickle.dumps(problem.check)), readers
-
-
-def _is_zero(array: NDArray[Any]) -> bool:
-    """Outputs are usually zeros, which need not be sent."""
-    if not array.flags.forc:
-        return False
-    raw = array.ravel("K").view(np.uint8)
-    return not any(raw[at : at + _SCANNED_BYTES].max() for at in range(0, len(raw), _SCANNED_BYTES))
 
 
 def _reader(array: NDArray[Any]) -> Reader:

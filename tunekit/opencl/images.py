@@ -6,7 +6,7 @@ import pyopencl as cl
 
 from tunekit.errors import InputError
 from tunekit.opencl.workload import ImageForm
-from tunekit.problem.arguments import Image, Sampler
+from tunekit.problem.arguments import CHANNEL_ORDERS, Image, Sampler
 
 _RAW: Any = cl._cl
 _TYPES: Any = cl.mem_object_type
@@ -14,7 +14,6 @@ _ADDRESSING: Any = cl.addressing_mode
 _FILTER: Any = cl.filter_mode
 _CHANNEL_TYPES = {"f": "{half}FLOAT", "i": "SIGNED_INT{bits}", "u": "UNSIGNED_INT{bits}"}
 _NORMALIZED_TYPES = {"i": "SNORM_INT{bits}", "u": "UNORM_INT{bits}"}
-_CHANNEL_ORDERS = {1: cl.channel_order.R, 2: cl.channel_order.RG, 4: cl.channel_order.RGBA}
 _EXTENTS = {
     _TYPES.IMAGE1D: ("width",),
     _TYPES.IMAGE1D_BUFFER: ("width",),
@@ -38,7 +37,8 @@ def form_for(position: int, image: Image) -> ImageForm:
     if not hasattr(cl.channel_type, name) or dtype.itemsize > 4:
         raise InputError(f"argument {position}: the device has no {image.channels}-channel {dtype} image of {shape}")
     image_type = _TYPES.IMAGE2D if len(shape) == 2 else _TYPES.IMAGE3D
-    return ImageForm(_CHANNEL_ORDERS[image.channels], getattr(cl.channel_type, name), image_type, shape)
+    order = getattr(cl.channel_order, (image.order or CHANNEL_ORDERS[image.channels][0]).upper())
+    return ImageForm(order, getattr(cl.channel_type, name), image_type, shape)
 
 
 def make_image(context: cl.Context, position: int, form: ImageForm) -> cl.Image:

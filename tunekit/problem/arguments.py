@@ -9,8 +9,15 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tunekit.errors import InputError
+from tunekit.errors import InputError, suggest
 from tunekit.problem.formulas import Spec
+
+CHANNEL_ORDERS = {
+    1: ("r", "a", "intensity", "luminance"),
+    2: ("rg", "ra"),
+    4: ("rgba", "bgra", "argb"),
+}
+"""The names in pyopencl's `channel_order` for each count of channels. The first is the usual one."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,43 @@ class Scratch:
 
 
 @dataclass(frozen=True, eq=False)
+class SubBuffer:
+    """The elements of `array` from `start` up to `stop`. Arguments made of one array share its memory."""
+
+    array: NDArray[Any]
+    start: int
+    stop: int
+
+    def __post_init__(self) -> None:
+        array = self.array
+        if not (isinstance(array, np.ndarray) and array.ndim and array.flags.c_contiguous) or array.dtype.hasobject:
+            raise InputError("a SubBuffer is part of a NumPy array of numbers that is contiguous, in C order")
+        whole = all(isinstance(bound, int | np.integer) for bound in (self.start, self.stop))
+        if not (whole and 0 <= self.start < self.stop <= array.size):
+            raise InputError(f"an array of {array.size:,} elements has no part from {self.start!r} up to {self.stop!r}")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.array.dtype
+
+    @property
+    def size(self) -> int:
+        return int(self.stop - self.start)
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (self.size,)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.array.itemsize
+
+    @property
+    def byte_offset(self) -> int:
+        return int(self.start) * self.array.itemsize
+
+
+@dataclass(frozen=True, eq=False)
 class Image:
     """An image of `data`, shaped ([depth,] height, width), with a last axis of `channels` if that is 2 or 4."""
 
@@ -48,6 +92,8 @@ class Image:
     channels: int = 1
     normalized: bool = False
     """Whether `read_imagef` scales 8- and 16-bit integers to [0, 1] or [-1, 1]."""
+    order: str | None = field(default=None, kw_only=True)
+    """The channel order, such as "bgra" or "intensity". It is "r", "rg" or "rgba" if left out."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.data, np.ndarray):
@@ -56,6 +102,12 @@ class Image:
             raise InputError("an image has 1, 2 or 4 channels; with 2 or 4 they are the last axis of its data")
         if self.data.ndim - (self.channels > 1) not in (2, 3):
             raise InputError(f"data of shape {self.data.shape} is no 2-D or 3-D image of {self.channels} channel(s)")
+        orders = CHANNEL_ORDERS[self.channels]
+        if self.order is not None and self.order not in orders:
+            advice = suggest(str(self.order), orders)
+            raise InputError(f"an image of {self.channels} channel(s) has no order {self.order!r}; {advice}")
+        if self.order == orders[0]:  # One image has one key, however it is spelled.
+            object.__setattr__(self, "order", None)
 
 
 @dataclass(frozen=True)
@@ -105,7 +157,7 @@ def kind_of(argument: object) -> str | None:
     if isinstance(argument, Copy):
         return argument.kind
     kinds: list[tuple[Any, str]] = [
-        ((Scratch, type(None)), "buffer"),
+        ((Scratch, SubBuffer, type(None)), "buffer"),
         (Image, "image"),
         (Local, "local"),
         (Sampler, "sampler"),

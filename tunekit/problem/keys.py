@@ -73,7 +73,7 @@ def _nbytes(argument: Any) -> int | None:
 def form_of(argument: Any) -> object:
     """An argument's type and shape; for a scalar, its value too."""
     if isinstance(argument, Image):
-        return form_of(argument.data), argument.channels, argument.normalized
+        return form_of(argument.data), argument.channels, argument.normalized, *filter(None, [argument.order])
     if isinstance(argument, Scratch | Sampler):
         return astuple(argument)
     kind = kind_of(argument)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from tunekit.problem.arguments import kind_of
+from tunekit.problem.arguments import SubBuffer, kind_of
 
 # OpenCL's own numbers for CL_MEM_SIZE, CL_MEM_ASSOCIATED_MEMOBJECT and CL_MEM_OFFSET, which spare loading pyopencl.
 _SIZE, PARENT, _OFFSET = 0x1102, 0x1107, 0x1108
@@ -44,7 +44,9 @@ def _place(argument: Any) -> tuple[object, int, int] | None:
         return extent.root.int_ptr, extent.start, extent.stop
     if argument is None or kind_of(argument) not in ("buffer", "image"):
         return None
+    if isinstance(argument, SubBuffer):
+        return id(argument.array), argument.byte_offset, argument.byte_offset + argument.nbytes
     if hasattr(argument, "int_ptr"):  # An image may have been made over a buffer.
         under = extent_of(argument.get_info(PARENT))
         return (under.root.int_ptr, under.start, under.stop) if under else (argument.int_ptr, 0, 1)
-    return id(argument), 0, 1
+    return id(argument), 0, getattr(argument, "nbytes", 1)

@@ -105,6 +105,8 @@ class Problem:
         self._check_defaults()
         options = [*_words(self.build_options), *os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()]
         self._folders, self.options = split_options(options)
+        self.own_options = split_options(_words(self.build_options))[1]
+        """`options` without those of the environment."""
         self._generator = self._formula(self.source, "source") if callable(self.source) else None
         self._text = "" if callable(self.source) else self._expand(self.source)
         self.stages = self._stages()
@@ -250,7 +252,7 @@ class Problem:
             if kind is None:
                 raise InputError(
                     f"{what} is a {type(argument).__name__}; pass a NumPy array, a number, or a tunekit.Local, "
-                    "Image, Sampler, Scalar or Scratch"
+                    "Image, Sampler, Scalar, Scratch or SubBuffer"
                 )
             if isinstance(argument, np.ndarray) and (argument.dtype.hasobject or not argument.size):
                 raise InputError(f"{what} must be an array of numbers with at least one element")
