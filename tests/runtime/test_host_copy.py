@@ -61,7 +61,7 @@ def test_buffers_get_the_types_of_the_signature(queue, round_trip):
     assert [each.dtype for each in (a, b, c, odd, pooled, n)] == ["f4", "u2", "u1", "i4", "f4", "i4"]
     assert a.tobytes() == b.tobytes() == c.tobytes() == pooled.tobytes()[:64] == data.tobytes()
     assert (odd.tobytes(), none, n, loaded.variables[5]({})) == (data[:7].tobytes() + b"\0", None, -3, 48)
-    assert copied_bytes(launch) == 3 * 64 + 7 + pooled.get_info(cl.mem_info.SIZE)
+    assert copied_bytes(launch) == 3 * 64 + 7 + args[6].get_info(cl.mem_info.SIZE)
 
 
 def test_overlapping_sub_buffers_share_one_array(queue, upload, round_trip):
