@@ -1,6 +1,6 @@
 """`tune_all` and `atune_all`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import Any, Unpack
@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from anyio import to_thread
 
 from tunekit.campaign.dispatch import Dispatcher
-from tunekit.campaign.jobs import Job, NamedSizes, ProblemSource, jobs_of
+from tunekit.campaign.jobs import Job, NamedSizes, ProblemSource, at_home, jobs_of
 from tunekit.campaign.local import LocalPool
 from tunekit.campaign.outcomes import Campaign
 from tunekit.campaign.pool import Pool
@@ -29,6 +29,10 @@ class CampaignOptions(Options, total=False):
     scheduler: Any
     """The address of a Dask scheduler, or a `distributed.Client`, whose workers' devices are used."""
     timeout_s: float
+    rewrite: bool | Collection[str] | None
+    """As in `Problem`, for all of them. If it is left out, captures get rewrites and other problems keep their own."""
+    any_local_size: bool
+    """Whether the search may replace the local size of a captured kernel that sees its work-groups."""
     watch: Callable[[Campaign], None] | None
     """Called with the campaign so far, whenever a problem ends or a new kind of device is met."""
 
@@ -45,10 +49,12 @@ def tune_all(
     >>> tune_all("gemm", sizes=["256x256x256", "512x512x512"], device="all", table="tuning.db")
 
     Args:
-        problems: Problem files with their sweeps, bundled kernels' names, `Problem`s, or functions that return one.
+        problems: Problem files with their sweeps, folders of captures, bundled kernels' names, `Problem`s, or
+            functions that return one.
         strategy: By default each file's own, or else `normal`.
         sizes: The shapes to tune each file, bundled kernel or function at.
-        options: `device`, `scheduler`, `watch`, and those of `tune`. `patience` is 40 unless it is given.
+        options: `device`, `scheduler`, `watch`, `rewrite`, `any_local_size`, and those of `tune`. `patience` is 40
+            unless it is given.
 
     Raises:
         TunekitError: If an option is not valid, no device is found, or the table cannot be written.
@@ -64,7 +70,9 @@ async def atune_all(
     **options: Unpack[CampaignOptions],
 ) -> Campaign:
     """`tune_all` for asyncio and trio. When cancelled it returns promptly, and the table holds what was measured."""
-    return await run_jobs(await to_thread.run_sync(jobs_of, problems, sizes), strategy, **options)
+    rewrite, any_local_size = options.pop("rewrite", None), options.pop("any_local_size", False)
+    jobs = await to_thread.run_sync(jobs_of, problems, sizes, rewrite, any_local_size)
+    return await run_jobs(jobs, strategy, **options)
 
 
 async def run_jobs(jobs: Sequence[Job], strategy: Strategy | str | None = None, **options: Any) -> Campaign:
@@ -75,6 +83,9 @@ async def run_jobs(jobs: Sequence[Job], strategy: Strategy | str | None = None, 
     check_options(options)  # type: ignore[arg-type]
     if strategy is not None:
         await to_thread.run_sync(strategy_of, strategy)
+    if device is None and scheduler is None:
+        jobs = await to_thread.run_sync(at_home, jobs)
+        device = list(dict.fromkeys(job.device for job in jobs))
     given = {name: value for name, value in {**options, "strategy": strategy}.items() if value is not None}
     with borrowed(options.get("table")) as table:
         settings = given | {"table": table, "timeout_s": timeout_s, "patience": options.get("patience", PATIENCE)}

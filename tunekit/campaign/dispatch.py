@@ -58,6 +58,7 @@ class Dispatcher:
         self._members: list[PoolDevice] = []
         self._busy: list[PoolDevice] = []
         self._outcomes: dict[tuple[int, int], Outcome] = {}
+        self._total = 0
         self._began = time.perf_counter()
 
     async def run(self) -> Campaign:
@@ -89,7 +90,9 @@ class Dispatcher:
     def _queue(self, device: DeviceInfo) -> deque[_Task]:
         if device.identity not in self._queues:
             kind = len(self._queues)
-            self._queues[device.identity] = deque(_Task(self._jobs[i], (kind, i), device) for i in self._order)
+            meant = [i for i in self._order if (self._jobs[i].device or device).identity == device.identity]
+            self._queues[device.identity] = deque(_Task(self._jobs[i], (kind, i), device) for i in meant)
+            self._total += len(meant)
             self._announce()
         return self._queues[device.identity]
 
@@ -105,7 +108,7 @@ class Dispatcher:
         except TableError:
             raise  # The other problems could not be kept either.
         except Exception as error:
-            self._end(task, error=explain(error), worker=member.worker)
+            self._end(task, error=explain(task.job.advised(error)), worker=member.worker)
         else:
             self._end(task, result=result, worker=member.worker)
         self._busy.remove(member)
@@ -139,7 +142,7 @@ class Dispatcher:
             self._watch(self._campaign(list(self._outcomes.values())))
 
     def _campaign(self, outcomes: Sequence[Outcome]) -> Campaign:
-        return Campaign(tuple(outcomes), len(self._jobs) * len(self._queues), time.perf_counter() - self._began)
+        return Campaign(tuple(outcomes), self._total, time.perf_counter() - self._began)
 
 
 async def _load_ahead(task: _Task) -> None:

@@ -50,7 +50,7 @@ class Campaign:
     outcomes: tuple[Outcome, ...]
     """By kind of device, then as the problems were given. While it is under way, in the order in which they ended."""
     total: int
-    """Problems × the kinds of device met so far."""
+    """The problems for each kind of device met so far, added up."""
     elapsed_s: float
 
     @property

@@ -1,10 +1,7 @@
 """`tunekit tune`."""
 
 import json
-import os
 import sys
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,14 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from tunekit.cli import options
-from tunekit.errors import InputError
+from tunekit.errors import InputError, TuningError
 
 if TYPE_CHECKING:
     from tunekit.campaign.jobs import Job
-    from tunekit.problem.problem import Problem
+    from tunekit.campaign.outcomes import Campaign
 
 _Problems = Annotated[
-    list[str], Argument(help="TOML problem files, T1 files, or bundled kernels such as transpose.", show_default=False)
+    list[str],
+    Argument(
+        help="TOML problem files, T1 files, folders of captures, or bundled kernels such as transpose.",
+        show_default=False,
+    ),
 ]
 _Devices = Annotated[
     list[str] | None,
@@ -37,6 +38,26 @@ _Patience = Annotated[
         "Default: only in a campaign.",
     ),
 ]
+_Rewrite = Annotated[
+    bool | None,
+    Option(
+        "--rewrite/--no-rewrite",
+        help="Search rewrites of the kernel's source too. Default: for captures, and where a problem file says so.",
+        show_default=False,
+    ),
+]
+_AnyLocalSize = Annotated[
+    bool,
+    Option("--any-local-size", help="Search the local size of a captured kernel even if it sees its work-groups."),
+]
+_SaveSource = Annotated[
+    Path | None,
+    Option(
+        "--save-source",
+        metavar="PATH",
+        help="Write the winner as OpenCL C, with its ranges. For several captures, name a folder.",
+    ),
+]
 
 
 def tune(
@@ -51,19 +72,18 @@ def tune(
     table: options.TablePath = None,
     device: _Devices = None,
     scheduler: _Scheduler = None,
-    rewrite: Annotated[bool, Option("--rewrite", help="Search rewrites of the kernel's source too.")] = False,
+    rewrite: _Rewrite = None,
     rewrites: Annotated[
         str, Option("--rewrites", metavar="NAMES", help="Search only these rewrites, such as restrict,unroll.")
     ] = "",
-    save_source: Annotated[
-        Path | None, Option("--save-source", metavar="FILE", help="Write the winner as OpenCL C, with its ranges.")
-    ] = None,
+    any_local_size: _AnyLocalSize = False,
+    save_source: _SaveSource = None,
     retune: Annotated[bool, Option("--retune", help="Start over, whatever the table holds for the problem.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Tune kernels and store the winners. The default mode is normal. An interrupted search resumes.
 
-    Several problems, a sweep, several values of --size or several devices make a campaign.
+    Several problems, a folder of captures, a sweep, several values of --size or several devices make a campaign.
     """
     devices = [name.strip().lower() for name in device or [""]]
     one_device = scheduler is None and len(devices) == 1 and devices != ["all"]
@@ -72,44 +92,29 @@ def tune(
 
         Worker.start_early(devices[0])  # It starts while the problem loads.
 
-    from tunekit.campaign.jobs import jobs_of
-    from tunekit.problem.problem import rewrite_names
+    from tunekit.campaign.jobs import at_home, jobs_of
+    from tunekit.cli.saved_sources import source_files
     from tunekit.tables import default_table_path
 
     given = {"strategy": strategy or None, "budget": budget, "time_limit_s": time_limit, "seed": seed}
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     settings |= {"timeout_s": timeout, "table": str(table or default_table_path()), "retune": retune}
     settings |= {} if patience is None else {"patience": patience or None}
-    jobs = jobs_of(problems, size or ())
-    if chosen := rewrite_names([name.strip() for name in rewrites.split(",")] if rewrites else rewrite):
-        jobs = [replace(job, load=partial(_with_rewrites, job.load, chosen)) for job in jobs]
-    if save_source:
-        _check_target(save_source, single=one_device and len(jobs) == 1)
+    if rewrites and rewrite is False:
+        raise InputError("give --rewrites or --no-rewrite, not both")
+    chosen = [name.strip() for name in rewrites.split(",")] if rewrites else rewrite
+    jobs = jobs_of(problems, size or (), chosen, any_local_size)
+    files = source_files(save_source, jobs, one_device) if save_source else {}
     try:
         if one_device and len(jobs) == 1:
-            _single(jobs[0], settings | {"device": devices[0]}, as_json, save_source)
+            home = None if device else at_home(jobs)[0].device
+            _single(jobs[0], settings | {"device": home or devices[0]}, as_json, files.get(jobs[0].name))
         else:
-            _campaign(jobs, settings | {"device": device, "scheduler": scheduler}, as_json)
+            _campaign(jobs, settings | {"device": device, "scheduler": scheduler}, as_json, files)
     except KeyboardInterrupt:
         kept = f"; what was measured is in {settings['table']}, and the same command resumes"
         print("tunekit: interrupted" + kept * (settings["table"] != options.IN_MEMORY), file=sys.stderr)
         raise
-
-
-def _with_rewrites(load: "Callable[[], Problem]", names: frozenset[str]) -> "Problem":
-    return replace(load(), rewrite=names)
-
-
-def _check_target(path: Path, single: bool) -> None:
-    """Before any time goes into the search. Above all, the kernel's own file must not be lost."""
-    from tunekit.space.export import is_saved_source
-
-    if not single:
-        raise InputError("--save-source takes the winner of one problem, at one size and on one device")
-    if os.path.lexists(path) and not is_saved_source(path):
-        raise InputError(f"{path} exists and was not written by --save-source; remove it or name another file")
-    if not os.access(path.absolute().parent, os.W_OK):
-        raise InputError(f"cannot write {path}: its folder is missing or read-only")
 
 
 def _single(job: "Job", settings: dict[str, Any], as_json: bool, save_source: Path | None) -> None:
@@ -118,8 +123,11 @@ def _single(job: "Job", settings: dict[str, Any], as_json: bool, save_source: Pa
     from tunekit.tables.disk import replace_file
 
     problem = job.load()
-    with progress_bar() as progress:
-        result = api.tune(problem, progress=progress, **{**job.options, **settings})
+    try:
+        with progress_bar() as progress:
+            result = api.tune(problem, progress=progress, **{**job.options, **settings})
+    except TuningError as error:
+        raise job.advised(error) from None
     if save_source:
         replace_file(save_source, result.source)
     if as_json:
@@ -131,17 +139,30 @@ def _single(job: "Job", settings: dict[str, Any], as_json: bool, save_source: Pa
         _say_stored(settings["table"])
 
 
-def _campaign(jobs: "list[Job]", settings: dict[str, Any], as_json: bool) -> None:
+def _campaign(jobs: "list[Job]", settings: dict[str, Any], as_json: bool, files: dict[str, Path]) -> None:
     from tunekit.campaign.api import run_jobs
     from tunekit.cli.display import campaign_progress, print_campaign
     from tunekit.measure.blocking import run_on_loop
+    from tunekit.tables.disk import replace_file
 
-    with campaign_progress() as (watch, progress):
+    saved: list[Path] = []
+
+    def watch(so_far: "Campaign") -> None:
+        """Each source is written as its search ends, so that an interruption loses none."""
+        for outcome in so_far.outcomes[-1:]:
+            if outcome.result and outcome.name in files:
+                replace_file(files[outcome.name], outcome.result.source)
+                saved.append(files[outcome.name])
+        show(so_far)
+
+    with campaign_progress() as (show, progress):
         campaign = run_on_loop(partial(run_jobs, jobs, watch=watch, progress=progress, **settings))
     if as_json:
         print(json.dumps(campaign.to_dict()))
     else:
         print_campaign(campaign)
+        if saved:
+            print(f"The winners' sources are in {saved[0].parent}.")
         if campaign.results:
             _say_stored(settings["table"])
     if campaign.failures:

@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tunekit.errors import InputError
 from tunekit.files import read_text
@@ -75,11 +75,16 @@ def note_usage(folder: Path, usage: Usage) -> None:
 def usage_of(capture: Path) -> Usage:
     """Of one that `captures_in` lists. A capture that does not say, or cannot be read, counts as unused."""
     try:
-        table = tomllib.loads(read_text(capture, MAX_FILE_BYTES))["usage"]
+        table = _keys(capture)["usage"]
         device_ms = float(table.get("device_ms", 0))
         return Usage(int(table.get("launches", 0)), device_ms if device_ms > 0 else 0.0, str(table.get("device", "")))
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
         return Usage(0, 0.0, "")
+
+
+def refuses_rewrites(capture: Path) -> bool:
+    """Whether its file says `rewrite = false`, which a `Problem` cannot tell from saying nothing."""
+    return _keys(capture).get("rewrite") in (False, [])
 
 
 def captures_in(folder: Path) -> list[Path]:
@@ -87,10 +92,25 @@ def captures_in(folder: Path) -> list[Path]:
     return sorted(_found(folder, _DEEPEST), key=lambda capture: (-usage_of(capture).device_ms, _natural(capture)))
 
 
+def no_captures(folder: Path) -> InputError:
+    return InputError(
+        f"{folder} holds no capture: neither it nor a folder in it has a {PROBLEM_FILE}, or the Intercept Layer's "
+        f"{_INTERCEPT_LAYER_FILES[0]}; 'tunekit profile --capture FOLDER PROGRAM' makes captures"
+    )
+
+
 def is_intercept_capture(folder: Path) -> bool:
     """Whether Intel's Intercept Layer wrote it. A problem file that someone has added comes first."""
     present = [name for name in (PROBLEM_FILE, *_INTERCEPT_LAYER_FILES) if os.path.lexists(folder / name)]
     return bool(present) and PROBLEM_FILE not in present
+
+
+def _keys(capture: Path) -> dict[str, Any]:
+    """Unchecked, and empty where there is no file of valid TOML. Loading the problem tells what is wrong."""
+    try:
+        return tomllib.loads(read_text(capture, MAX_FILE_BYTES))
+    except (ValueError, RecursionError):
+        return {}
 
 
 def _found(folder: Path, depth: int) -> Iterator[Path]:

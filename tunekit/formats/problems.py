@@ -1,4 +1,4 @@
-"""One door to every problem that has a name: a TOML file, a T1 file or a bundled kernel."""
+"""One door to every problem that has a name: a TOML file, a T1 file, a capture or a bundled kernel."""
 
 import inspect
 import os
@@ -11,7 +11,7 @@ import numpy as np
 
 from tunekit import registry
 from tunekit.errors import InputError, suggest
-from tunekit.formats.captures import PROBLEM_FILE
+from tunekit.formats.captures import PROBLEM_FILE, captures_in, is_intercept_capture, no_captures
 from tunekit.formats.template import ProblemTemplate, located
 from tunekit.problem.problem import Problem
 from tunekit.records import Value
@@ -20,7 +20,7 @@ Named = str | os.PathLike[str]
 
 
 def load_problem(name_or_path: Named, sizes: Mapping[str, Value] | None = None) -> Problem:
-    """The problem in a TOML or T1 file, or a bundled kernel's, with any of its named `sizes` changed."""
+    """The problem in a TOML or T1 file or a capture, or a bundled kernel's, with any of its named `sizes` changed."""
     template = _template_of(name_or_path)
     known = template.sizes()
     for name in sizes or ():
@@ -62,7 +62,11 @@ def is_folder(name_or_path: Named) -> bool:
 def _template_of(name_or_path: Named) -> ProblemTemplate:
     path = Path(name_or_path).expanduser()
     if is_folder(name_or_path):
-        path /= PROBLEM_FILE
+        if is_intercept_capture(path):
+            from tunekit.formats.intercept_layer import InterceptCapture  # It loads the parser.
+
+            return InterceptCapture(path)
+        path = _problem_file(path)
     # Each reader loads pydantic, which a bundled kernel need not wait for.
     if path.suffix.lower() == ".toml":
         from tunekit.formats.toml import TomlFile
@@ -75,9 +79,17 @@ def _template_of(name_or_path: Named) -> ProblemTemplate:
     if str(path).strip().lower() not in registry.plugins("kernels") and (path.suffix or len(path.parts) != 1):
         raise InputError(
             f"{os.fspath(name_or_path)!r} is not a problem; give a .toml file that describes the kernel and its "
-            "arguments, a T1 .json file, or the name of a bundled kernel"
+            "arguments, a T1 .json file, a folder of captures, or the name of a bundled kernel"
         )
     return _Bundled(str(path))
+
+
+def _problem_file(folder: Path) -> Path:
+    if not (captures := captures_in(folder)):
+        raise no_captures(folder)
+    if captures != [folder / PROBLEM_FILE]:
+        raise InputError(f"{folder} is a folder of captures; name one of them, such as {captures[0]}")
+    return captures[0]
 
 
 class _Bundled(ProblemTemplate):

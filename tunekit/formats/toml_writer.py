@@ -19,7 +19,7 @@ from tunekit.problem.reference import is_float
 SOURCE_FILE = "kernel.cl"
 _LONGEST_STEM = 60
 _BYTES_PER_GROUP = 4
-_HEADING = "# One launch of a program, with its real arguments. `tunekit tune` takes this file, or its folder."
+_HEADING = "# One launch of a program, with its real arguments. Give its folder to `tunekit tune`."
 _NOTES = {
     "exact_source": "The source is read as a program's own text is, so that its winners are found.",
     "local_size": "The program's own local size, which the search keeps.",

@@ -1,0 +1,64 @@
+"""How a captured launch is tuned: what its search may change, and on which device."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tunekit.errors import DeviceError
+from tunekit.formats.captures import refuses_rewrites
+from tunekit.formats.problems import load_problem
+from tunekit.problem.problem import Problem
+from tunekit.records import DeviceInfo, Value
+from tunekit.source.code import Code
+
+_ONLY_THE_DRIVERS = "local_x == 0"
+"""No local size meets it, and the driver's choice need not. `local_size = "driver"` would change the launch's key."""
+
+
+def load_capture(capture: str, sizes: dict[str, Value], any_local_size: bool) -> Problem:
+    """With rewrites on, unless its file says otherwise."""
+    problem = load_problem(capture, sizes)
+    if not (problem.rewrites or refuses_rewrites(Path(capture))):
+        problem = replace(problem, rewrite=True)
+    if not isinstance(problem.kernel, str):
+        return problem
+    if any_local_size:
+        return _freed(problem)
+    if problem.main.searched and not (problem.first_local_size or problem.right_at_every_size) and _sees(problem):
+        return replace(problem, constraints=[*problem.constraints, _ONLY_THE_DRIVERS])
+    return problem
+
+
+def homes_of(named: Sequence[str]) -> list[DeviceInfo | None]:
+    """For the name or identity of each capture's device: that device if it is present, or else the default one.
+
+    All are None if the default device will do.
+    """
+    if not any(named):
+        return [None] * len(named)
+    from tunekit.devices import describe, list_devices, select
+
+    present = list_devices()
+    try:
+        default = describe(select())
+    except DeviceError:  # The search will say so, if it comes to need that device.
+        default = None
+    known = [default, *present] if default else present
+    homes = [next((each for each in known if name in (each.identity, each.name)), default) for name in named]
+    return [None] * len(named) if None in homes or set(homes) == {default} else homes
+
+
+def _freed(problem: Problem) -> Problem:
+    """Its own local size becomes the one to beat. One that follows from parameters is searched with them."""
+    local = problem.main.local_size or ()
+    if problem.main.searched or any(formula.names for formula in local):
+        return problem
+    return replace(problem, local_size=None, baseline_local_size=[formula.extent({}) for formula in local] or None)
+
+
+def _sees(problem: Problem) -> bool:
+    from tunekit.formats.any_driver import may_see_groups  # It loads the parser.
+
+    first = {name: problem.defaults.get(name, values[0]) for name, values in problem.values.items()}
+    defines = tuple((name, str(int(value) if isinstance(value, bool) else value)) for name, value in first.items())
+    return may_see_groups(Code(problem.text(first), tuple(problem.options), defines), problem.main.kernel)
