@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 
 from tunekit.source.rewrites import restrict
 from tunekit.source.rewrites.draft import Draft, Offer
@@ -29,22 +29,22 @@ from tunekit.source.rewrites.printing import listed
 def offers(draft: Draft) -> Iterator[Offer]:
     buffers = [parameter.key for parameter in restrict.separate(draft)]
     if any(_accumulators(draft, loop, buffers) for loop in loops(draft.body)):
-        yield Offer({"accumulate": True}, 2)
+        yield Offer({"accumulate": True}, 5)
 
 
 def apply(draft: Draft, settings: Settings) -> None:
     kept: dict[str, None] = {}
-    numbers = count()
+    numbers = chain([""], map(str, count(2)))
 
     def change(statement: Statement) -> list[Statement]:
         if not isinstance(statement, Loop) or not (elements := _accumulators(draft, statement, draft.restricted)):
             return [statement]
         kept.update(dict.fromkeys(name_of(element.pointer) for element in elements))
-        names = [draft.namer.new(f"{name_of(element.pointer)}_value") for element in elements]
-        return [_around(statement, {f"{name}#{next(numbers)}": e for name, e in zip(names, elements, strict=True)})]
+        suffix = next(numbers)
+        keys = [draft.namer.new(f"{name_of(element.pointer)}_value{suffix}") + "#" for element in elements]
+        return [_around(statement, dict(zip(keys, elements, strict=True)))]
 
     draft.body = transformed(draft.body, change)
-    draft.versions = [version._replace(body=transformed(version.body, change)) for version in draft.versions]
     if kept:
         draft.changes.append(("accumulate", f"Kept the element of {listed(kept)} that a loop updates in a variable."))
 
@@ -58,12 +58,17 @@ def _accumulators(draft: Draft, loop: Loop, buffers: list[str]) -> list[Element]
     in_heading = {key for part in heading(loop) for key in part.effects.reads}
     changing = loop.body.effects.writes.union(*(step.effects.writes for step in loop.steps))
     found: dict[str, Element] = {}
-    for parameter in draft.kernel.parameters:
-        if parameter.key not in buffers or not parameter.only_indexed or parameter.key in in_heading:
+    for parameter, argument in zip(draft.kernel.parameters, draft.kernel.facts.arguments, strict=True):
+        if (
+            parameter.key not in buffers
+            or not parameter.only_indexed
+            or not argument.read
+            or parameter.key in in_heading
+        ):
             continue
         places = {"".join(element.text.split()) for element in touched if element.pointer == parameter.key}
         for element in always:
-            is_fixed = element.index.is_pure and not element.index.reads & changing and len(places) == 1
+            is_fixed = element.index_effects.is_pure and not element.index_effects.reads & changing and len(places) == 1
             if element.pointer == parameter.key and element.is_certain and element.is_written and is_fixed:
                 found[parameter.key] = element
     return list(found.values())
@@ -73,10 +78,10 @@ def _around(loop: Loop, accumulators: dict[str, Element]) -> Block:
     """The test comes first, as an element need not exist if the loop makes no pass."""
     before, after = [], []
     for key, element in accumulators.items():
-        reads = element.index.reads | {key, OWN_MEMORY}
+        reads = element.index_effects.reads | {key, OWN_MEMORY}
         load = f"{element.type_name} {slot(key)} = {element.text}"
-        before.append(Plain(load, Effects(reads, frozenset([key]), loads=True), declares=True))
-        after.append(Plain(f"{element.text} = {slot(key)}", Effects(reads, stores=True)))
+        before.append(Plain(load, Effects(reads, frozenset([key]), loads=True), declares=True, elements=(element,)))
+        after.append(Plain(f"{element.text} = {slot(key)}", Effects(reads, stores=True), elements=(element,)))
     keys = {element.pointer: key for key, element in accumulators.items()}
 
     def change(statement: Statement) -> list[Statement]:

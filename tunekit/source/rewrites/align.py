@@ -20,7 +20,7 @@ _SIMPLE_POINTER = re.compile(rf"([\w\s]+\*)[\w\s]*{MARK}[^{MARK}]*{MARK}")
 
 def offers(draft: Draft) -> Iterator[Offer]:
     if _narrow(draft) and (draft.can_move or loops(draft.body)):
-        yield Offer({"align": True}, 1)
+        yield Offer({"align": True}, 2.5)
 
 
 def apply(draft: Draft, settings: Settings) -> None:

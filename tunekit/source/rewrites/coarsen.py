@@ -17,6 +17,9 @@ from tunekit.source.rewrites.workload import is_starved, length
 
 _FACTORS = (1, 2, 4, 8, 16)
 _MOST_COPIES = 32
+_MOST_IN_TURN = 8
+_MOST_AXES = 2
+_PROMISE_OF_INTERLEAVING = 4
 _LONGEST_INTERLEAVED = 24_000
 """Characters, over all copies."""
 
@@ -24,32 +27,38 @@ _LONGEST_INTERLEAVED = 24_000
 def offers(draft: Draft) -> Iterator[Offer]:
     if not draft.can_move:
         return
-    sizes, body = draft.situation.global_size, draft.body
-    interleaves, characters = _together(draft, frozenset(range(len(sizes)))) is not None, length(body)
+    sizes, characters = draft.situation.global_size, length(draft.body)
+    interleaves = _together(draft, frozenset(range(len(sizes)))) is not None
     for factors in product(*([factor for factor in _FACTORS if factor == 1 or 2 * factor <= size] for size in sizes)):
-        copies = prod(factors)
-        if not 1 < copies <= _MOST_COPIES or min(factors) > 1 and len(factors) == len(AXES):
+        copies, coarsened = prod(factors), [axis for axis, factor in zip(AXES, factors, strict=False) if factor > 1]
+        if not 0 < len(coarsened) <= _MOST_AXES or copies > _MOST_COPIES or is_starved(draft, copies):
             continue
-        settings = {f"coarsen_{axis}": factor for axis, factor in zip(AXES, factors, strict=False) if factor > 1}
-        promise = _promise(draft, factors)
-        ways: list[tuple[Settings, float]] = [({}, -2 if interleaves else 0)] if copies <= _FACTORS[-2] else []
-        if interleaves and copies * characters <= _LONGEST_INTERLEAVED:
-            ways.append(({"interleave": True}, 0))
-        for way, more in ways:
-            yield Offer({**settings, **way}, promise + more)
-            if factors[0] > 1:
-                yield Offer({**settings, **way, "apart_x": True}, promise + more - (0.5 if draft.is_gpu else 1))
-            elif len(factors) > 1 and factors[1] == copies:
-                yield Offer({**settings, **way, "apart_y": True}, promise + more - 3)
+        adjacent = {f"coarsen_{axis}": factors[AXES.index(axis)] for axis in coarsened}
+        for spacing, spacing_promise in _spacings(draft, coarsened):
+            settings, promise = {**adjacent, **spacing}, _promise(draft, factors) + spacing_promise
+            if interleaves and copies * characters <= _LONGEST_INTERLEAVED:
+                yield Offer({**settings, "interleave": True}, promise)
+                promise -= _PROMISE_OF_INTERLEAVING
+            if copies <= _MOST_IN_TURN and copies * characters <= 2 * _LONGEST_INTERLEAVED:
+                yield Offer(settings, promise)
+
+
+def _spacings(draft: Draft, coarsened: list[str]) -> Iterator[Offer]:
+    """Adjacent copies share loads and merge them. Copies a group apart leave a warp's accesses next to each other."""
+    yield Offer({}, 0)
+    if "x" in coarsened:
+        has_images = any(argument.kind == "image" for argument in draft.kernel.facts.arguments)
+        yield Offer({"apart_x": True}, 0.5 if has_images or not draft.is_gpu else -0.5)
+    elif len(coarsened) == 1:
+        yield Offer({f"apart_{coarsened[0]}": True}, -2)
 
 
 def _promise(draft: Draft, factors: tuple[int, ...]) -> float:
     copies, sizes = prod(factors), draft.situation.global_size
     best_copies = 8 if loops(draft.body) else 4
-    promise = 3 - 0.7 * abs(log2(copies / best_copies))
+    promise = 4 - 0.7 * abs(log2(copies / best_copies))
     promise -= 0.7 * max(log2(factors[0] / 4), 0) if draft.is_gpu else 0.5 * log2(factors[0])
-    promise -= 0.3 * any(size % factor for size, factor in zip(sizes, factors, strict=True))
-    return promise - (4 + log2(copies)) * is_starved(draft, copies)
+    return promise - 0.3 * any(size % factor for size, factor in zip(sizes, factors, strict=True))
 
 
 def apply(draft: Draft, settings: Settings) -> None:

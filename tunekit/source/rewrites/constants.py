@@ -11,12 +11,12 @@ from tunekit.source.rewrites.printing import listed, literal
 def offers(draft: Draft) -> Iterator[Offer]:
     has_scalars, has_sizes = bool(_scalars(draft)), bool(_asked(draft, SIZES + OFFSETS))
     if has_scalars and has_sizes:
-        yield Offer({"constants": True, "constant_sizes": True}, 4)
+        yield Offer({"constants": True, "constant_sizes": True}, 5)
     # A compiler may round a division by a constant in another way, so each is worth a try without the other.
     if has_scalars:
-        yield Offer({"constants": True}, 1 if has_sizes else 3.5)
+        yield Offer({"constants": True}, 3 if has_sizes else 3.5)
     if has_sizes:
-        yield Offer({"constant_sizes": True}, 0 if has_scalars else 0.5)
+        yield Offer({"constant_sizes": True}, -0.5 if has_scalars else 1)
 
 
 def apply(draft: Draft, settings: Settings) -> None:
@@ -34,7 +34,6 @@ def apply(draft: Draft, settings: Settings) -> None:
 
 def _fix_range(draft: Draft) -> None:
     situation, fixed = draft.situation, []
-    draft.has_fixed_range = True
     if _asked(draft, SIZES):
         draft.names |= {key: f"(size_t){size}" for key, size in zip(SIZES, situation.global_size, strict=False)}
         draft.assume_size()

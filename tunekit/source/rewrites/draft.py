@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from tunekit.source.rewrites.interface import Settings, Situation
 from tunekit.source.rewrites.model import Block, Kernel
 from tunekit.source.rewrites.printing import Namer
-from tunekit.source.rewrites.usual import with_guesses
+from tunekit.source.rewrites.usual import guesses
 
 
 class Offer(NamedTuple):
@@ -47,7 +47,7 @@ class Draft:
     def __init__(self, kernel: Kernel, situation: Situation) -> None:
         self.kernel, self.situation = kernel, situation
         self.namer = Namer(kernel.words)
-        self.body = with_guesses(kernel, situation.global_size, situation.offset, situation.scalars)
+        self.body, self.strides = guesses(kernel, situation.global_size, situation.offset, situation.scalars)
         self.versions: list[Version] = []
         self.attributes: list[str] = []
         self.declarations = {parameter.key: parameter.text for parameter in kernel.parameters}
@@ -61,7 +61,7 @@ class Draft:
         self.restricted: list[str] = []
         """The keys of the buffers through which alone their memory is reached, if it is written at all."""
         self.axes = [Axis(axis) for axis in range(len(situation.global_size))]
-        self.has_fixed_range = self.is_padded = self.is_interleaved = False
+        self.is_padded = self.is_interleaved = False
         self.changes: list[tuple[str, str]] = []
         self.conditions: list[str] = []
 

@@ -13,12 +13,12 @@ AXES = "xyz"
 COLUMNS: Mapping[str, tuple[str, ...]] = {
     "restrict": ("restrict",),
     "constants": ("constants", "constant_sizes"),
+    "accumulate": ("accumulate",),
     "pin": ("pin",),
     "align": ("align",),
     "swap": ("swap",),
     "pad": ("pad",),
     "coarsen": (*(f"{column}_{axis}" for column in ("coarsen", "apart") for axis in AXES), "interleave"),
-    "accumulate": ("accumulate",),
     "interior": ("interior",),
     "unroll": ("unroll",),
 }

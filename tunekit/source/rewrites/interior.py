@@ -13,7 +13,7 @@ _BOTH = "both"
 _SENTENCES = {
     TESTED: "Added a version for the interior, where loops have constant bounds and tests their usual outcomes.",
     MASKED: "Gave clamped loops constant bounds, and made them skip the passes that lie outside.",
-    _BOTH: "Gave clamped loops constant bounds. They skip the passes that lie outside only near the border.",
+    _BOTH: "Added a version for the interior without tests, and one for the border that skips the passes outside.",
 }
 
 
@@ -22,10 +22,11 @@ def offers(draft: Draft) -> Iterator[Offer]:
         return
     plain, tested, masked = (_body(draft, way) for way in (None, TESTED, MASKED))
     if tested != plain:
-        yield Offer({"interior": TESTED}, 2)
+        yield Offer({"interior": TESTED}, 4)
     if masked not in (plain, tested):
-        yield Offer({"interior": MASKED}, 2)
-        yield Offer({"interior": _BOTH}, 2)
+        yield Offer({"interior": MASKED}, 4)
+    if tested not in (plain, masked):
+        yield Offer({"interior": _BOTH}, 5.5)
 
 
 def apply(draft: Draft, settings: Settings) -> None:
@@ -35,7 +36,7 @@ def apply(draft: Draft, settings: Settings) -> None:
     if not _is_restartable(draft):
         return
     axes = frozenset(number for number, axis in enumerate(draft.axes) if axis.copies > 1 and draft.is_interleaved)
-    names = {TESTED: "interior", MASKED: "masked"}
+    names = {TESTED: "interior", MASKED: "masked" if way == MASKED else "border"}
     versions = [Version(name, _body(draft, each)) for each, name in names.items() if way in (each, _BOTH)]
     if all(can_interleave(draft.kernel, version.body, axes) for version in versions):
         draft.versions = versions

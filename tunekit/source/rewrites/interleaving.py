@@ -45,8 +45,12 @@ class Interleaving:
             return [self._block(statement)]
         if isinstance(statement, Require):
             tests = [part.text for part in self._repeated(statement.test)]
-            text = f"\n{INDENT}&& ".join(map(operand, tests)) if len(tests) > 1 else tests[0]
-            return [Require(replace(statement.test, text=text))]
+            text = (
+                f"\n{INDENT}{'&&' if statement.outcome else '||'} ".join(map(operand, tests))
+                if len(tests) > 1
+                else tests[0]
+            )
+            return [Require(replace(statement.test, text=text), statement.outcome)]
         if isinstance(statement, Plain):
             return self._plain(statement)
         if not self._dependence.is_shared(statement):
@@ -65,7 +69,9 @@ class Interleaving:
         if not plain.store or not self._axes:
             return self._repeated(plain)
         place, operator, value = plain.store
-        if not place.index.is_pure or value.effects.writes or value.effects.stores:
+        if not place.index_effects.is_pure or value.effects.writes or value.effects.stores:
+            return self._repeated(plain)
+        if operator == "=" and not value.effects.loads:
             return self._repeated(plain)
         # All copies load before any stores, as the compiler cannot know that they touch different elements.
         self._values += 1

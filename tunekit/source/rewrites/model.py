@@ -70,8 +70,10 @@ class Element(NamedTuple):
     pointer: str
     text: str
     type_name: str
-    index: Effects
+    index_effects: Effects
+    index_formula: Formula
     is_written: bool
+    """As a whole. Another work-item may own the other components of a vector."""
     is_certain: bool
     """Whether it is reached whenever the code around it runs."""
 
@@ -116,11 +118,11 @@ class If:
 
     @cached_property
     def effects(self) -> Effects:
-        return joined(part.effects for part in (self.test, self.then, self.otherwise))
+        return joined([self.test.effects, self.then.effects, self.otherwise.effects])
 
 
 class Counter(NamedTuple):
-    """Of `for (i = start; i < bound; i += stride)`, where the body changes neither `i`, nor the start, nor the bound."""
+    """Of `for (i = start; i < bound; i += stride)`, where the body changes neither `i` nor its ends."""
 
     key: str
     type_name: str
@@ -158,15 +160,16 @@ class Loop:
 
     @cached_property
     def effects(self) -> Effects:
-        effects = joined(part.effects for part in (*heading(self), self.body))
+        effects = joined([*(part.effects for part in heading(self)), self.body.effects])
         return effects._replace(jumps=effects.jumps & {"return"})
 
 
 @dataclass(frozen=True)
 class Require:
-    """Gives up a version of the kernel unless the test holds. Nothing may have been stored by then."""
+    """Gives up a version of the kernel unless the test has this outcome. Nothing may have been stored by then."""
 
     test: Plain
+    outcome: bool = True
 
     @property
     def effects(self) -> Effects:

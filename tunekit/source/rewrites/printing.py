@@ -7,6 +7,7 @@ from tunekit.source.rewrites.model import MARK, Block, If, Loop, Plain, Require,
 
 INDENT = "    "
 _OPERAND = re.compile(rf"\w+|{MARK}[^{MARK}]*{MARK}")
+_CALLEE = re.compile(r"^\w+(?=\()")
 _INT_RANGE = range(-(2**31) + 1, 2**31)
 
 
@@ -29,7 +30,7 @@ class Namer:
 
 def operand(text: str) -> str:
     """In parentheses, unless it plainly needs none."""
-    return text if _OPERAND.fullmatch(text) or _is_enclosed(text) else f"({text})"
+    return text if _OPERAND.fullmatch(text) or _is_enclosed(_CALLEE.sub("", text)) else f"({text})"
 
 
 def _is_enclosed(text: str) -> bool:
@@ -38,7 +39,7 @@ def _is_enclosed(text: str) -> bool:
         depth += (character == "(") - (character == ")")
         if depth == 0:
             return False
-    return "'" not in text and '"' not in text
+    return text[:1] == "(" and "'" not in text and '"' not in text
 
 
 def literal(value: int) -> str:
@@ -67,11 +68,15 @@ def lines(statement: Statement) -> list[str]:
             return _braced(f"if (!{operand(test.text)})", otherwise)
         case If(test, then, otherwise):
             first = _braced(f"if ({test.text})", then)
+            if len(otherwise.statements) == 1 and isinstance(chained := otherwise.statements[0], If):
+                opening, *rest = lines(chained)
+                return [*first[:-1], f"}} else {opening}", *rest]
             return [*first[:-1], *_braced("} else", otherwise)] if otherwise.statements else first
         case Loop():
             return _loop(statement)
-        case Require(test):
-            return f"if (!{operand(test.text)}) return false;".split("\n")
+        case Require(test, outcome):
+            failure = f"!{operand(test.text)}" if outcome else test.text
+            return f"if ({failure}) return false;".split("\n")
     return (statement.text + ("" if statement.is_directive or statement.is_complete else ";")).split("\n")
 
 
@@ -82,7 +87,7 @@ def _braced(heading: str, block: Block) -> list[str]:
 
 def _loop(loop: Loop) -> list[str]:
     if len(loop.starts) > 1:
-        return lines(Block((*loop.starts, Loop((), loop.test, loop.steps, loop.body, loop.hint))))
+        return lines(Block((*loop.starts[:-1], Loop(loop.starts[-1:], loop.test, loop.steps, loop.body, loop.hint))))
     test = loop.test.text if loop.test else ""
     if test and not loop.starts and not loop.steps:
         heading = f"while ({test})"

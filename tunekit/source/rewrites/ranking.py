@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from heapq import heappop, heappush
 from math import prod
 
 from tunekit.source.rewrites.draft import Draft, Offer
@@ -12,9 +13,9 @@ MOST_COMBINATIONS = 3000
 _MOST_CHOSEN = 1200
 """The rest of the list is left for what these become when rewrites are taken away."""
 _OPENING = 28
-_OPENING_POOL = 400
 _SAMENESS = 0.25
-"""What an offer loses of its promise for each earlier combination of the opening that has it."""
+"""What an offer loses of its promise for each earlier combination of the opening that has it, and for each rival."""
+_MOST_RIVALS = 4
 _LONGEST_UNROLLED = 24_000
 """Characters of loops' bodies, over all copies and passes. That takes some tenths of a second to build."""
 _OFF = Offer({}, 0)
@@ -64,19 +65,19 @@ class _Ranking:
 
     def _opening(self, promises: Mapping[_Choice, float]) -> list[_Choice]:
         """The first builds run side by side and cannot learn from each other, so they should differ."""
-        pool, opening = dict(list(promises.items())[:_OPENING_POOL]), []
-        uses = Counter[tuple[int, int]]()
-        while pool and len(opening) < _OPENING:
-            opening.append(best := max(pool, key=pool.__getitem__))
-            del pool[best]
-            uses.update(enumerate(best))
-            for choice in pool:
-                pool[choice] -= _SAMENESS * sum(w for a, b, w in zip(choice, best, self._weights) if a == b)
+        weights = [_SAMENESS * min(len(offers) - 1, _MOST_RIVALS) for offers in self._offers]
+        uses, opening = Counter[tuple[int, int]](), list[_Choice]()
+        heap = [(-promise, choice) for choice, promise in promises.items()]  # It is sorted.
+        while heap and len(opening) < _OPENING:
+            # Losses only grow, so one that is still the least once it is brought up to date is the least of all.
+            stale, choice = heappop(heap)
+            loss = sum(weights[place] * uses[place, number] for place, number in enumerate(choice)) - promises[choice]
+            if loss > stale:
+                heappush(heap, (loss, choice))
+            else:
+                opening.append(choice)
+                uses.update(enumerate(choice))
         return opening
-
-    @property
-    def _weights(self) -> list[float]:
-        return [min(len(offers) - 1, 4) for offers in self._offers]
 
     def _with_less(self, choice: _Choice, known: set[_Choice]) -> set[_Choice]:
         """The choice, and all that it becomes as rewrites are taken away, unless they are `known`."""

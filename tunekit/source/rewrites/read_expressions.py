@@ -23,8 +23,16 @@ _LITERALS = (Kind.INTEGER, Kind.CHARACTER, Kind.SIZEOF)
 _ALWAYS_EVALUATING = (Kind.PARENTHESES, Kind.IMPLICIT, Kind.CAST, Kind.UNARY, Kind.BINARY, Kind.COMPOUND_ASSIGNMENT)
 _DEEPEST_FORMULA = 24
 _TYPE_NAMES = {
-    **{"i1": "char", "i2": "short", "i4": "int", "i8": "long", "f4": "float", "f8": "double"},
-    **{"u1": "uchar", "u2": "ushort", "u4": "uint", "u8": "ulong"},
+    "i1": "char",
+    "i2": "short",
+    "i4": "int",
+    "i8": "long",
+    "f4": "float",
+    "f8": "double",
+    "u1": "uchar",
+    "u2": "ushort",
+    "u4": "uint",
+    "u8": "ulong",
 }
 
 
@@ -37,7 +45,7 @@ def type_name(of: Type) -> str | None:
 def mark_question(call: Node, edits: Edits, picker: str | None) -> None:
     """Puts slots in place of a call that asks about the range. `picker` names a function that chooses by axis."""
     name = call.callee.name if call.callee and not call.callee.body else ""
-    if key := _question(call):
+    if key := question(call):
         edits.replace(call.extent, slot(key))
     elif picker and name == "get_global_linear_id":
         x, y, z = (f"({slot(IDS[axis])} - {slot(OFFSETS[axis])})" for axis in range(3))
@@ -48,7 +56,8 @@ def mark_question(call: Node, edits: Edits, picker: str | None) -> None:
         edits.insert(call.extent[1] - 1, f"{answers}, {int(name == 'get_global_size')}")
 
 
-def _question(call: Node) -> str | None:
+def question(call: Node) -> str | None:
+    """The key of a call that asks about one axis, which is written as a number."""
     if not call.callee or call.callee.body or not _PER_AXIS.fullmatch(call.callee.name):
         return None
     axis = call.arguments[0]
@@ -63,14 +72,15 @@ class Expressions:
         nodes = reach.functions[reach.kernels[0]]
         variables = (node for node in nodes if node.kind in (Kind.VARIABLE, Kind.PARAMETER))
         self.keys = {node: f"{node.name}#{number}" for number, node in enumerate(variables)}
-        self.escaped = {node for node in self.keys if any(address_from(place_of(use)) for use in reach.uses[node])}
+        changeable = (node for node in self.keys if node.type.space != "constant")
+        self.escaped = {node for node in changeable if any(address_from(place_of(use)) for use in reach.uses[node])}
         """The variables whose address is taken."""
         self._helpers: dict[Node, Effect] = {}
 
     def text(self, nodes: list[Node], extent: Extent) -> str:
         edits, marked = Edits(self._text), set()
         for node in nodes:
-            if node.kind == Kind.CALL and node.callee in self._copies:
+            if node.kind == Kind.CALL and node.callee and node.callee in self._copies:
                 edits.replace(node.children[0].extent, self._copies[node.callee])
                 edits.insert(node.extent[1] - 1, f", {ALL_IDS}" if node.arguments else ALL_IDS)
             elif node.kind == Kind.CALL:
@@ -120,15 +130,16 @@ class Expressions:
             above = above.parent
             is_certain &= above.kind in (*_ALWAYS_EVALUATING, Kind.VARIABLE) and above.operator not in ("&&", "||")
         text = self.text(list(node.walk()), node.extent)
-        is_written = Effect.WRITE in direct_effect(place)
-        return Element(self.keys[name.target], text, spelled, self._effects(inner, text), is_written, is_certain)
+        is_written = place is node and Effect.WRITE in direct_effect(place)
+        index, formula = self._effects(inner, text), self._formula(node.children[1])
+        return Element(self.keys[name.target], text, spelled, index, formula, is_written, is_certain)
 
     def _effects(self, nodes: list[Node], text: str) -> Effects:
         reads, writes, jumps, memory, is_own = set(text.split(MARK)[1::2]), set(), set(), Effect.NONE, False
         for node in nodes:
             if (variable := node.target if node.kind == Kind.NAME else node) in self.keys:
                 is_own |= variable in self.escaped
-                if node is variable or Effect.WRITE in direct_effect(place_of(node)):
+                if node is variable or variable in self.escaped or Effect.WRITE in direct_effect(place_of(node)):
                     writes.add(self.keys[variable])
             elif node.kind in _JUMPS:
                 catching = () if node.kind == Kind.RETURN else _LOOPS + (Kind.SWITCH,) * (node.kind == Kind.BREAK)
@@ -178,7 +189,7 @@ class Expressions:
             return value if isinstance(value := node.constant, int) else None
         if node.kind == Kind.CALL and node.callee:
             operands = (self._formula(argument, depth + 1) for argument in node.arguments)
-            return _question(node) or (node.callee.name, *operands)
+            return question(node) or (node.callee.name, *operands)
         if node.kind in (Kind.PARENTHESES, Kind.IMPLICIT, Kind.CAST) and node.children:
             return self._formula(node.children[-1], depth + (node.kind == Kind.CAST))
         operator = "?" if node.kind == Kind.CONDITIONAL else node.operator

@@ -1,5 +1,6 @@
 """Makes the model of a kernel. It runs in the parser's process."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -12,13 +13,15 @@ from tunekit.source.parameters import Parameters
 from tunekit.source.rewrites.interface import AXES
 from tunekit.source.rewrites.model import HELPER_LOOP, IDS, Block, Kernel, Parameter, Plain, fill, slot, walk
 from tunekit.source.rewrites.printing import Namer
-from tunekit.source.rewrites.read_expressions import RANGE_QUESTION, Expressions, mark_question
+from tunekit.source.rewrites.read_expressions import RANGE_QUESTION, Expressions, mark_question, question
 from tunekit.source.rewrites.read_statements import Statements
 from tunekit.source.tree import Kind, Node
 
 _LOOPS = (Kind.FOR, Kind.WHILE, Kind.DO)
 _UNSTRUCTURED = (Kind.LABEL, Kind.TYPEDEF, Kind.STRUCT, Kind.UNION, Kind.ENUM, Kind.STATEMENT_EXPRESSION)
 _OWN_NAME = {"__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"}
+_UNDEFINITIONS = re.compile(r"(?:#undef .*\n)*")
+"""A normal form begins with those of the options' macros."""
 _PICKER = """size_t %s(uint axis, size_t x, size_t y, size_t z, size_t beyond) {
     return axis == 0 ? x : axis == 1 ? y : axis == 2 ? z : beyond;
 }
@@ -46,10 +49,13 @@ class _Reader:
         if why := self._immovable(kernel, asking, tables):
             return replace(kernel, immovable=why)
         copies = {function: self._namer.new(f"{function.name}_at") for function in asking}
+        functions = (function for function in self._reach.calls if RANGE_QUESTION.fullmatch(function.name))
+        odd = [call for function in functions for call in self._reach.calls[function] if not question(call)]
         picker = self._namer.new("pick_axis")
-        movable = self._model(copies, picker) if copies or self._has_odd_question() else kernel
-        if picker in words(repr(movable)):
-            movable = replace(movable, before=_PICKER % picker + movable.before)
+        movable = self._model(copies, picker) if copies or odd else kernel
+        if any(call.arguments for call in odd):
+            before = _UNDEFINITIONS.sub(lambda found: found[0] + _PICKER % picker, movable.before, count=1)
+            movable = replace(movable, before=before)
         return replace(kernel, movable=self._without_tables(movable, tables) if tables else movable)
 
     def _check_uncalled(self) -> None:
@@ -69,11 +75,6 @@ class _Reader:
                     found.append(caller)
         return [function for function in self._reach.functions if function in found and function is not self._kernel]
 
-    def _has_odd_question(self) -> bool:
-        """Whether the range is asked about in another way than for one axis that is written as a number."""
-        calls = (call for f, calls in self._reach.calls.items() if RANGE_QUESTION.fullmatch(f.name) for call in calls)
-        return any(not call.arguments or call.arguments[0].bare.kind != Kind.INTEGER for call in calls)
-
     def _immovable(self, kernel: Kernel, asking: list[Node], tables: list[Node]) -> str | None:
         facts = self._facts
         if use := facts.group_use or facts.side_effect or next(iter(facts.variables), None):
@@ -87,7 +88,7 @@ class _Reader:
         if any(words(self._slice(function.extent)) & {"kernel", "__kernel"} for function in asking):
             return "it calls a kernel that asks about the range"
         named = (node.target for table in tables for node in table.walk() if node.kind == Kind.NAME)
-        is_tied = any(node.parent and node not in tables and node.kind == Kind.VARIABLE for node in named)
+        is_tied = any(node in self._expressions.keys and node not in tables for node in named)
         if tables and (is_tied or not kernel.is_structured or any(t.parent not in self._body.children for t in tables)):
             return "it declares constant memory that cannot leave it"
         return None
@@ -188,4 +189,5 @@ def _is_table(variable: Node) -> bool:
 def _is_shared_pointer(node: Node) -> bool:
     if node.kind in (Kind.MEMBER, Kind.SUBSCRIPT, Kind.UNARY):
         return node.type.kind == "pointer" and node.type.space in ("global", "constant", "generic")
-    return node.kind == Kind.CAST and node.type.kind == "pointer" and node.children[-1].type.is_integer
+    is_cast = node.kind == Kind.CAST and node.type.kind == "pointer"
+    return is_cast and node.children[-1].type.is_integer and node.children[-1].constant != 0

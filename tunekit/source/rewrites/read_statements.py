@@ -4,7 +4,9 @@ import re
 from collections import deque
 from dataclasses import replace
 
+from tunekit.source.c_types import Type
 from tunekit.source.rewrites.model import Block, Counter, Effects, If, Loop, Plain, Statement, joined
+from tunekit.source.rewrites.printing import operand
 from tunekit.source.rewrites.read_expressions import Expressions, type_name
 from tunekit.source.tree import Kind, Node
 
@@ -50,7 +52,9 @@ class Statements:
         if node.kind == Kind.BLOCK:
             return [self.block(node)]
         if node.kind == Kind.IF:
-            return [If(self._expressions.plain(node.children[0]), *(self.block(part) for part in node.children[1:]))]  # type: ignore[arg-type]
+            test, then, *otherwise = node.children
+            branches = self.block(then), self.block(otherwise[0]) if otherwise else Block()
+            return [If(self._expressions.plain(test), *branches)]
         if node.kind in (Kind.FOR, Kind.WHILE):
             return [self._loop(node, hint)]
         return [replace(plain, text=f"{hint}\n{plain.text}") if hint else plain for plain in self._plain(node)]
@@ -109,10 +113,14 @@ class Statements:
             return None
         if not isinstance(stride, int) or stride < 1 or not spelled:
             return None
-        if first.bare.type.dtype != counter.type.dtype:
-            begin = replace(begin, text=f"({spelled})({begin.text})")
+        begin, bound = _converted(begin, first, counter.type), _converted(bound, limit, limit.type)
         is_signed = counter.type.kind == limit.type.kind == "signed"
         return Counter(key, spelled, begin, test.operator, bound, stride, is_signed)
+
+
+def _converted(plain: Plain, node: Node, to: Type) -> Plain:
+    """With the conversion that its place implies written out, so that it can be used elsewhere."""
+    return plain if node.bare.type.dtype == to.dtype else replace(plain, text=f"({type_name(to)}){operand(plain.text)}")
 
 
 def _is_hint(directive: Plain) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from tunekit.source.rewrites.dependence import Axes, Dependence
 from tunekit.source.rewrites.draft import Draft
+from tunekit.source.rewrites.early_checks import with_checks_first
 from tunekit.source.rewrites.model import Block, Counter, Effects, If, Loop, Plain, Require, Statement, joined, slot
 from tunekit.source.rewrites.printing import operand
 
@@ -72,7 +73,8 @@ class _Speculation:
         elif isinstance(statement, If) and not statement.test.effects.stores:
             result = self._if(statement, in_loop)
         elif isinstance(statement, Loop):
-            result = self._loop(statement)
+            *checks, loop = self._loop(statement)
+            result = [*checks, *(with_checks_first(loop) if isinstance(loop, Loop) and not in_loop else [loop])]
         self._has_stored = any(each.effects.stores for each in result)
         return result
 
@@ -81,9 +83,8 @@ class _Speculation:
         outcome = _likely_outcome(statement, in_loop) if varies and (self._tests or not in_loop) else None
         if outcome is not None:
             taken = self.block(statement.then if outcome else statement.otherwise, in_loop=in_loop)
-            required = Require(test if outcome else replace(test, text=f"!{operand(test.text)}"))
             is_scope = any(isinstance(each, Plain) and each.declares for each in taken.statements)
-            return [required, *([taken] if is_scope else taken.statements)]
+            return [Require(test, outcome), *([taken] if is_scope else taken.statements)]
         if varies and statement.effects.stores:
             return [statement]
         then = self.block(statement.then, in_loop=in_loop)
@@ -104,25 +105,41 @@ class _Speculation:
         return [*hoisted, loop]
 
     def _counted(self, loop: Loop, counter: Counter) -> list[Statement]:
-        first, last, span, trips = loop.usual
-        start, bound, name = operand(counter.start.text), operand(counter.bound.text), slot(counter.key)
-        own, ends = Effects(frozenset([counter.key])), _ends(counter)
+        first, last, _, trips = loop.usual
+        # Skipped passes leave the counter at another value, so nothing after the loop may see it.
+        is_masked = self._loops == MASKED and loop.starts[0].declares and counter.stride == 1
         lowest = -_LARGEST_BOUND if counter.is_signed else 0
-        if first is None or last is None or not lowest <= first <= last <= _LARGEST_BOUND:
-            self._counters += 1
-            key = f"{self._draft.namer.new('trip')}#{self._counters}"
-            begin, test, step = _counting(key, f"int {slot(key)} = 0", f"< {trips}")
-            required = Require(Plain(f"{start} <= {bound} && {bound} - {start} == {span}", ends))
-            counted = replace(loop, starts=(*loop.starts, begin), test=test, steps=(step, *loop.steps), counter=None)
-            return [required, counted] if (trips or 0) < _LARGEST_BOUND else [loop]
-        declared = f"{counter.type_name} " * loop.starts[0].declares
-        begin, test, _ = _counting(counter.key, f"{declared}{name} = {first}", f"{counter.operator} {last}")
-        fixed = replace(loop, starts=(replace(begin, declares=bool(declared)),), test=test, counter=None)
-        if self._loops == TESTED or not declared or counter.stride > 1:
-            return [Require(Plain(f"{start} == {first} && {bound} == {last}", ends)), fixed]
-        mask = Plain(f"{name} >= {start} && {name} {counter.operator} {bound}", joined([own, ends]))
-        required = Require(Plain(f"{start} >= {first} && {bound} <= {last}", ends))
-        return [required, replace(fixed, body=Block((If(mask, loop.body),)))]
+        if first is not None and last is not None and lowest <= first <= last <= _LARGEST_BOUND:
+            return _fixed(loop, counter, is_masked)
+        self._counters += 1
+        key = f"{self._draft.namer.new('trip')}#{self._counters}"
+        return _sliding(loop, counter, key, is_masked) if (trips or 0) < _LARGEST_BOUND else [loop]
+
+
+def _fixed(loop: Loop, counter: Counter, is_masked: bool) -> list[Statement]:
+    """For a loop that usually runs between the same two numbers."""
+    first, last, *_ = loop.usual
+    start, bound, name = operand(counter.start.text), operand(counter.bound.text), slot(counter.key)
+    declares, ends = loop.starts[0].declares, _ends(counter)
+    declaration = f"{counter.type_name} " * declares
+    begin, test, _ = _counting(counter.key, f"{declaration}{name} = {first}", f"{counter.operator} {last}")
+    fixed = replace(loop, starts=(replace(begin, declares=declares),), test=test, counter=None)
+    if not is_masked:
+        return [Require(Plain(f"{start} == {first} && {bound} == {last}", ends)), fixed]
+    mask = Plain(f"{name} >= {start} && {name} {counter.operator} {bound}", joined([test.effects, ends]))
+    required = Require(Plain(f"{start} >= {first} && {bound} <= {last}", ends))
+    return [required, replace(fixed, body=Block((If(mask, loop.body),)))]
+
+
+def _sliding(loop: Loop, counter: Counter, key: str, is_masked: bool) -> list[Statement]:
+    """For a loop over a window that moves with the work-item. A new variable counts its trips."""
+    assert loop.test
+    start, bound = operand(counter.start.text), operand(counter.bound.text)
+    condition = f"{start} <= {bound} && {bound} - {start} {'<=' if is_masked else '=='} {loop.usual.span}"
+    begin, test, step = _counting(key, f"int {slot(key)} = 0", f"< {loop.usual.trips}")
+    body = Block((If(loop.test, loop.body),)) if is_masked else loop.body
+    counted = Loop((*loop.starts, begin), test, (step, *loop.steps), body, loop.hint, None, loop.usual)
+    return [Require(Plain(condition, _ends(counter))), counted]
 
 
 def _likely_outcome(statement: If, in_loop: bool) -> bool | None:

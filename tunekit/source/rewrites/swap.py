@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from tunekit.source.rewrites.draft import Draft, Offer
 from tunekit.source.rewrites.interface import Settings
-from tunekit.source.rewrites.strides import contiguous_accesses
 
 
 def offers(draft: Draft) -> Iterator[Offer]:
     sizes = draft.situation.global_size
     if draft.can_move and len(sizes) > 1 and sizes[1] > 1:
-        along_x, along_y, *_ = contiguous_accesses(draft)
-        if along_y:
+        along_x, along_y = (sum(abs(stride[axis]) == 1 for stride in draft.strides) for axis in range(2))
+        if any(abs(y) == 1 < abs(x) for x, y, _ in draft.strides):
             yield Offer({"swap": True}, 1 if along_y > along_x else -3)
 
 

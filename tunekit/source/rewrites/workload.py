@@ -5,7 +5,7 @@ from math import prod
 from tunekit.source.rewrites.draft import Draft
 from tunekit.source.rewrites.model import Block, Loop, Statement, heading, loops, walk, within
 
-_ITEMS_TO_FILL = {"gpu": 1 << 15, "cpu": 1 << 6, "other": 1 << 12}
+_ITEMS_TO_FILL = {"gpu": 1 << 13, "cpu": 1 << 6, "other": 1 << 12}
 """With fewer work-items than this, a device of that kind waits for memory with nothing else to run."""
 
 
