@@ -85,7 +85,7 @@ def test_a_capture_goes_to_its_own_device(tmp_path, device):
     assert [job.device for job in at_home(jobs_of(tmp_path))] == [None, None]
     if not (other := next((each for each in tunekit.list_devices() if each.identity != default.identity), None)):
         pytest.skip("there is only one kind of device")
-    capture(tmp_path / "here", device=other.identity)
+    capture(tmp_path / "here", device=other.identity.upper())
     campaign = tunekit.tune_all(tmp_path, budget=1, rewrite=False)
     assert [result.subject.device for result in campaign.results] == [default, other] and campaign.total == 2
     assert tunekit.tune_all(tmp_path / "here", budget=1, device=default).results[0].subject.device == default

@@ -43,8 +43,9 @@ def homes_of(named: Sequence[str]) -> list[DeviceInfo | None]:
         default = describe(select())
     except DeviceError:  # The search will say so, if it comes to need that device.
         default = None
-    known = [default, *present] if default else present
-    homes = [next((each for each in known if name in (each.identity, each.name)), default) for name in named]
+    listed = [*reversed(present), *filter(None, [default])]  # Of several with one name, the last here stays.
+    known = {name.lower(): each for each in listed for name in (each.name, each.identity)}
+    homes = [known.get(name.strip().lower(), default) for name in named]
     return [None] * len(named) if None in homes or set(homes) == {default} else homes
 
 
