@@ -20,3 +20,4 @@ def queue(device):
 @pytest.fixture(autouse=True)
 def private_default_table(tmp_path, monkeypatch):
     monkeypatch.setenv("TUNEKIT_TABLE", str(tmp_path / "default.db"))
+    monkeypatch.setenv("TUNEKIT_CACHE", str(tmp_path / "cache"))

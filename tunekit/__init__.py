@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from tunekit.records import Trial as Trial
     from tunekit.report.page import write_report as write_report
     from tunekit.runtime import Tuner as Tuner
+    from tunekit.runtime.programs.blocks import profile as profile
+    from tunekit.runtime.programs.blocks import run as run
     from tunekit.search.result import Result as Result
     from tunekit.search.strategy import Strategy as Strategy
     from tunekit.tables import open_table as open_table
@@ -49,6 +51,7 @@ _MODULES = {
     "report.page": ["write_report"],
     "search.result": ["Result"],
     "runtime": ["Tuner"],
+    "runtime.programs.blocks": ["profile", "run"],
     "search.strategy": ["Strategy"],
     "tables": ["open_table"],
     "tables.base": ["Table"],

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 Value = bool | int | float | str
 Size = tuple[int, ...]
@@ -169,6 +169,18 @@ class Subject:
         return hash(self.id)
 
 
+class Varying(NamedTuple):
+    """What changes between the calls of one launch, and so must not become a constant."""
+
+    scalars: frozenset[int] = frozenset()
+    """By position."""
+    offset: bool = False
+
+    def with_changes(self, first: Mapping[int, object], later: Mapping[int, object], has_moved: bool) -> "Varying":
+        changed = {position for position, value in later.items() if first.get(position) != value}
+        return Varying(self.scalars | changed, self.offset or has_moved)
+
+
 @dataclass(frozen=True, slots=True)
 class Winner:
     """The outcome of a finished search. An unfinished one has trials and no winner."""
@@ -188,6 +200,10 @@ class Winner:
     """Whether `best` differs from the baseline only by the local size of a kernel that provably cannot see it."""
     worth: Mapping[str, float] = field(default_factory=dict)
     """For each of the winner's rewrites: its time without that one, over its time with it."""
+    varying: Varying = field(default_factory=Varying)
+    """What its rewrites were told to assume nothing of."""
+    cut_short: bool = False
+    """Whether a time limit ended its search, so that another may find more."""
 
 
 @dataclass(frozen=True, slots=True)

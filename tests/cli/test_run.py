@@ -51,10 +51,10 @@ def test_a_program_keeps_its_output_and_status_and_is_tuned_once(run, tmp_path):
     for done in (first, second):
         assert done.returncode == 3, done.stderr
         assert sorted(done.stdout.splitlines()) == [f"{list(range(6, 22, 2))} ['--help'] __main__", "hello"]
-    assert "tuned 2 of 3 distinct launches" in first.stderr
+    assert "tuned 2 of 4 distinct launches" in first.stderr
     assert "printf" in first.stderr
-    assert "left alone: enqueued." in first.stderr
-    assert "tuned nothing; 2 of 3" in second.stderr
+    assert "its own local size" in first.stderr
+    assert "tuned nothing; 2 of 4" in second.stderr
 
 
 def test_an_exception_shows_the_programs_own_traceback(run, tmp_path):
@@ -68,14 +68,14 @@ def test_an_exception_shows_the_programs_own_traceback(run, tmp_path):
 
 def test_a_table_in_memory_leaves_no_file(run, tmp_path):
     (tmp_path / "app.py").write_text(PROGRAM)
-    assert "tuned 2 of 3" in run("--budget", "2", "--table", ":memory:", "app.py").stderr
+    assert "tuned 2 of 4" in run("--enable-tuner", "--budget", "2", "--table", ":memory:", "app.py").stderr
     assert [path.name for path in tmp_path.iterdir()] == ["app.py"]
 
 
 def test_ctrl_c_in_a_search_shows_only_the_programs_frames(run, tmp_path):
     interrupt = "import signal, tunekit.search.race as r\nr.Race.run = lambda *_: signal.raise_signal(signal.SIGINT)\n"
     (tmp_path / "app.py").write_text(interrupt + PROGRAM)
-    done = run("--budget", "2", "app.py")
+    done = run("--enable-tuner", "--budget", "2", "app.py")
     assert done.returncode == 130
     assert done.stderr.count('File "') == 1 and "program.called(" in done.stderr
 

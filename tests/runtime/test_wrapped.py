@@ -242,9 +242,9 @@ def test_a_table_that_cannot_be_written_does_not_stop_the_program(build, queue, 
 
 
 def test_a_kernel_whose_program_is_out_of_reach_is_left_alone(tuner, build, queue, upload, monkeypatch):
-    monkeypatch.setattr("tunekit.runtime.capture.program_of", lambda kernel: None)
+    monkeypatch.setattr("tunekit.runtime.introspection.program_of", lambda kernel: None)
     with pytest.warns(tunekit.TunekitWarning, match="keep a reference to its Program"):
-        tuner.wrap(build(SOURCE))(queue, SIZE, None, upload(range(64)), ONE)
+        tuner.wrap(build(SOURCE + "// new"))(queue, SIZE, None, upload(range(64)), ONE)
     assert (tuner.answers[0].origin, tuner.table.entries()) == ("driver", [])
 
 

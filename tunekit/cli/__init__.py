@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from tunekit.cli import compare, devices, learn, report, run, table, tune
+from tunekit.cli import compare, devices, learn, profile, report, run, table, tune
 from tunekit.errors import TunekitError, TunekitWarning
 
 app = typer.Typer(
@@ -15,10 +15,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command(cls=run.Command)(run.run)
+app.command(cls=run.Command)(profile.profile)
 app.command()(devices.devices)
 app.command()(tune.tune)
 app.command()(compare.compare)
-app.command(cls=run.Command)(run.run)
 app.add_typer(table.app, name="table")
 app.command()(learn.learn)
 app.command()(report.report)

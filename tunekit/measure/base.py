@@ -1,10 +1,11 @@
 """The interface of a measurer."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tunekit.records import Config, Subject, Trial
+from tunekit.records import Config, Subject, Trial, Varying
 from tunekit.space.plan import WinnerSource
 from tunekit.space.space import Space
 
@@ -19,6 +20,7 @@ class Opened:
     """Whether global sizes may be rounded up."""
     reference: str = ""
     """What its verdicts are reached against, as in `Trial`."""
+    varying: Varying = field(default_factory=Varying)
 
 
 @dataclass
@@ -41,6 +43,8 @@ class Measurer(ABC):
     """
 
     findings: Findings
+    deadline = math.inf
+    """By `time.perf_counter`: when the loop stops proposing. Work that ends much later should not be taken on."""
 
     @abstractmethod
     async def open(self) -> Opened:

@@ -5,6 +5,7 @@ import threading
 from cachetools import LRUCache
 
 from tunekit.opencl.outcomes import Compiled
+from tunekit.source import disk_cache
 from tunekit.space.plan import Build
 
 _CACHE_BYTES, _ENTRY_BYTES = 256 << 20, 1000
@@ -24,6 +25,14 @@ class BinaryCache:
     def put(self, device: str, build: Build, compiled: Compiled) -> None:
         with self._lock:
             self._kept[device, build.id] = compiled
+
+    def save(self, device: str, build: Build) -> None:
+        """Keep a winner's for later processes too."""
+        if (compiled := self.get(device, build)) and compiled.binary:
+            disk_cache.write(("binary", device, build.id), compiled)
+
+    def saved(self, device: str, build: Build) -> Compiled | None:
+        return self.get(device, build) or (disk_cache.read(("binary", device, build.id)) if build.rewritten else None)
 
 
 binaries = BinaryCache()

@@ -77,6 +77,8 @@ class Builders:
     def finished(self, wait: bool) -> list[Built]:
         done = [self._done.get()] if wait else []
         done += [self._done.get() for _ in range(self._done.qsize())]
+        if self._closed:  # The builds that were killed have not failed.
+            raise DeviceError("the search was stopped")
         for item in done:
             if isinstance(item, BaseException):
                 raise item
@@ -92,7 +94,7 @@ class Builders:
             for worker in self._busy:
                 worker.kill()
             self._changed.notify_all()
-        self._done.put(Lost(Status.crashed, "the search was stopped"))
+        self._done.put(DeviceError("the search was stopped"))
 
     def _serve(self) -> None:
         worker: Worker | None = None

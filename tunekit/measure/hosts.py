@@ -81,6 +81,8 @@ class WorkerHost(Host):
             yield worker
         except Lost:
             self._worker = None
+            if self._closed:  # The kernel under way is not to blame.
+                raise DeviceError("the search was stopped") from None
             raise
         except BaseException:
             if worker.owes_reply:  # As after Ctrl-C. Its reply would be taken for the next call's.

@@ -21,12 +21,12 @@ from tunekit.problem.arguments import Tolerance
 from tunekit.problem.keys import subject_of
 from tunekit.problem.problem import Problem
 from tunekit.problem.reference import Reference
-from tunekit.records import Config, Status, Trial, shown_error
+from tunekit.records import Config, Status, Trial, Varying, shown_error
 from tunekit.source.code import NotUnderstood
 from tunekit.source.isolation import start_parser
 from tunekit.space.generator import Generator
 from tunekit.space.legality import KernelLimits
-from tunekit.space.plan import Plan, Planner, Varying, WinnerSource
+from tunekit.space.plan import Plan, Planner, WinnerSource
 from tunekit.space.space import Space
 
 BATCH_S = 0.2
@@ -100,7 +100,8 @@ class LiveMeasurer(Measurer):
     def room(self, remaining: int) -> int:
         if self._variants == 1:
             return self._batch - self._pending
-        return min(self._pipeline.room(min(remaining, self._variants), self._pending), 4 * MAX_BATCH - self._pending)
+        room = self._pipeline.room(min(remaining, self._variants), self._pending, self.deadline - time.perf_counter())
+        return min(room, 4 * MAX_BATCH - self._pending)
 
     async def measure(self, configs: Sequence[Config]) -> list[Trial]:
         self._pending += len(configs)
@@ -156,7 +157,7 @@ class LiveMeasurer(Measurer):
         assert params.global_size is not None
         subject = subject_of(problem, self._device, tuple(params.global_size[params.baseline].tolist()))
         space = self._with_rewrites(generator, baseline, limits) if problem.rewrites else generator.space(limits)
-        opened = Opened(subject, space, problem.bounds_checked, self._reference.digest(baseline))
+        opened = Opened(subject, space, problem.bounds_checked, self._reference.digest(baseline), self._varying)
         unused = self._planner.unused(baseline.params)
         doubts = [f"parameter {name} appears neither in the source nor in any size; is it misspelt?" for name in unused]
         return opened, doubts + (self._auditor.idle_parameters() if limits else [])
@@ -309,6 +310,7 @@ class LiveMeasurer(Measurer):
         if fault := self._auditor.fault(self._checked[original].plan) or self._inexact(job):
             return job.trial(fault)
         exact = self._checked[original].digest == job.digest
+        binaries.save(self._device.identity, job.plan.build)
         return replace(trial, max_error=job.max_error, source_digest=job.plan.build.id, bit_exact=exact)
 
     def _sample(self, configs: Sequence[Config]) -> list[float | Trial]:

@@ -38,7 +38,7 @@ class Pipeline:
     def expect(self, build_s: float) -> None:
         self._build_s = max(build_s, (self._build_s + build_s) / 2)
 
-    def room(self, builds: int, pending: int) -> int:
+    def room(self, builds: int, pending: int, left_s: float) -> int:
         """How many more configurations to take on, when up to `builds` builds may still come.
 
         Builders start only as far as those builds would take longer than starting them.
@@ -47,7 +47,7 @@ class Pipeline:
         if not can_reach(self._device):
             return 1 - pending
         cores -= not self._take_turns and cores > 2  # One core feeds the device.
-        repaid = int(builds * self._build_s / _BUILDER_START_S)
+        repaid = int(min(builds * self._build_s, cores * (left_s - _BUILDER_START_S)) / _BUILDER_START_S)
         count = min(cores, builds, max(repaid, Worker.idle(self._device.selector, Role.builder)))
         # Where giving a binary costs a second compile, two builders do not win that back.
         if count > max(builders.count, 2 if quirks.compiles_late(self._device.platform) else 1):
@@ -55,7 +55,8 @@ class Pipeline:
         if not builders.count:
             return 1 - pending
         if self._take_turns:  # Longer turns leave the cores idle less often.
-            return 0 if pending else builders.count * max(4, 3 * builders.pack)
+            turn = min(max(4, 3 * builders.pack), left_s / (2 * self._build_s or 1))
+            return 0 if pending else builders.count * max(int(turn), 1)
         # Few pending rows keep a model well informed, so short searches get only what keeps the builders busy.
         wanted = 2 * builders.count * builders.pack if builders.pack > 1 else builders.started + 2
         return wanted - self._running

@@ -20,6 +20,7 @@ from tunekit.measure import wire
 from tunekit.measure.requests import BenchRequest, Reply
 from tunekit.opencl.outcomes import Lost
 from tunekit.records import DeviceInfo, Status
+from tunekit.source.isolation import search_path
 
 IDLE_S = 30.0
 """How long an unused worker, and the device memory of its context, is kept."""
@@ -69,9 +70,10 @@ class Worker:
                 self._window_path, self.window = file.name, np.memmap(file, np.uint8, "r+")
         environment = {
             **os.environ,
-            "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
+            "PYTHONPATH": os.pathsep.join(search_path()),
             "PYOPENCL_NO_CACHE": "1",  # Its lock file would make builders queue, and outlive a killed one.
             "OPENBLAS_NUM_THREADS": "1",
+            "TUNEKIT_RUN": "",  # It is no child of a program that is being run.
         }
         try:
             self._process = subprocess.Popen(

@@ -11,6 +11,7 @@ from tunekit.opencl.outcomes import Failure
 from tunekit.opencl.programs import build_program
 from tunekit.records import Status
 from tunekit.source.caching import fork_safe_lock
+from tunekit.source.disk_cache import kept
 
 _USUAL = (
     *("__OPENCL_VERSION__", "__OPENCL_C_VERSION__", "__ENDIAN_LITTLE__", "__IMAGE_SUPPORT__", "__FAST_RELAXED_MATH__"),
@@ -47,7 +48,8 @@ def driver_macros(
         found = {name: _known[device, relevant, name] for name in names if (device, relevant, name) in _known}
     if missing := set(names) - found.keys():
         asked = sorted(missing.union(_USUAL))
-        answers = _probe(context, device, relevant, asked)
+        key = "macros", device.name, device.platform.version, device.driver_version, relevant, asked
+        answers = kept(key, lambda: _probe(context, device, relevant, asked))
         found |= {name: answers.get(name) for name in missing}
         with _lock:
             _known.update({(device, relevant, name): answers.get(name) for name in asked})

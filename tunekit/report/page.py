@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from importlib import resources
+from importlib import import_module, resources
 from os import PathLike
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from tunekit.campaign.outcomes import Campaign, Outcome
 from tunekit.errors import InputError, needs_extra
 from tunekit.records import Entry, Subject, Winner
 from tunekit.report.analysis import TunedProblem
+from tunekit.runtime.programs.profile import Profile
 from tunekit.search.result import Result
 from tunekit.tables import borrowed, views
 from tunekit.tables.base import Table
@@ -27,7 +28,7 @@ Reportable = Result | Campaign | Iterable[Result] | Table | str | PathLike[str]
 
 
 def write_report(
-    source: Reportable, path: str | PathLike[str] = "report.html", *, problem: str = "", device: str = ""
+    source: Reportable, path: str | PathLike[str] = "report.html", *, problem: str = "", device: str = "", profile: Profile | None = None
 ) -> Path:
     """Write one HTML file that needs no network, and return its path. Of existing files, only a report is replaced.
 
@@ -36,16 +37,17 @@ def write_report(
         path: Where to write.
         problem: Only this kernel, Arm key, or id (or its start).
         device: Only devices whose names hold this.
+        profile: A program's profile, shown in a section of its own.
     """
-    with needs_extra("report", "a report"):
-        import jinja2
+    path = check_report(path)
+    import jinja2
 
-        from tunekit.report.plots import LEADERS, plots_of
+    from tunekit.report.plots import LEADERS, plots_of
+    from tunekit.runtime.programs.summary import time_split, verdict
 
-    path = _writable(Path(path).expanduser())
     problems = _problems(source, problem, device)
     broken: list[Outcome] = source.failures if isinstance(source, Campaign) and not (problem or device) else []
-    if not (problems or broken):
+    if not (problems or broken or profile):
         why = (
             f"{source} is missing or holds no search" if isinstance(source, str | PathLike) else "there are no results"
         )
@@ -60,11 +62,17 @@ def write_report(
     environment.filters |= {"ms": _ms, "count": "{:,}".format, "shape": _shape, "geomean": _geomean}
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     plots = {number: plots_of(tuned) for number, tuned in plotted}
-    replace_file(path, template.render(kinds=kinds, problems=problems, broken=broken, plots=plots, leaders=LEADERS))
+    shown = {"kinds": kinds, "problems": problems, "broken": broken, "plots": plots, "profile": profile}
+    replace_file(path, template.render(shown, leaders=LEADERS, time_split=time_split, verdict=verdict))
     return path
 
 
-def _writable(path: Path) -> Path:
+def check_report(given: str | PathLike[str]) -> Path:
+    """Raises unless a report can be written there."""
+    with needs_extra("report", "a report"):
+        import_module("jinja2")
+        import_module("matplotlib")
+    path = Path(given).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"a report is an HTML file; name one such as report.html, not {path}")
     try:

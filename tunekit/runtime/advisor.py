@@ -82,8 +82,9 @@ class Advisor:
                     yield Proposal(request.answer(config, Origin.learned if rule.learned else Origin.static, why))
 
 
-def _rank(request: Request, entry: Entry) -> tuple[bool, bool, float]:
+def _rank(request: Request, entry: Entry) -> tuple[bool, bool, bool, float]:
     assert entry.winner
     best, baseline = entry.winner.best, entry.winner.baseline or entry.winner.best
     gain = baseline.time_ms / best.time_ms if best.samples_ms else 1.0
-    return best.reference == request.reference_digest, entry.subject.id == request.subject.id, gain
+    is_like = entry.subject.code == request.subject.code
+    return is_like, best.reference == request.reference_digest, entry.subject.id == request.subject.id, gain

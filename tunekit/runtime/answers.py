@@ -1,7 +1,7 @@
 """What the run-time tuner chose for a launch, and why."""
 
 from dataclasses import dataclass, replace
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import Any, NamedTuple
 
 from tunekit.records import Config, Size
@@ -44,6 +44,17 @@ class Answer:
         return f"{self.kernel} at {shown(self.global_size)}: {self.config} ({self.origin}: {self.why})"
 
 
+class SearchState(Enum):
+    """What the table says of the search for a launch."""
+
+    due = auto()
+    """There has been none, or it was cut short."""
+    blind = auto()
+    """It ran on data that could check nothing."""
+    over = auto()
+    """It has ended, or none can be made."""
+
+
 class Decision(NamedTuple):
     """An answer, ready to run."""
 
@@ -55,6 +66,7 @@ class Decision(NamedTuple):
     is_baseline: bool = False
     crowded: bool = False
     """The baseline runs because too many sets of scalars have been seen."""
+    search: SearchState = SearchState.over
 
 
 @dataclass

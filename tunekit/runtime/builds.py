@@ -1,29 +1,25 @@
 """The answers for each build of a wrapped kernel, by range."""
 
-from collections.abc import Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Hashable
 from threading import Lock
 from typing import Any
 
 import pyopencl as cl
 from cachetools import LRUCache
 
-from tunekit.errors import InputError
 from tunekit.records import Size
-from tunekit.runtime import capture
-from tunekit.runtime.answers import Answer
+from tunekit.runtime.answers import Answer, Decision
 from tunekit.runtime.choices import Choices, Remembered
 from tunekit.runtime.chooser import REMEMBERED, Chooser
+from tunekit.runtime.introspection import BuiltKernel
 from tunekit.runtime.kernel_call import KernelCall, KernelLaunch, Ranges, WrapOptions
-from tunekit.source.text import expand, split_options
 
 
 class KernelBuild:
     """One build of a kernel on one device."""
 
-    def __init__(self, chooser: Chooser, told: WrapOptions, source: str, options: Sequence[str] | None) -> None:
-        """`options` are None where the driver has lost them."""
-        self.chooser, self.told, self.source, self.options = chooser, told, source, options
+    def __init__(self, chooser: Chooser, told: WrapOptions, built: BuiltKernel) -> None:
+        self.chooser, self.told, self.built = chooser, told, built
         self._by_range, self._lock = Remembered[Hashable, Choices](), Lock()
         self.settled: dict[Any, Ranges] = self._by_range.mirror()
         """By range, where one local size holds for every call: all that such a hit reads."""
@@ -37,6 +33,16 @@ class KernelBuild:
             choices = self._by_range.get(global_size) or (self._by_range[keys[-1]] if keys else None)
         return choices.latest.answer if choices and choices.latest else None
 
+    def latest(self, global_size: Size, local_size: Size | None) -> Decision | None:
+        with self._lock:
+            choices = self._by_range.get(range_key(global_size, local_size))
+        return choices.latest if choices else None
+
+    def forget(self, global_size: Size, local_size: Size | None) -> None:
+        """The table has something new for this launch."""
+        with self._lock:
+            self._by_range.pop(range_key(global_size, local_size), None)
+
     def hit(self, global_size: Any, local_size: Any) -> Ranges | None:
         try:
             return self.settled.get(range_key(global_size, local_size))
@@ -49,7 +55,7 @@ class KernelBuild:
         with self._lock:
             if (choices := self._by_range.get(key := range_key(*ranges))) is None:
                 choices = self._by_range[key] = Choices(self.chooser)
-        event = choices.launch(KernelCall(self.chooser, self.source, self.options, self.told, ranges, launch))
+        event = choices.launch(KernelCall(self.chooser, self.built, self.told, ranges, launch))
         with self._lock:
             decision = choices.settled.get(None)
             if choices.watch and key in self._by_range:
@@ -64,34 +70,14 @@ def range_key(global_size: Any, local_size: Any) -> Hashable:
 
 
 class KernelBuilds:
-    """Kernels that were built alike share their answers, as `program.name` makes a new kernel on each use."""
+    """Kernels that were built alike share their answers."""
 
     def __init__(self, chooser: Chooser) -> None:
         self._chooser, self._builds, self._lock = chooser, LRUCache[object, KernelBuild](REMEMBERED), Lock()
 
-    def of(
-        self, kernel: cl.Kernel, queue: cl.CommandQueue, told: WrapOptions, known: dict[int, KernelBuild]
-    ) -> KernelBuild:
-        """`known` holds this kernel's builds by device, so that a change of queue is cheap."""
-        if (device := queue.device).int_ptr not in known:
-            known[device.int_ptr] = self._find(kernel, queue, told)
-        return known[device.int_ptr]
-
-    def _find(self, kernel: cl.Kernel, queue: cl.CommandQueue, told: WrapOptions) -> KernelBuild:
-        program, device = capture.program_of(kernel), queue.device
-        source, options = capture.source_of(kernel, program), program and capture.options_of(program, device)
-        with suppress(InputError):  # It comes up again, and is told, when the launch is described.
-            source = source and expand(source, split_options(options or ())[0])
+    def of(self, built: BuiltKernel, queue: cl.CommandQueue, told: WrapOptions) -> KernelBuild:
         context = queue.context.int_ptr if told.rewrite else None  # A rewritten kernel lives in one context.
-        key = (
-            context,
-            source,
-            None if options is None else tuple(options),
-            kernel.function_name,
-            device.int_ptr,
-            repr(told),
-        )
         with self._lock:
-            if (build := self._builds.get(key)) is None:
-                build = self._builds[key] = KernelBuild(self._chooser, told, source, options)
+            if (build := self._builds.get(key := (context, built, repr(told)))) is None:
+                build = self._builds[key] = KernelBuild(self._chooser, told, built)
             return build

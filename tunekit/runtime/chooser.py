@@ -3,7 +3,7 @@
 import threading
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from tunekit.errors import InputError, TunekitWarning, TuningError
 from tunekit.opencl.outcomes import Failure
 from tunekit.rules.rules import Rule
 from tunekit.runtime.advisor import Advisor
-from tunekit.runtime.answers import Answer, Decision, Inconclusive, Origin, PutOff
+from tunekit.runtime.answers import Answer, Decision, Inconclusive, Origin, PutOff, SearchState
 from tunekit.runtime.evidence import Evidence, Proposal, Standing
 from tunekit.runtime.forgiving import ForgivingTable
 from tunekit.runtime.permits import HOT_LAUNCHES, Permits, retry_after
@@ -54,6 +54,10 @@ class Chooser:
         self.table, self.settings = ForgivingTable(table), settings
         self.advisor, self.permits = Advisor(self.table, rules), Permits(settings.max_shapes)
         self.variations = Variations()
+        self.spent_s = 0.0
+        """On trials, in this process."""
+        self.allowance_s: Callable[[], float] | None = None
+        """If set, trials are made only to check stored winners, and only while this gives some time."""
         self._warm_up, self._lock = WarmUp(), threading.RLock()
         """Held while choosing, so that threads tune a launch once and their timings do not overlap."""
         self._answers, self._tuned = FIFOCache[object, Answer](REMEMBERED), FIFOCache[object, Answer](REMEMBERED)
@@ -80,7 +84,10 @@ class Chooser:
     def choose(self, request: Request, attempt: int = 0) -> Decision:
         """`attempt` counts the earlier decisions that were put off."""
         with self._lock:
-            decision = _Choosing(self, request, attempt).decide()
+            choosing = _Choosing(self, request, attempt)
+            decision = choosing.decide()
+            if self.allowance_s:
+                decision = decision._replace(search=choosing.search)
             self.note(request.key, decision.answer)
             return decision
 
@@ -117,29 +124,48 @@ class _Choosing:
         """Why no trial can run now."""
         self._read_evidence()
         if request.problem.rewrites:
-            winners = (entry.winner.best for entry in self._evidence.entries if entry.winner)
-            is_tuned = any(best.reference == request.reference_digest for best in winners)
-            request.varying = chooser.variations.of(request, is_tuned)
+            request.varying = chooser.variations.of(request, self._evidence.winners)
+
+    @property
+    def search(self) -> SearchState:
+        return self._evidence.search
 
     def decide(self) -> Decision:
-        request, advisor = self._request, self._chooser.advisor
-        if decision := self._first_right(advisor.stored(request, self._evidence)):
+        request, chooser = self._request, self._chooser
+        stored = list(chooser.advisor.stored(request, self._evidence))
+        # A winner that was found without rewrites does not stand in the way of a search with them.
+        codes = {subject.code for subject in request.unrewritten} if chooser.settings.strategy else ()
+        lesser = [proposal for proposal in stored if proposal.entry and proposal.entry.subject.code in codes]
+        if chooser.allowance_s and chooser.allowance_s() <= 0:
+            self._blocked = PutOff("the time for tuning is spent")
+        if decision := self._first_right(proposal for proposal in stored if proposal not in lesser):
             return decision
-        if self._blocked:
+        if self._blocked and stored:
             return self.baseline(self._blocked.about("the stored winner is not checked"))
+        guesses = chooser.advisor.guesses(request, self._evidence) if request.takes_guesses else iter(())
+        if chooser.allowance_s:
+            self._blocked = PutOff("it is not tuned yet")
+            if not (found := [guess for guess in guesses if not guess.answer.config.rewrites]):
+                return self.baseline(self._blocked)  # Its source need not be read, then.
+            guesses = iter(found)
         if refusal := request.refusal:
-            return self.baseline(PutOff(refusal))
+            return self._first_right(lesser) or self.baseline(PutOff(refusal))
+        return self._tuned_or(chain(lesser, guesses))
+
+    def _tuned_or(self, guesses: Iterator[Proposal]) -> Decision:
+        request = self._request
         try:
             return self._tuned()
         except PutOff as error:
             untuned = error.about("not tuned")
-            self._blocked = None if error.may_check else error
+            self._blocked = self._blocked if error.may_check else error
         last = Proposal(request.answer(request.stand_in or request.baseline, Origin.driver, ""))
-        guesses = advisor.guesses(request, self._evidence)
         if untuned.retry == HOT_LAUNCHES:  # Each new shape would cost a build.
             guesses = (guess for guess in guesses if not guess.answer.config.rewrites)
         decision = self._first_right(chain(guesses, [last]))
-        if self._blocked and not untuned.retry and untuned.may_check:
+        if self._chooser.allowance_s and self._blocked:
+            untuned = self._blocked
+        elif self._blocked and not untuned.retry and untuned.may_check:
             untuned = self._blocked.about(f"{untuned.reason}; another answer is not checked")
         if decision is None or decision.answer.origin is Origin.driver:
             return self.baseline(untuned)
@@ -235,7 +261,8 @@ class _Choosing:
             warnings.warn(f"{self._request.subject.kernel} runs untuned: {error}", TunekitWarning, stacklevel=2)
             raise PutOff(str(error)) from None
         finally:
-            self._spent_s += time.perf_counter() - began
+            self._spent_s += (spent_s := time.perf_counter() - began)
+            self._chooser.spent_s += spent_s
             self._read_evidence()
 
     def _note_limits(self, proposal: Proposal, passed_over: bool) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tunekit.opencl.outcomes import Failure
 from tunekit.records import UNCHECKED, Config, Entry, Status, Trial, Winner
-from tunekit.runtime.answers import Answer
+from tunekit.runtime.answers import Answer, SearchState
 from tunekit.runtime.request import Request
 from tunekit.tables.base import Table
 from tunekit.tables.verdicts import is_refuted
@@ -32,8 +32,21 @@ class Evidence:
 
     def __init__(self, table: Table, request: Request, timeout_s: float) -> None:
         self._table, self._request, self._timeout_s = table, request, timeout_s
-        launches = dict.fromkeys([request.exact.launch, request.subject.launch])
+        launches = dict.fromkeys(each.launch for each in (*request.unrewritten, request.exact, request.subject))
         self.entries = [entry for launch in launches for entry in table.entries(launch=launch)]
+
+    @property
+    def winners(self) -> list[Winner]:
+        """Of searches like the one that this launch would get."""
+        own = (entry for entry in self.entries if entry.subject.code == self._request.subject.code)
+        return [entry.winner for entry in own if entry.winner and not self.is_refuted(entry)]
+
+    @property
+    def search(self) -> SearchState:
+        winners = self.winners
+        if self.baseline_failure() or any(not w.cut_short and w.best.reference != UNCHECKED for w in winners):
+            return SearchState.over
+        return SearchState.blind if winners and all(w.best.reference == UNCHECKED for w in winners) else SearchState.due
 
     def standing(self, proposal: Proposal) -> Standing:
         request, config = self._request, proposal.answer.config
@@ -71,7 +84,9 @@ class Evidence:
         if config.params != request.baseline.params:
             return False
         winner = proposal.entry and proposal.entry.winner
-        known = winner and winner.proven and winner.best.stamp == request.problem.stamp(config)
+        beaten = winner and winner.baseline and winner.baseline.config
+        # One that is its own baseline says nothing of the kernel.
+        known = winner and winner.proven and beaten != config and winner.best.stamp == request.problem.stamp(config)
         return config == request.baseline or bool(known) or request.group_use is None
 
     def rests_on_guards(self, config: Config) -> bool:

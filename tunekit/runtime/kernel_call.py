@@ -2,8 +2,8 @@
 
 import operator
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from threading import Lock
 from typing import Any, NamedTuple
@@ -15,15 +15,15 @@ from tunekit.opencl.launcher import limits_of
 from tunekit.opencl.outcomes import Failure
 from tunekit.problem.arguments import kind_of
 from tunekit.problem.problem import Problem
-from tunekit.records import Config, Size, Status, Value
-from tunekit.runtime import capture
+from tunekit.records import Config, Size, Status, Value, Varying
+from tunekit.runtime import introspection
 from tunekit.runtime.answers import Answer, Decision, Origin
 from tunekit.runtime.choices import Call
 from tunekit.runtime.chooser import Chooser
+from tunekit.runtime.introspection import LOST_OPTIONS, BuiltKernel
 from tunekit.runtime.request import Request
 from tunekit.runtime.runner import Runner
 from tunekit.runtime.watch import Watch
-from tunekit.space.plan import Varying
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class WrapOptions:
     bounds_checked: bool = False
     harmless_scalars: tuple[int, ...] = ()
     rewrite: tuple[str, ...] = ()
+    replaces_local_size: bool = False
+    """Whether a local size that a call gives is only the baseline, where the kernel cannot see its groups."""
 
 
 class Ranges(NamedTuple):
@@ -98,11 +100,39 @@ def key_of(watch: Watch, values: Any, offset: Any) -> Hashable:
     return watch.key(values), tuple(offset), "offset"
 
 
+def problem_of(built: BuiltKernel, told: WrapOptions, ranges: Ranges, offset: Any, given: dict[int, Any]) -> Problem:
+    """Raises `InputError` with the reason if no problem can stand for this launch."""
+    if reason := built.obstacle or introspection.obstacle(given, built.argument_count):
+        raise InputError(reason)
+    (whole, local), args = ranges, [given[index] for index in range(built.argument_count)]
+    # A stored winner may need more of it than this launch is given.
+    is_tied = not told.any_local_size and any(kind_of(arg) == "local" for arg in args)
+    if is_tied and not local:
+        raise InputError("it uses local memory, so its result may depend on the local size")
+    is_open = told.replaces_local_size and not is_tied
+    return Problem(
+        built.source,
+        built.name,
+        args,
+        whole,
+        local_size=None if is_open else local,
+        baseline_local_size=local if is_open else None,
+        global_offset=offset,
+        bounds_checked=told.bounds_checked and not local,
+        build_options=built.options or (),
+        sizes=told.sizes,
+        operation=told.operation,
+        config_id=told.config_id,
+        right_at_every_size=told.any_local_size,
+        harmless_scalars=told.harmless_scalars,
+        rewrite=told.rewrite,
+    )
+
+
 @dataclass
 class KernelCall(Call):
     chooser: Chooser
-    source: str
-    options: Sequence[str] | None
+    built: BuiltKernel
     told: WrapOptions
     ranges: Ranges
     launch: KernelLaunch
@@ -111,36 +141,20 @@ class KernelCall(Call):
         return key_of(watch, self._given, self.launch.offset)
 
     def request(self) -> Request:
-        launch, told, (whole, local) = self.launch, self.told, self.ranges
-        if reason := self._obstacle() or capture.obstacle(self._given, launch.kernel.num_args):
-            raise InputError(reason)
-        args = [self._given[index] for index in range(launch.kernel.num_args)]
-        if not (local or told.any_local_size) and any(kind_of(arg) == "local" for arg in args):
-            # A stored winner may need more of it than this launch is given.
-            raise InputError("it uses local memory, so its result may depend on the local size")
-        problem = Problem(
-            self.source,
-            launch.kernel.function_name,
-            args,
-            whole,
-            local_size=local,
-            global_offset=launch.offset,
-            bounds_checked=told.bounds_checked and not local,
-            build_options=self.options or (),
-            sizes=told.sizes,
-            operation=told.operation,
-            config_id=told.config_id,
-            right_at_every_size=told.any_local_size,
-            harmless_scalars=told.harmless_scalars,
-            rewrite=told.rewrite,
-        )
-        return _Request(problem, launch)
+        launch, name = self.launch, self.built.name
+        if not self.told.tune:
+            raise InputError("it is marked as never tuned")
+        if self.built.obstacle == LOST_OPTIONS:
+            warnings.warn(f"{name} runs untuned: {LOST_OPTIONS}", TunekitWarning, stacklevel=2)
+        if limits_of(launch.kernel, launch.queue.device).required_size and not self.ranges.local_size:
+            raise InputError("it declares reqd_work_group_size")
+        return _Request(problem_of(self.built, self.told, self.ranges, launch.offset, self._given), launch)
 
     def left_alone(self, error: Exception) -> Decision:
         """The tuner cannot describe it, but the launch itself may be sound."""
         name, (whole, local) = self.launch.kernel.function_name, self.ranges
         answer = Answer(name, whole, Config({}, local), Origin.driver, str(error))
-        self.chooser.note((self.source, name, self.ranges, str(error)), answer)
+        self.chooser.note((self.built, self.ranges, str(error)), answer)
         return Decision(answer, self.ranges, is_baseline=True)
 
     def run(self, decision: Decision) -> cl.Event:
@@ -153,19 +167,6 @@ class KernelCall(Call):
     @cached_property
     def _given(self) -> dict[int, Any]:
         return self.launch.arguments()
-
-    def _obstacle(self) -> str | None:
-        kernel = self.launch.kernel
-        if not self.told.tune:
-            return "it is marked as never tuned"
-        if not self.source:
-            return "it was built from a binary, so its source is not known"
-        if self.options is None:
-            reason = "the driver has forgotten its build options; keep a reference to its Program"
-            warnings.warn(f"{kernel.function_name} runs untuned: {reason}", TunekitWarning, stacklevel=2)
-            return reason
-        required = limits_of(kernel, self.launch.queue.device).required_size
-        return "it declares reqd_work_group_size" if required and not self.ranges.local_size else None
 
 
 def moves(decision: Decision) -> bool:
@@ -180,10 +181,23 @@ class _Request(Request):
     @property
     def refusal(self) -> str | None:
         """One launch's output cannot show that a kernel which sees its groups is right on the next launch's data."""
-        if not self.problem.main.searched:
-            return (obstacle := self.rewrite_obstacle) and f"it has its own local size, and no rewrite, as {obstacle}"
-        use = None if self.problem.right_at_every_size else self.group_use
+        use = None if self.problem.right_at_every_size or not self.problem.main.searched else self.group_use
+        if self.baseline.local_size and (use or not self.problem.main.searched):
+            obstacle = self.rewrite_obstacle if self.problem.rewrites else "none was asked for"
+            return obstacle and f"it has its own local size, and no rewrite, as {obstacle}"
         return use and f"{use}, so its result may depend on the local size"
+
+    @property
+    def to_search(self) -> Problem:
+        problem = self.problem
+        if problem.first_local_size and problem.main.searched and not problem.right_at_every_size and self.group_use:
+            return replace(problem, local_size=problem.first_local_size, baseline_local_size=None)
+        return problem
+
+    @property
+    def takes_guesses(self) -> bool:
+        """The program's own local size is a better guess than any."""
+        return not self.baseline.local_size
 
     def runner(self, config: Config) -> Ranges | RewrittenKernel:
         if config.rewrites:

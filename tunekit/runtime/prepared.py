@@ -13,7 +13,7 @@ from tunekit.errors import InputError, TuningError, suggest
 from tunekit.opencl.workload import Layout
 from tunekit.problem.arguments import Scratch, kind_of
 from tunekit.problem.problem import Problem
-from tunekit.records import Config
+from tunekit.records import Config, Varying
 from tunekit.runtime.answers import Answer, Decision
 from tunekit.runtime.choices import Call, Choices, events_of
 from tunekit.runtime.chooser import Chooser
@@ -21,7 +21,7 @@ from tunekit.runtime.request import Request
 from tunekit.runtime.runner import Runner
 from tunekit.runtime.snapshot import check_view
 from tunekit.runtime.watch import Watch
-from tunekit.space.plan import Plan, Varying
+from tunekit.space.plan import Plan
 
 
 class PreparedLaunch:

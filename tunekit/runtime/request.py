@@ -15,12 +15,12 @@ from tunekit.opencl.outcomes import Failure
 from tunekit.problem.keys import subject_of
 from tunekit.problem.problem import Problem
 from tunekit.problem.reference import Reference
-from tunekit.records import Config, Status
+from tunekit.records import Config, Status, Subject, Varying
 from tunekit.rules.fitting import Fitter
 from tunekit.runtime.answers import Answer, Origin
 from tunekit.runtime.watch import Watch
 from tunekit.source.code import NotUnderstood
-from tunekit.space.plan import Plan, Planner, Varying
+from tunekit.space.plan import Plan, Planner
 
 if TYPE_CHECKING:
     from tunekit.measure.inspection import Inspector
@@ -38,10 +38,7 @@ class Request(Fitter, ABC):
         device = device_info(queue.device)
         super().__init__(problem, device)
         self.queue, self.wait_for, self.exact = queue, wait_for, self.subject
-        if problem.global_offset is not None and problem.main.offset:
-            # Equal slices of one range are filed as one launch.
-            whole = subject_of(replace(problem, global_offset=None), device, self.exact.global_size)
-            self.subject = replace(whole, id=self.exact.id)
+        self.subject = _filed(problem, self.exact)
         self.reference, self.varying = Reference(problem), Varying()
         self.stand_in: Config | None = None
         """What runs in place of the baseline, where the table shows that to fail."""
@@ -71,6 +68,24 @@ class Request(Fitter, ABC):
     def refusal(self) -> str | None:
         """Why it takes no answer but a stored winner, if so."""
         return None
+
+    @property
+    def to_search(self) -> Problem:
+        """It has the same keys as `problem`."""
+        return self.problem
+
+    @property
+    def takes_guesses(self) -> bool:
+        return True
+
+    @cached_property
+    def unrewritten(self) -> list[Subject]:
+        """Where a search without rewrites files this launch. Its winner serves until there is one with them."""
+        if not self.problem.rewrites:
+            return []
+        plain = replace(self.problem, rewrite=False)
+        exact = subject_of(plain, self.exact.device, self.exact.global_size)
+        return [exact, _filed(plain, exact)]
 
     @property
     def key(self) -> object:
@@ -134,3 +149,10 @@ class Request(Fitter, ABC):
     @cached_property
     def _facts(self) -> "list[KernelFacts]":
         return self._inspector.steps(self._plan)
+
+
+def _filed(problem: Problem, exact: Subject) -> Subject:
+    """Equal slices of one range are filed as one launch."""
+    if problem.global_offset is None or not problem.main.offset:
+        return exact
+    return replace(subject_of(replace(problem, global_offset=None), exact.device, exact.global_size), id=exact.id)

@@ -22,8 +22,8 @@ class Runner:
 
     def __init__(self, request: Request, plan: Plan) -> None:
         queue, args = request.queue, request.problem.args
-        # The binary that the trials ran, if they ran in this process's lifetime.
-        compiled = binaries.get(request.subject.device.identity, plan.build)
+        # The binary that the trials ran, if it is still at hand.
+        compiled = binaries.saved(request.subject.device.identity, plan.build)
         self.launcher = Launcher(
             programs_of(queue.context, queue.device).load(plan.build, compiled), plan, args, queue.device
         )

@@ -71,7 +71,7 @@ class _LaunchMeasurer(LiveMeasurer):
     """It gives up early, as a program is waiting, and one that has its own launch to fall back on."""
 
     def __init__(self, request: Request, host: Host, timeout_s: float, snapshot: Snapshot) -> None:
-        super().__init__(request.problem, host, timeout_s, snapshot, request.varying)
+        super().__init__(request.to_search, host, timeout_s, snapshot, request.varying)
         self._request, self._failures = request, list[Trial]()
 
     async def open(self) -> Opened:

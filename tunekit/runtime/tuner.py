@@ -14,8 +14,8 @@ from tunekit.records import Value
 from tunekit.rules.rules import Rule
 from tunekit.runtime.answers import Answer
 from tunekit.runtime.builds import KernelBuilds
-from tunekit.runtime.capture import keep_programs
 from tunekit.runtime.chooser import Chooser, Settings
+from tunekit.runtime.introspection import keep_programs
 from tunekit.runtime.kernel_call import WrapOptions
 from tunekit.runtime.prepared import PreparedLaunch
 from tunekit.runtime.wrapped import TunedKernel
@@ -70,10 +70,10 @@ class Tuner:
         keep_programs()
         self.table = open_table(default_table_path() if table is None else table)
         self._owns_table = self.table is not table
-        self._chooser = Chooser(
+        self.chooser = Chooser(
             self.table, loaded, Settings(chosen, max_shapes, budget, time_limit_s, timeout_s, in_process)
         )
-        self.builds = KernelBuilds(self._chooser)
+        self.builds = KernelBuilds(self.chooser)
 
     def wrap(
         self,
@@ -111,7 +111,7 @@ class Tuner:
         rewrites = tuple(sorted(rewrite_names(rewrite)))
         with suppress(cl.Error):  # Intel's CPU runtime forgets a context that only its kernels hold.
             if tune and len(devices := kernel.context.devices) == 1:
-                self._chooser.warm_up(devices[0])
+                self.chooser.warm_up(devices[0])
         told = WrapOptions(
             config_id, operation, dict(sizes or {}), tune, any_local_size, bounds_checked, harmless, rewrites
         )
@@ -128,16 +128,16 @@ class Tuner:
         if not (isinstance(queue, cl.CommandQueue) and isinstance(problem, Problem)):
             given = f"{type(queue).__name__} and {type(problem).__name__}"
             raise InputError(f"prepare takes a pyopencl queue and a tunekit.Problem, not {given}")
-        return PreparedLaunch(self._chooser, queue, problem, wait_for)
+        return PreparedLaunch(self.chooser, queue, problem, wait_for)
 
     @property
     def answers(self) -> list[Answer]:
         """What each distinct launch so far has been given, and why."""
-        return self._chooser.answers
+        return self.chooser.answers
 
     def close(self) -> None:
         """Stop tuning and release the table. Results are stored as they arrive, so nothing is lost without this."""
-        self._chooser.close()
+        self.chooser.close()
         if self._owns_table:
             self.table.close()
 

@@ -8,7 +8,7 @@ from tunekit.problem.arguments import Scratch, kind_of
 from tunekit.problem.overlap import PARENT, overlaps
 from tunekit.problem.problem import Problem
 from tunekit.problem.reference import condition_of, is_float
-from tunekit.space.plan import Varying
+from tunekit.records import Varying
 
 
 class Watch:

@@ -9,8 +9,8 @@ import pyopencl as cl
 
 from tunekit.errors import InputError
 from tunekit.opencl import unpatched
-from tunekit.runtime import capture
-from tunekit.runtime.answers import Answer
+from tunekit.runtime import introspection
+from tunekit.runtime.answers import Answer, Decision
 from tunekit.runtime.builds import KernelBuild, KernelBuilds
 from tunekit.runtime.choices import events_of
 from tunekit.runtime.kernel_call import KernelLaunch, Ranges, WrapOptions, key_of, moves
@@ -27,9 +27,9 @@ class TunedKernel:
     def __init__(self, kernel: cl.Kernel, builds: KernelBuilds, told: WrapOptions) -> None:
         self.kernel, self._builds, self._told = kernel, builds, told
         self._call: Any = unpatched.call.__get__(kernel)
-        self._program = capture.program_of(kernel)  # Keeps it alive.
+        self._program = introspection.program_of(kernel)  # Keeps it alive.
         self._lock = threading.Lock()
-        self._on_device: dict[int, KernelBuild] = {}
+        self._on_device: dict[object, KernelBuild] = {}
         self._current: tuple[Any, Any] = (None, None)
         """The last queue, and the build on its device."""
 
@@ -41,8 +41,10 @@ class TunedKernel:
                 return self._call(queue, global_size, local_size, *args, **options)  # type: ignore[no-any-return]
             last, build = self._current
             if queue is not last:
-                build = self._builds.of(self.kernel, queue, self._told, self._on_device)
-                self._current = queue, build
+                if (place := (queue.context, queue.device)) not in self._on_device:
+                    built = introspection.describe_kernel(self.kernel, queue.device)
+                    self._on_device[place] = self._builds.of(built, queue, self._told)
+                self._current = queue, (build := self._on_device[place])
             if (
                 local_size is None
                 and not options
@@ -50,6 +52,8 @@ class TunedKernel:
                 and (ranges := build.settled.get(global_size))
             ):
                 return self._call(queue, *ranges, *args)  # type: ignore[no-any-return]
+            if options:
+                global_size = in_work_items(global_size, local_size, options)
             return call_tuned(build, self.kernel, queue, global_size, local_size, args, options)
 
     def answer(self, global_size: Sequence[int]) -> Answer | None:
@@ -59,6 +63,16 @@ class TunedKernel:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "kernel"), name)
+
+
+def in_work_items(global_size: Any, local_size: Any, options: dict[str, Any]) -> Any:
+    """The global size without pyopencl's `g_times_l`, which leaves `options`. Their events can then be read twice."""
+    if options.pop("g_times_l", False) and local_size is not None:  # Without a local size it means nothing.
+        for_groups = (global_size, options.get("global_offset"))
+        global_size, options["global_offset"] = (each and tuple(map(mul, each, local_size)) for each in for_groups)
+    if options.get("wait_for") is not None:
+        options["wait_for"] = list(options["wait_for"])
+    return global_size
 
 
 def call_tuned(
@@ -71,52 +85,43 @@ def call_tuned(
     options: dict[str, Any],
 ) -> cl.Event:
     """`kernel(queue, global_size, local_size, *args, **options)`, under the build's answer."""
-    if options:
-        if options.pop("g_times_l", False) and local_size is not None:  # Without a local size it means nothing.
-            for_groups = (global_size, options.get("global_offset"))
-            global_size, options["global_offset"] = (each and tuple(map(mul, each, local_size)) for each in for_groups)
-        if options.get("wait_for") is not None:
-            options["wait_for"] = list(options["wait_for"])
-    if event := _guarded_hit(build, kernel, queue, global_size, local_size, args, options):
-        return event
+    if build.watched and tuple(map(type, args)) in kernel.__dict__.get(_PLAIN_TYPES, ()):
+        offset = options.get("global_offset")
+        if decision := known_decision(build, global_size, local_size, args, offset):
+            if type(runner := decision.runner) is Ranges:
+                return unpatched.call(kernel, queue, *runner, *args, **options)  # type: ignore[no-any-return]
+            unpatched.set_args(kernel, *args)  # The program may enqueue its own kernel later, counting on these.
+            try:
+                return runner.launch(queue, args, offset, options.get("wait_for"), moves(decision))  # type: ignore[no-any-return]
+            except InputError:  # A number that pyopencl would have wrapped around.
+                pass
     if ranges := build.hit(global_size, local_size):
         return unpatched.call(kernel, queue, *ranges, *args, **options)  # type: ignore[no-any-return]
+    return build.launch(described_call(kernel, queue, global_size, local_size, args, options))
 
+
+def described_call(
+    kernel: cl.Kernel, queue: Any, global_size: Any, local_size: Any, args: Sequence[Any], options: dict[str, Any]
+) -> KernelLaunch:
     def enqueue(whole: Any, local: Any) -> cl.Event:
         return unpatched.call(kernel, queue, whole, local, *args, **options)  # type: ignore[no-any-return]
 
     def arguments() -> dict[int, Any]:
-        given = capture.set_arguments(kernel, args)
-        if capture.passes_as_is(args, given):
+        given = introspection.set_arguments(kernel, args)
+        if introspection.passes_as_is(args, given):
             vars(kernel).setdefault(_PLAIN_TYPES, set()).add(tuple(map(type, args)))
         return given
 
     offset, events = options.get("global_offset"), events_of(args, options.get("wait_for"))
-    return build.launch(KernelLaunch(kernel, queue, global_size, local_size, offset, events, arguments, enqueue))
+    return KernelLaunch(kernel, queue, global_size, local_size, offset, events, arguments, enqueue)
 
 
-def _guarded_hit(
-    build: KernelBuild,
-    kernel: cl.Kernel,
-    queue: Any,
-    global_size: Any,
-    local_size: Any,
-    args: Sequence[Any],
-    options: dict[str, Any],
-) -> cl.Event | None:
-    """Launches it if its answer depends on its arguments, and these have been seen. They are read as they come."""
-    if not build.watched or tuple(map(type, args)) not in kernel.__dict__.get(_PLAIN_TYPES, ()):
-        return None
-    offset = options.get("global_offset")
+def known_decision(build: KernelBuild, global_size: Any, local_size: Any, values: Any, offset: Any) -> Decision | None:
+    """Where the answer depends on the arguments, and these have been seen. `values` are what the indices are given."""
     try:
         choices = build.watched[global_size if local_size is None else (global_size, local_size)]
-        decision = choices.latest = choices.settled[key_of(choices.watch, args, offset)]
+        decision: Decision = choices.settled[key_of(choices.watch, values, offset)]
     except (KeyError, TypeError):
         return None
-    if type(runner := decision.runner) is Ranges:
-        return unpatched.call(kernel, queue, *runner, *args, **options)  # type: ignore[no-any-return]
-    unpatched.set_args(kernel, *args)  # The program may enqueue its own kernel later, counting on these.
-    try:
-        return runner.launch(queue, args, offset, options.get("wait_for"), moves(decision))  # type: ignore[no-any-return]
-    except InputError:  # A number that pyopencl would have wrapped around.
-        return None
+    choices.latest = decision
+    return decision

@@ -63,6 +63,8 @@ class _Loop:
         self.untold: list[tuple[int, Trial]] = []
         self.best: Trial | None = None
         self.worth: Mapping[str, float] = {}
+        self.cut_short = False
+        measurer.deadline = began + (options.get("time_limit_s") or math.inf)
         self.last_gain = (0, math.inf)
         """How many trials there were at the last gain that renews the patience, and its time."""
 
@@ -87,6 +89,7 @@ class _Loop:
             notes,
             adoption=source,
             worth=self.worth,
+            cut_short=self.cut_short,
         )
 
     def _prepare(self) -> None:
@@ -111,16 +114,17 @@ class _Loop:
         self._take(resumed[: budget - len(self.trials)])
 
     async def _explore(self) -> None:
-        deadline = self.began + (self.options.get("time_limit_s") or math.inf)
         while True:
             remaining = self._limit() - len(self.trials) - len(self.pending)
-            is_open = time.perf_counter() < deadline and not self.measurer.findings.unverifiable
+            is_late = time.perf_counter() >= self.measurer.deadline
+            is_open = not (is_late or self.measurer.findings.unverifiable)
             room = min(remaining, self.measurer.room(remaining)) if is_open and remaining > 0 else 0
             rows = await off_loop(self._consult, room)
             configs = self._take(rows)
             if self.pending:
                 await self._measure(configs)
             elif not rows:
+                self.cut_short = is_late and remaining > 0
                 return
 
     def _limit(self) -> int:
@@ -186,7 +190,9 @@ class _Loop:
         if verdict := stored.standing(working):
             assert stored.winner
             self.worth = stored.winner.worth
-            if stored.winner.best.reference != self.opened.reference or stored.winner.best.config.rewrites:
+            self.cut_short &= stored.winner.cut_short
+            is_news = stored.winner.best.reference != self.opened.reference or self.cut_short != stored.winner.cut_short
+            if is_news or stored.winner.best.config.rewrites:
                 await self._certify(Verdict(stored.winner.best, stored.winner.baseline or baseline, verdict.finalists))
             return verdict
         champion = replace(stored.winner.best, reused=True) if stored.winner else None
@@ -197,7 +203,7 @@ class _Loop:
         race = Race(self.measurer.sample, self.rng, self.subject.device.kind)
         search_s = sum(trial.cost_s for trial in self.trials.values())
         verdict = await race.run(working, baseline, champion, search_s, self.options.get("race_launches"))
-        if verdict.best.config.rewrites:
+        if verdict.best.config.rewrites and not self.cut_short:
             from tunekit.search.simplify import Simplifier
 
             known = [*(trial for trial in stored.trials.values() if not trial.ok), *self.trials.values()]
@@ -219,6 +225,8 @@ class _Loop:
             failed_baseline=None if intended.ok else intended,
             proven=self.measurer.is_proven(best.config),
             worth=self.worth if best.config.rewrites else {},
+            varying=self.opened.varying,
+            cut_short=self.cut_short,
         )
         if not (self.measurer.findings.blind and self.stored.winner):  # Such data cannot overturn a stored winner.
             judged = {

@@ -58,6 +58,8 @@ class Result:
     adoption: WinnerSource | None = None
     """None in a replay, which has no source."""
     worth: Mapping[str, float] = field(default_factory=dict)
+    cut_short: bool = False
+    """Whether the time limit ended the search. Another with the same table carries on from there."""
 
     @property
     def source(self) -> str:

@@ -10,6 +10,7 @@ from tunekit.source.caching import remember
 from tunekit.source.code import MAX_PARSED_CHARACTERS, Code, NotUnderstood
 from tunekit.source.directives import words
 from tunekit.source.effects import Effect, effect_on, effect_through
+from tunekit.source.disk_cache import kept
 from tunekit.source.isolation import isolated
 from tunekit.source.libclang import clang, string
 from tunekit.source.program import Reach, is_kernel, parse_code, program_of
@@ -66,7 +67,7 @@ def kernel_facts(code: Code, kernel: str) -> KernelFacts:
     """It never raises for a bad source. The parse is done in a helper process, and shared by a program's kernels."""
     try:
         code.check_length()
-        return isolated(_read_facts, code, kernel)
+        return kept(("facts", code, kernel), lambda: isolated(_read_facts, code, kernel))
     except NotUnderstood as doubt:
         return doubtful(code, str(doubt))
 

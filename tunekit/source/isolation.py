@@ -49,7 +49,7 @@ class _Helper:
         if self.process is None:
             home = __file__.rsplit(os.sep, __name__.count(".") + 1)[0]
             # -S saves time, and keeps the hooks of the caller's site out of the helper.
-            command = [sys.executable or "", "-S", "-P", "-c", _MAIN, home, *map(str, sys.path)]
+            command = [sys.executable or "", "-S", "-P", "-c", _MAIN, home, *search_path()]
             pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
             try:  # Unbuffered, so that a forked child holds no half-sent request to flush.
                 self.process = subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe, stderr=quiet)
@@ -92,6 +92,11 @@ _helper = _Helper()
 atexit.register(_helper.stop)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_helper.disown)
+
+
+def search_path() -> list[str]:
+    """For a process of tunekit's own. The script's folder goes last, as it may hold a `queue.py` of its own."""
+    return [str(folder) for folder in (*sys.path[1:], *sys.path[:1])]
 
 
 def isolated(function: Callable[..., _Result], *arguments: object) -> _Result:

@@ -63,14 +63,6 @@ class WinnerSource(NamedTuple):
     conditions: tuple[str, ...] = ()
 
 
-class Varying(NamedTuple):
-    """What changes between the calls of one launch, and so must not become a constant."""
-
-    scalars: frozenset[int] = frozenset()
-    """By position."""
-    offset: bool = False
-
-
 @lru_cache(maxsize=256)
 def _read(text: str) -> tuple[str, frozenset[str]]:
     return digest(text), frozenset(identifiers(text))

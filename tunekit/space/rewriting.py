@@ -9,7 +9,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from tunekit.problem.overlap import overlaps
-from tunekit.records import Config, Size
+from tunekit.records import Config, Size, Varying
 from tunekit.source.code import Code, NotUnderstood
 from tunekit.source.facts import ArgumentFacts, kernel_facts
 from tunekit.source.rewrites import rewriter
@@ -17,7 +17,7 @@ from tunekit.source.rewrites.interface import Rewritten, Settings, Situation
 from tunekit.source.text import digest
 from tunekit.space.generator import Generator
 from tunekit.space.legality import round_up
-from tunekit.space.plan import Build, Launch, Plan, Planner, Varying, WinnerSource
+from tunekit.space.plan import Build, Launch, Plan, Planner, WinnerSource
 
 _KEPT_TEXTS = 256
 
@@ -53,10 +53,10 @@ class RewritingPlanner(Planner):
         if not config.rewrites:
             return super().plan(config)
         plan, launch = self._original(config)
-        rewritten, build = self._rewritten(config)
+        build = self._rewritten(config)[1]
         whole, padded = rewriter.launch_range(config.rewrites, self._range(config))
         whole = round_up(whole, launch.local_size) if padded else whole
-        changed = launch._replace(global_size=whole, offset=rewritten.offset)
+        changed = launch._replace(global_size=whole)
         return Plan(build, tuple(changed if each is launch else each for each in plan.launches), plan.variables)
 
     def source_of(self, config: Config) -> WinnerSource:
@@ -104,7 +104,7 @@ class RewritingPlanner(Planner):
         scalars = ((index, _integer(arguments[index], values[position])) for index, position in steady)
         return Situation(
             global_size=launch.global_size,
-            offset=launch.offset,
+            offset=None if self._varying.offset else launch.offset,
             local_size=local_size,
             offset_varies=self._varying.offset,
             scalars=tuple((index, value) for index, value in scalars if value is not None),

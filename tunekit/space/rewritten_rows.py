@@ -23,6 +23,8 @@ _FULL_GROUP, _GROUPS_PER_UNIT = 64, 16
 _LARGEST_GROUPS = {1: 2048, 2: 1024, 3: 512}
 """By rank. The sizes of three dimensions are many, and the largest seldom win."""
 _NARROWEST = 4
+_TELLING_RANGE = (1 << 20, 1 << 19, 1 << 18)
+"""Combinations that do the same to this range do the same to any."""
 
 
 class _Part(NamedTuple):
@@ -38,7 +40,7 @@ def add_rewrites(
     generator: Generator, plain: Space, combinations: Sequence[Settings], limits: KernelLimits | None
 ) -> Space:
     """The rows of `plain` stay first, in their order."""
-    parts, complete = _within_limit(list(_parts(generator, plain, combinations, limits)), len(combinations)), True
+    parts, complete = _within_limit(list(_parts(generator, plain, combinations)), len(combinations)), True
     if not parts:
         return plain
     columns = [_rows(part) for part in parts]
@@ -63,43 +65,29 @@ def add_rewrites(
     )
 
 
-def _parts(
-    generator: Generator, plain: Space, combinations: Sequence[Settings], limits: KernelLimits | None
-) -> Iterator[_Part]:
+def _parts(generator: Generator, plain: Space, combinations: Sequence[Settings]) -> Iterator[_Part]:
     params, main = generator.params, generator.problem.main
     assert params.global_size is not None
     # A local size that is not searched follows from the parameters, or from the kernel's own requirement.
-    shapes, members = np.unique(
-        np.c_[params.global_size, 0 * params.local if plain.searches_local else plain.local],
-        axis=0,
-        return_inverse=True,
-    )
+    fixed = np.zeros_like(params.local) if plain.searches_local else plain.local
+    shapes, members = np.unique(np.c_[params.global_size, fixed], axis=0, return_inverse=True)
     active, rank = generator.column([main.when], params)[:, 0].astype(bool), len(main.global_size)
     alike: dict[object, list[int]] = defaultdict(list)
-    for index, settings in enumerate(combinations):  # What a combination does to one large range tells them apart.
-        alike[launch_range(settings, (1 << 20, 1 << 19, 1 << 18)[:rank]), pins(settings)].append(index)
+    for index, settings in enumerate(combinations):
+        alike[launch_range(settings, _TELLING_RANGE[:rank]), pins(settings)].append(index)
     for number, shape in enumerate(shapes.tolist()):
         parents = np.flatnonzero((members.ravel() == number) & active)
         for indices in alike.values() if len(parents) else ():
             settings = combinations[indices[0]]
             whole, padded = launch_range(settings, tuple(shape[:rank]))
             rules = replace(generator.rules, non_uniform=False, padded=padded)
-            sizes = (
-                _suitable(rules, whole, generator.device.compute_units)
-                if plain.searches_local
-                else np.array([shape[rank:]])
-            )
-            own = generator.problem.first_local_size
-            if plain.searches_local and own and rules.allow(whole, own):
-                sizes = np.unique(np.r_[[own], sizes], axis=0)
-            if plain.searches_local and not (padded or pins(settings)):
-                sizes = np.r_[np.zeros((1, rank), sizes.dtype), sizes]
-            elif not (
-                plain.searches_local
-                or (rules.allow(whole, shape[rank:]) if any(shape[rank:]) else not (padded or pins(settings)))
-            ):
-                continue
-            yield _Part(parents, np.array(indices), sizes, whole)
+            given = generator.problem.first_local_size if plain.searches_local else tuple(shape[rank:])
+            sizes = _suitable(rules, whole, generator.device.compute_units).tolist() if plain.searches_local else []
+            if given and any(given) and rules.allow(whole, given) and list(given) not in sizes:
+                sizes.append(list(given))
+            if (plain.searches_local or not any(shape[rank:])) and not (padded or pins(settings)):
+                sizes.append([0] * rank)  # The driver's choice.
+            yield _Part(parents, np.array(indices), np.array(sizes, np.int32).reshape(-1, rank), whole)
 
 
 def _suitable(rules: GroupRules, whole: Size, compute_units: int) -> Integers:

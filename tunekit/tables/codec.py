@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tunekit.errors import TableError
-from tunekit.records import Config, DeviceInfo, Status, Subject, Trial, Value, Winner
+from tunekit.records import Config, DeviceInfo, Status, Subject, Trial, Value, Varying, Winner
 
 VERSION = 1
 """Of the stored form. Raise it when an older release would misread what this one writes."""
@@ -111,6 +111,9 @@ def encode_winner(winner: Winner) -> Data:
         **({"failed_baseline": encode_trial(winner.failed_baseline)} if winner.failed_baseline else {}),
         **({"proven": True} if winner.proven else {}),
         **({"worth": dict(winner.worth)} if winner.worth else {}),
+        **({"varying_scalars": sorted(winner.varying.scalars)} if winner.varying.scalars else {}),
+        **({"varying_offset": True} if winner.varying.offset else {}),
+        **({"cut_short": True} if winner.cut_short else {}),
     }
 
 
@@ -124,6 +127,8 @@ def decode_winner(data: Mapping[str, Any]) -> Winner:
         decode_trial(failed) if (failed := data.get("failed_baseline")) else None,
         data.get("proven", False),
         dict(data.get("worth", {})),
+        Varying(frozenset(data.get("varying_scalars", ())), data.get("varying_offset", False)),
+        data.get("cut_short", False),
     )
 
 

@@ -84,7 +84,7 @@ def entries_text(table: Table, entries: Iterable[Entry]) -> str:
                 _winner_text(entry.winner, state),
             )
         )
-    return _columns(rows)
+    return columns(rows)
 
 
 def trials_text(trials: Iterable[Trial]) -> str:
@@ -94,7 +94,7 @@ def trials_text(trials: Iterable[Trial]) -> str:
         message = trial.message.strip().partition("\n")[0][:_MESSAGE_CHARACTERS]
         samples = str(len(trial.samples_ms))
         rows.append((_time_text(trial), samples, trial.status, _error_text(trial), str(trial.config), message))
-    return _columns(rows)
+    return columns(rows)
 
 
 def _winner_text(winner: Winner | None, state: EntryState) -> str:
@@ -126,7 +126,7 @@ def _speedup(winner: Winner | None) -> float | None:
     return before / after if before and after else None
 
 
-def _columns(rows: Sequence[Sequence[str]]) -> str:
+def columns(rows: Sequence[Sequence[str]]) -> str:
     """Plain aligned lines, which stay quick for 100,000 rows and suit grep. Empty columns are left out."""
     columns = [[_printable(cell) for cell in column] for column in zip(*rows, strict=True) if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]

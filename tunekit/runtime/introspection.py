@@ -7,7 +7,7 @@ import struct
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, wraps
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -18,30 +18,76 @@ from tunekit.problem.arguments import kind_of
 from tunekit.source.text import expand, split_options
 
 
+class BuiltKernel(NamedTuple):
+    """Equal for kernels that were built alike, as `program.name` may make a new kernel on each use."""
+
+    name: str
+    source: str
+    """With its includes. Empty for a binary."""
+    options: tuple[str, ...] | None
+    """None where the driver has lost them."""
+    argument_count: int
+    device: cl.Device
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why it cannot be built again, if so."""
+        if not self.source:
+            return "it was built from a binary, so its source is not known"
+        return LOST_OPTIONS if self.options is None else None
+
+
+_TEXT = "_tunekit_text"
+"""On a kernel from `all_kernels`, to which pyopencl hands no text."""
+LOST_OPTIONS = "the driver has forgotten its build options; keep a reference to its Program"
+
+
 class _ProgramText(str):
     """A program's text. pyopencl hands it on to each kernel, which so comes to hold the program."""
 
     program: object
     expanded = ""
+    read: dict[cl.Device, tuple[str, tuple[str, ...] | None]]
+    """What `describe_kernel` has found, by device."""
 
 
 @cache
 def keep_programs() -> None:
     """From now on, a program lives as long as its kernels. Intel's CPU runtime forgets it, and its options, sooner."""
-    build = cl.Program.build
+    build, all_kernels = cl.Program.build, cl.Program.all_kernels
 
     @wraps(build)
     def keeping(program: Any, *args: Any, **options: Any) -> Any:
         built = build(program, *args, **options)
         if isinstance(source := vars(program).get("_source"), str):
             program._source = _ProgramText(source)
-            program._source.program = program._prg
+            program._source.program, program._source.read = program._prg, {}
             if "include" in source:  # The files, and the working folder, may have changed by the time of a launch.
                 with suppress(InputError, cl.Error):
                     program._source.expanded = expand(source, split_options(options_of(program, program.devices[0]))[0])
         return built
 
-    cl.Program.build = keeping  # type: ignore[assignment]
+    @wraps(all_kernels)
+    def telling(program: Any) -> Any:
+        kernels: Any = all_kernels(program)
+        for kernel in kernels:
+            vars(kernel)[_TEXT] = vars(program).get("_source")
+        return kernels
+
+    cl.Program.build, cl.Program.all_kernels = keeping, telling  # type: ignore[assignment]
+
+
+def describe_kernel(kernel: cl.Kernel, device: cl.Device) -> BuiltKernel:
+    read = getattr(_text_of(kernel), "read", {})
+    if device not in read:
+        program = program_of(kernel)
+        source, options = source_of(kernel, program), None
+        with suppress(InputError, cl.Error):  # It comes up again, and is told, when the launch is described.
+            options = tuple(options_of(program, device)) if program else None
+            source = source and expand(source, split_options(options or ())[0])
+        read[device] = source, options
+    source, options = read[device]
+    return BuiltKernel(kernel.function_name, source, options, kernel.num_args, device)
 
 
 def program_of(kernel: cl.Kernel) -> Any:
@@ -51,11 +97,15 @@ def program_of(kernel: cl.Kernel) -> Any:
         return None
 
 
+def _text_of(kernel: cl.Kernel) -> Any:
+    with suppress(AttributeError, TypeError):
+        return vars(kernel).get(_TEXT) or getattr(kernel, "_source")  # noqa: B009 - not in pyopencl's stubs
+    return None
+
+
 def source_of(kernel: cl.Kernel, program: cl.Program | None) -> str:
     """The text that the user gave, or nothing for a binary. After pyopencl's cache, the driver has no source."""
-    source = None
-    with suppress(AttributeError, TypeError):  # A kernel from `all_kernels` has none.
-        source = getattr(kernel, "_source")  # noqa: B009 - not in pyopencl's stubs
+    source = _text_of(kernel)
     source = getattr(source, "expanded", "") or source or (program and program.get_info(cl.program_info.SOURCE)) or ""
     text = source.decode(errors="replace") if isinstance(source, bytes) else str(source)
     return re.sub(r"\n\n__constant int pyopencl_defeat_cache_\w+ = 0;$", "", text)
@@ -75,7 +125,7 @@ def plain(value: Any) -> Any:
     """An argument as a `Problem` takes it. To pyopencl, a NumPy array is bytes passed by value."""
     if isinstance(value, np.ndarray | bytearray | memoryview):
         return bytes(value) if not isinstance(value, np.ndarray) else value.tobytes()
-    return value
+    return value.copy() if isinstance(value, np.void) else value  # An element of an array is a view of it.
 
 
 def set_arguments(kernel: cl.Kernel, args: Sequence[Any]) -> dict[int, Any]:

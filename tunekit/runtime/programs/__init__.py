@@ -1,0 +1,1 @@
+"""Profiles and speeds up a program that knows nothing of tunekit."""

@@ -1,0 +1,105 @@
+"""Runs a program as its own command line would: a script or module in this process, any other command as a child."""
+
+import pkgutil
+import runpy
+import shutil
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import TracebackType
+
+from tunekit.errors import InputError
+from tunekit.runtime.programs.session import Session
+
+_LOADED_ON_DEMAND = ("programs.spending", "programs.keeper", "programs.saving", "trials")
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+def check_program(program: Sequence[str], module: bool) -> None:
+    if not (module or Path(program[0]).exists() or shutil.which(program[0])):
+        raise InputError(
+            f"there is no script {program[0]}, nor such a command; to run a module, put -m before its name"
+        )
+
+
+def execute(program: Sequence[str], module: bool, session: Session) -> None:
+    """Raises `SystemExit` if the program fails or asks for that."""
+    if not module and _is_command(program[0]):
+        _run_command(program)
+        return
+    session.attach()
+    folder, own = str(Path.cwd() if module else Path(program[0]).resolve().parent), sys.path[0]
+    _load_ahead_of(folder)
+    sys.argv, sys.path[0] = list(program), folder
+    try:
+        _run_python(program[0], module)
+    finally:
+        if not session.is_child:
+            threading._shutdown()  # type: ignore[attr-defined]  # Waits for its threads, as Python's exit would.
+            sys.path[:] = [own, *(each for each in sys.path if each != folder)]
+
+
+def _is_command(name: str) -> bool:
+    """A file that can be executed is, unless it is named as Python scripts are."""
+    return (
+        bool(shutil.which(name))
+        and not (name.endswith(".py") and Path(name).exists())
+        and ("/" in name or not Path(name).exists())
+    )
+
+
+def _run_command(program: Sequence[str]) -> None:
+    import subprocess
+
+    try:
+        process = subprocess.Popen(program, close_fds=False)
+    except OSError as error:
+        raise InputError(f"cannot run {program[0]}: {error.strerror}") from None
+    # The terminal sends it Ctrl-C too, and it decides what that means.
+    handlers = {signal.SIGINT: lambda *_: None, signal.SIGTERM: lambda *_: process.terminate()}
+    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    status = process.wait()
+    for number, handler in before.items():
+        signal.signal(number, handler)
+    if status:
+        sys.exit(status if status > 0 else 128 - status)
+
+
+def _load_ahead_of(folder: str) -> None:
+    """If a file beside the script has a library's name, such as `queue.py`, tunekit must not come to import it."""
+    local = [each.name for each in pkgutil.iter_modules([folder]) if each.name not in sys.modules]
+    if shadowing := [name for name in local if folder not in sys.path and find_spec(name)]:
+        for name in _LOADED_ON_DEMAND:
+            import_module(f"tunekit.runtime.{name}")
+        for name in shadowing:
+            sys.modules.pop(name, None)
+
+
+def _run_python(name: str, module: bool) -> None:
+    try:
+        if module:
+            runpy.run_module(name, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(name, run_name="__main__")
+    except (Exception, KeyboardInterrupt) as error:
+        trace = error.__traceback__
+        while trace and trace.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+            trace = trace.tb_next
+        if trace is None and isinstance(error, ImportError | OSError):
+            raise InputError(f"cannot run {name}: {error}") from None
+        if isinstance(error, KeyboardInterrupt):
+            _end_at_the_launch(trace)
+        sys.excepthook(type(error), error.with_traceback(trace), trace)
+        sys.exit(_INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1)
+
+
+def _end_at_the_launch(trace: TracebackType | None) -> None:
+    """Where the tuner had got to is of no interest to the program's author."""
+    while trace and (inner := trace.tb_next):
+        if inner.tb_frame.f_globals.get("__name__", "").startswith("tunekit."):
+            trace.tb_next = None
+        trace = trace.tb_next

@@ -1,0 +1,285 @@
+"""What a run does inside one process: it applies answers, and captures the launches that are worth tuning."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyopencl as cl
+
+from tunekit.errors import InputError, TunekitError
+from tunekit.problem.problem import rewrite_names
+from tunekit.problem.reference import Reference
+from tunekit.records import Varying
+from tunekit.runtime import introspection
+from tunekit.runtime.answers import Decision, Origin, SearchState
+from tunekit.runtime.builds import KernelBuild
+from tunekit.runtime.kernel_call import KernelLaunch, WrapOptions, problem_of
+from tunekit.runtime.pending import Pending
+from tunekit.runtime.programs.intercept import Interception
+from tunekit.runtime.programs.profile import NEGLIGIBLE, KernelUse, LaunchUse, Profile
+from tunekit.runtime.programs.recorder import NEVER, KernelRecord, Recorder, SizeRecord
+from tunekit.runtime.programs.settings import RunSettings
+from tunekit.runtime.request import device_info
+from tunekit.runtime.tuner import Tuner
+from tunekit.source.text import digest
+
+if TYPE_CHECKING:
+    from tunekit.problem.problem import Problem
+    from tunekit.runtime.programs.keeper import Keeper
+
+_EARLY_LOOKS = 8
+"""A launch is looked at on each of its first so many calls, and then each time that their number has doubled."""
+_TYPICAL_LAUNCH = 16
+"""A capture is taken again at this launch, as the first ones often run on zeros."""
+_RUN_CAPTURE_BYTES, _MOST_CAPTURES = 4 << 30, 256
+_COPYING_SHARE, _SECONDS_PER_CAPTURE, _SMALL_BYTES = 0.3, 1.0, 1 << 20
+"""Of the allowance, this share may go on copying. Larger captures are kept only as far as it could tune them."""
+_WORTH_A_PAUSE_S = 3.0
+"""A launch is tuned while the program runs once it has taken this much device time."""
+
+
+@dataclass
+class _Seen:
+    """What the looks at one size have shown."""
+
+    scalars: dict[int, object]
+    offset: object
+    varying: Varying = field(default_factory=Varying)
+    tuned: LaunchUse | None = None
+
+
+class ProcessRun:
+    def __init__(self, settings: RunSettings, folder: Callable[[], Path]) -> None:
+        """`folder` gives the place for captures, which moves if the process that owns the run ends first."""
+        self.settings, self._folder, self.times_every_launch = settings, folder, settings.table is None
+        self.tuner: Tuner | None = None
+        if settings.table is not None:
+            limits: Any = {
+                "budget": settings.budget,
+                "time_limit_s": settings.time_limit_s,
+                "timeout_s": settings.timeout_s,
+            }
+            self.tuner = Tuner(
+                settings.table, settings.strategy, settings.on_sight, in_process=settings.in_process, **limits
+            )
+            if settings.by_allowance:
+                self.tuner.chooser.allowance_s = self._left_s
+        # Arm's file cannot hold a rewrite, nor tell two local sizes of a program apart.
+        self._is_arms = bool(self.tuner and self.tuner.table.winners_only)
+        self._rewrites = settings.rewrite and not self._is_arms
+        self.interception = Interception(self)
+        self.restart()
+
+    def restart(self) -> None:
+        """From nothing, as a forked child must."""
+        self._inherited = (
+            getattr(self, "recorder", None),
+            getattr(self, "_inherited", None),
+        )  # Its events are not ours to free.
+        self.recorder, self._pending, self._lock = Recorder(), Pending(), threading.RLock()
+        self._builds: dict[KernelRecord, KernelBuild | None] = {}
+        self._seen: dict[SizeRecord, _Seen] = {}
+        self._keeper: Keeper | None = None
+        self._began, self._own_s, self._copying_s = time.perf_counter(), 0.0, 0.0
+        self._chosen_s = self.tuner.chooser.spent_s if self.tuner else 0.0
+        self.on_first_launch: Callable[[], None] | None = None
+        self.interception.forget()
+
+    @property
+    def spent_s(self) -> float:
+        return self._own_s + (self.tuner.chooser.spent_s - self._chosen_s if self.tuner else 0)
+
+    def meet(self, kernel: cl.Kernel, queue: cl.CommandQueue) -> tuple[KernelRecord, KernelBuild | None]:
+        built = introspection.describe_kernel(kernel, queue.device)
+        first, self.on_first_launch = self.on_first_launch, None
+        if first:
+            first()
+        record = self.recorder.kernels.get(built) or self.recorder.kernels.setdefault(built, KernelRecord(built, queue))
+        wanted = self.tuner and self.settings.wants(built.name)
+        build = self._builds[record] = (
+            self.tuner.builds.of(built, queue, self._told(built.name)) if self.tuner and wanted else None
+        )
+        return record, build
+
+    def size_of(self, record: KernelRecord, launch: KernelLaunch) -> SizeRecord:
+        return record.size(launch.valid_ranges(), first_look=1)
+
+    def look(
+        self, record: KernelRecord, size: SizeRecord, launch: KernelLaunch, run: Callable[[], cl.Event]
+    ) -> cl.Event:
+        count, is_profiled = size.count, bool(launch.queue.properties & cl.command_queue_properties.PROFILING_ENABLE)
+        size.next_look = count + 1 if count < _EARLY_LOOKS else 2 * count
+        # How long a launch takes is known only after its first call, and that may be its last.
+        if self.settings.capture_bytes or (count > 1 and self._is_due(record, size)):
+            self._consider(record, size, launch, count)
+        with self.interception.own_work():
+            event = run() if is_profiled else self._timed_by_clock(size, launch, run)
+        if is_profiled:
+            self.recorder.time(size, event)
+        if count == 1:
+            record.obstacle = record.obstacle or introspection.obstacle(launch.arguments(), record.built.argument_count)
+            if self._is_due(record, size) or self.settings.capture_bytes:
+                self._consider(record, size, replace(launch, wait_for=[event]), 0)
+        if is_profiled and not (self.settings.capture_bytes or self._is_due(record, size)):
+            size.next_look = NEVER
+        return event
+
+    def profile(self, inspect: bool) -> Profile:
+        """With `inspect`, the sources are read to say what can be tuned, where nothing else has shown it."""
+        recorder, kernels = self.recorder, []
+        recorder.collect()
+        for record in list(recorder.kernels.values()):
+            sizes = [size for size in (*list(record.by_ranges.values()), record.others) if size.count]
+            kernel = self._kernel_use(record)
+            kernel.sizes = [self._launch_use(record, size) for size in sizes]
+            if sizes and inspect:
+                from tunekit.runtime.programs.tunability import tunability
+
+                hottest = max(sizes, key=lambda size: size.total_ms).ranges
+                found = tunability(
+                    record, bool(hottest and hottest.local_size), replace(self.settings, rewrite=self._rewrites)
+                )
+                kernel.tunable, kernel.tuning = found.any, found.words
+            kernels += [kernel] * bool(sizes)
+        transfers, builds = recorder.transfers, recorder.builds
+        return Profile(
+            kernels, transfers.count, transfers.total_ms, builds.count, builds.total_ms, 0, self.spent_s * 1e3
+        )
+
+    def _told(self, name: str) -> WrapOptions:
+        names = tuple(sorted(rewrite_names(self._rewrites)))
+        return WrapOptions(
+            any_local_size=self.settings.vouches_for(name), rewrite=names, replaces_local_size=not self._is_arms
+        )
+
+    def _left_s(self) -> float:
+        return self.settings.allowance_s(time.perf_counter() - self._began - self.spent_s) - self.spent_s
+
+    def _decision(self, record: KernelRecord, size: SizeRecord) -> Decision | None:
+        build = self._builds.get(record)
+        return build.latest(*size.ranges) if build and size.ranges else None
+
+    def _is_due(self, record: KernelRecord, size: SizeRecord) -> bool:
+        """Whether the allowance should go to it. Blind data is tried again only if the user gives time."""
+        decision = self._decision(record, size) if self.settings.by_allowance else None
+        again = [SearchState.blind] if self.settings.tune_for else []
+        return decision is not None and decision.search in (SearchState.due, *again)
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            with self._lock, self.interception.own_work():
+                yield
+        finally:
+            self._own_s += time.perf_counter() - began
+
+    def _timed_by_clock(self, size: SizeRecord, launch: KernelLaunch, run: Callable[[], cl.Event]) -> cl.Event:
+        """For a queue that was made before the run began, and so keeps no times."""
+        with self._lock:
+            is_idle = self._pending.finish(launch.queue, launch.wait_for)
+        began, event = time.perf_counter_ns(), run()
+        if is_idle:
+            event.wait()
+            elapsed = time.perf_counter_ns() - began
+            size.ns, size.timed = min(size.ns, elapsed) if size.timed else elapsed, 1
+        return event
+
+    def _consider(self, record: KernelRecord, size: SizeRecord, launch: KernelLaunch, number: int) -> None:
+        """Capture it if it has earned that. `number` counts the launch about to be made; 0 is after the first."""
+        assert size.ranges
+        try:
+            problem = problem_of(
+                record.built, self._told(record.built.name), size.ranges, launch.offset, launch.arguments()
+            )
+        except (InputError, cl.Error, TypeError):  # The launch itself will say if something is wrong with it.
+            return
+        self._note_variation(size, problem)
+        kept = self._keeper.launch_kept(size) if self._keeper else None
+        wanted = kept is None or (kept == 0 < number) or (kept < _TYPICAL_LAUNCH <= number)
+        is_hot = self.settings.by_allowance and size.total_ms > _WORTH_A_PAUSE_S * 1e3 and number > 0
+        with self._lock:  # Waiting for the program's own work is no cost of tuning.
+            if not ((wanted or is_hot) and self._pending.finish(launch.queue, launch.wait_for)):
+                return
+        with self._working():
+            self.recorder.collect()
+            if wanted and (number == 1 or size.total_ms >= NEGLIGIBLE * self.recorder.kernel_ms):
+                self._capture(record, size, problem, launch, number)
+            if is_hot and self._keeper and self._keeper.launch_kept(size) is not None:
+                self._tune_now(record, size)
+
+    def _note_variation(self, size: SizeRecord, problem: "Problem") -> None:
+        scalars, offset = dict(Reference(problem).scalars), problem.main.offset
+        seen = self._seen.setdefault(size, _Seen(scalars, offset))
+        seen.varying = seen.varying.with_changes(seen.scalars, scalars, seen.offset != offset)
+
+    def _capture(
+        self, record: KernelRecord, size: SizeRecord, problem: "Problem", launch: KernelLaunch, number: int
+    ) -> None:
+        from tunekit.runtime.host_copy import copied_bytes
+        from tunekit.runtime.programs.keeper import Keeper
+        from tunekit.runtime.programs.tunability import tunability
+
+        settings, began, most = self.settings, time.perf_counter(), _MOST_CAPTURES
+        if settings.by_allowance:
+            allowance_s = self._left_s() + self.spent_s
+            if self._copying_s > _COPYING_SHARE * allowance_s:
+                return
+            most = most if copied_bytes(problem) <= _SMALL_BYTES else int(allowance_s / _SECONDS_PER_CAPTURE) + 1
+        self._keeper = keeper = self._keeper or Keeper(settings.capture_bytes or _RUN_CAPTURE_BYTES)
+        if (displaced := keeper.displaced(size, problem, most)) is None:
+            return
+        tunable = tunability(record, launch.local_size is not None, replace(settings, rewrite=self._rewrites))
+        try:
+            if tunable.any or (settings.capture_bytes and settings.wants(record.built.name)):
+                keeper.keep(size, problem, launch, tunable, self._folder() / _name_of(record, size), number, displaced)
+            else:
+                size.next_look = NEVER
+        except (TunekitError, cl.Error, OSError, MemoryError) as error:
+            record.obstacle, size.next_look = f"it cannot be captured ({error})", NEVER
+        self._copying_s += time.perf_counter() - began
+
+    def _tune_now(self, record: KernelRecord, size: SizeRecord) -> None:
+        """So that the rest of a long run gains."""
+        from tunekit.runtime.programs.spending import tune_capture
+
+        build, left_s = self._builds[record], self._left_s()
+        slice_s = left_s * size.total_ms / self.recorder.kernel_ms
+        if self.tuner and build and size.ranges and slice_s >= _SECONDS_PER_CAPTURE:
+            use, settings = self._launch_use(record, size), replace(self.settings, folder=str(self._folder()))
+            tune_capture(self._kernel_use(record), use, slice_s, left_s, self.tuner.chooser.table, settings)
+            if use.tuned_now:
+                self._seen[size].tuned = use
+                build.forget(*size.ranges)
+
+    def _kernel_use(self, record: KernelRecord) -> KernelUse:
+        device = device_info(record.queue.device)
+        return KernelUse(record.built.name, _build_of(record), device.name, device.selector)
+
+    def _launch_use(self, record: KernelRecord, size: SizeRecord) -> LaunchUse:
+        whole, local = size.ranges or ((), None)
+        use = LaunchUse(_name_of(record, size), list(whole), list(local) if local else None, size.count, size.total_ms)
+        if seen := self._seen.get(size):
+            use.varying_scalars, use.varying_offset = sorted(seen.varying.scalars), seen.varying.offset
+            use.tuned_now = bool(seen.tuned)
+        if decision := self._decision(record, size):
+            answer = decision.answer
+            use.answer = str(answer.config) if answer.measured else f"{answer.origin}: {answer.why}"
+            use.speedup = answer.before_ms / answer.after_ms if answer.before_ms and answer.after_ms else None
+            use.speedup = use.speedup or (1.0 if answer.measured else None)
+            use.applied = answer.measured and not (seen and seen.tuned)
+            use.tuned_now |= answer.origin is Origin.tuned
+        return use
+
+
+def _build_of(record: KernelRecord) -> str:
+    return digest(record.built.source, record.built.options, device_info(record.queue.device).identity)
+
+
+def _name_of(record: KernelRecord, size: SizeRecord) -> str:
+    """A kernel's name is an identifier, and so safe in a path."""
+    return f"{record.built.name[:60]}-{digest(record.built.name, _build_of(record), size.ranges)[:8]}"

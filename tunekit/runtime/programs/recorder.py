@@ -1,0 +1,112 @@
+"""Adds up the device time of a process's launches and transfers, in memory that does not grow with their number."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyopencl as cl
+
+from tunekit.runtime.introspection import BuiltKernel
+from tunekit.runtime.kernel_call import Ranges
+
+_START, _END = cl.profiling_info.START, cl.profiling_info.END
+_BATCH = 64
+"""Events are read in batches of about this many."""
+_SIZES_PER_KERNEL = 256
+_LAST_WAIT_S = 2.0
+NEVER = float("inf")
+
+
+@dataclass(slots=True)
+class Tally:
+    count: int = 0
+    timed: int = 0
+    """How many of them `ns` covers."""
+    ns: int = 0
+
+    @property
+    def each_ms(self) -> float:
+        return self.ns / 1e6 / (self.timed or 1)
+
+    @property
+    def total_ms(self) -> float:
+        return self.each_ms * self.count
+
+
+@dataclass(slots=True, eq=False)
+class SizeRecord(Tally):
+    ranges: Ranges | None = None
+    """None where it stands for all further sizes, and for those that are not valid."""
+    next_look: float = NEVER
+    """The launch at which it is next considered for a capture."""
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+
+@dataclass(eq=False)
+class KernelRecord:
+    built: BuiltKernel
+    queue: cl.CommandQueue
+    """One that it was launched on, through which the driver can be asked about its source."""
+    by_ranges: dict[Hashable, SizeRecord] = field(default_factory=dict)
+    others: SizeRecord = field(default_factory=SizeRecord)
+    obstacle: str | None = None
+    """What its first launch showed to rule tuning out, if anything."""
+
+    def size(self, ranges: Ranges | None, first_look: float) -> SizeRecord:
+        if ranges is None or (ranges not in self.by_ranges and len(self.by_ranges) >= _SIZES_PER_KERNEL):
+            return self.others
+        return self.by_ranges.setdefault(ranges, SizeRecord(ranges=ranges, next_look=first_look))
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.kernels: dict[BuiltKernel, KernelRecord] = {}
+        self.transfers, self.builds = Tally(), Tally()
+        self._events: deque[tuple[Tally, Any]] = deque()
+        self._room, self._lock = _BATCH, threading.Lock()
+
+    def time(self, tally: Tally, event: cl.Event) -> None:
+        """Its time is added once it has completed."""
+        self._events.append((tally, event))
+        if len(self._events) > self._room:
+            self.collect()
+
+    def collect(self) -> bool:
+        """Read the events that have completed. Returns whether that was all of them."""
+        with self._lock:
+            events, running = self._events, []
+            for _ in range(len(events)):
+                tally, event = pair = events.popleft()
+                try:
+                    if event.command_execution_status > 0:
+                        running.append(pair)
+                    else:
+                        tally.ns += max(event.get_profiling_info(_END) - event.get_profiling_info(_START), 0)
+                        tally.timed += 1
+                except cl.Error:  # It failed, or its queue was made before profiling began.
+                    pass
+            events.extend(running)
+            self._room = 2 * len(running) + _BATCH  # So that a deep queue is not scanned again and again.
+            return not running
+
+    def drain(self) -> None:
+        """At the end: give the last launches a moment to complete. One may wait for an event that is never set."""
+        for record in list(self.kernels.values()):
+            with suppress(cl.Error):
+                record.queue.flush()
+        deadline = time.perf_counter() + _LAST_WAIT_S
+        while not self.collect() and time.perf_counter() < deadline:
+            time.sleep(0.001)
+
+    @property
+    def kernel_ms(self) -> float:
+        records = list(self.kernels.values())
+        return sum(size.total_ms for record in records for size in (*list(record.by_ranges.values()), record.others))

@@ -1,0 +1,60 @@
+"""What the user asked of one run. Child processes get it through the environment."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
+from typing import Self
+
+VARIABLE = "TUNEKIT_RUN"
+CAPTURE_BYTES = 1 << 30
+"""By default, the most that the captures of a profile may hold."""
+_LEAST_ALLOWANCE_S, _SHARE_OF_PROGRAM = 2.0, 0.25
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    folder: str = ""
+    """Where the processes of this run leave their profiles and captures."""
+    table: str | None = None
+    """None only profiles."""
+    strategy: str = "normal"
+    on_sight: bool = False
+    """Every launch is tuned when it is first seen, and there is no allowance."""
+    tunes: bool = True
+    tune_for: float | None = None
+    rewrite: bool = True
+    only: Sequence[str] = ()
+    skip: Sequence[str] = ()
+    any_local_size: Sequence[str] = ()
+    budget: int | None = None
+    time_limit_s: float | None = None
+    timeout_s: float = 20.0
+    in_process: bool = False
+    capture_bytes: int = 0
+    """For a profile: how much its captures may hold."""
+
+    @property
+    def by_allowance(self) -> bool:
+        return self.table is not None and self.tunes and not self.on_sight
+
+    def allowance_s(self, program_s: float) -> float:
+        """How long tuning may take, for a program that has run this long."""
+        return max(_LEAST_ALLOWANCE_S, _SHARE_OF_PROGRAM * program_s) if self.tune_for is None else self.tune_for
+
+    def wants(self, kernel: str) -> bool:
+        return (not self.only or _matches(kernel, self.only)) and not _matches(kernel, self.skip)
+
+    def vouches_for(self, kernel: str) -> bool:
+        return _matches(kernel, self.any_local_size)
+
+    def dumps(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def loads(cls, text: str) -> Self:
+        return cls(**json.loads(text))
+
+
+def _matches(kernel: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(kernel, pattern) for pattern in patterns)

@@ -1,0 +1,94 @@
+"""Spends an allowance of time on tuning captured launches, in proportion to their device time."""
+
+import threading
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tunekit.errors import TunekitError, TunekitWarning
+from tunekit.formats.problems import load_problem
+from tunekit.measure.blocking import run_inline
+from tunekit.measure.hosts import WorkerHost
+from tunekit.measure.live import LiveMeasurer
+from tunekit.opencl.outcomes import Failure
+from tunekit.problem.arguments import Tolerance
+from tunekit.records import Varying
+from tunekit.runtime.programs.profile import KernelUse, LaunchUse
+from tunekit.runtime.programs.settings import RunSettings
+from tunekit.search.loop import search
+from tunekit.tables.base import Table
+
+_LEAST_SLICE_S, _LEAST_LAUNCHES = 1.5, 40
+"""A search gets at least this long, and the time for this many launches: any less would go on its fixed costs."""
+_SEARCHING_SHARE = 0.75
+"""Of a slice. The rest is for the work under way, and the final race."""
+_RACE_SHARE = 0.15
+_FEWEST_LAUNCHES = 10
+"""No search can end with fewer."""
+
+
+def fits(use_ms: float, seconds: float) -> bool:
+    """Whether a launch that takes this long can be tuned at all in this time."""
+    return _FEWEST_LAUNCHES * use_ms / 1e3 < seconds
+
+
+def spend(due: Sequence[tuple[KernelUse, LaunchUse]], seconds: float, table: Table, settings: RunSettings) -> None:
+    """`due` has the most device time first. What one search leaves of its slice goes to those after it, and what all
+    leave goes to those that were cut short."""
+    deadline = time.perf_counter() + seconds
+    while due:
+        unfinished = []
+        for place, (kernel, use) in enumerate(due):
+            left_s, each_ms = deadline - time.perf_counter(), use.device_ms / use.launches
+            if left_s <= 0 or not fits(each_ms, left_s) or (use.tuned_now and left_s < _LEAST_SLICE_S):
+                continue
+            share = use.device_ms / (sum(each.device_ms for _, each in due[place:]) or 1)
+            slice_s = min(max(left_s * share, _LEAST_SLICE_S, _LEAST_LAUNCHES * each_ms / 1e3), left_s)
+            if tune_capture(kernel, use, slice_s, left_s, table, settings):
+                unfinished.append((kernel, use))
+        due = unfinished
+
+
+def tune_capture(
+    kernel: KernelUse, use: LaunchUse, slice_s: float, most_s: float, table: Table, settings: RunSettings
+) -> bool:
+    """Note the outcome in `use`, and return whether the search was cut short. It is stopped after `most_s`."""
+    began, host = time.perf_counter(), WorkerHost(kernel.selector)
+    try:
+        # A program's outputs must not change at all.
+        problem = replace(load_problem(Path(settings.folder, use.name)), check=Tolerance(0, 0))
+    except (TunekitError, OSError):  # A process that needed the room has removed it.
+        host.close()
+        return False
+    varying = Varying(frozenset(use.varying_scalars), use.varying_offset)
+    measurer = LiveMeasurer(problem, host, settings.timeout_s, varying=varying)
+    stop = threading.Timer(most_s - (time.perf_counter() - began), measurer.close)
+    stop.daemon = True
+    stop.start()
+    limit_s = max(
+        min(_SEARCHING_SHARE * slice_s - (time.perf_counter() - began), settings.time_limit_s or slice_s), 1e-3
+    )
+    race = max(int(_RACE_SHARE * slice_s * 1e3 * use.launches / (use.device_ms or 1e-3)), _FEWEST_LAUNCHES)
+    try:
+        options = {"table": table, "budget": settings.budget, "time_limit_s": limit_s, "race_launches": race}
+        result = run_inline(search(measurer, settings.strategy, **options))  # type: ignore[arg-type]
+    except (TunekitError, Failure) as error:
+        if stop.is_alive():
+            warnings.warn(f"{kernel.kernel} is not tuned: {error}", TunekitWarning, stacklevel=1)
+        use.answer = (
+            use.answer
+            if use.speedup
+            else f"not tuned: {error}"
+            if stop.is_alive()
+            else "its search goes on in the next run"
+        )
+        return False
+    finally:
+        stop.cancel()
+    use.device_ms, use.applied, use.tuned_now, use.speedup = use.untuned_ms, False, True, result.speedup
+    use.answer = "; ".join(
+        [str(result.best.config), *result.notes, *["its search goes on in the next run"] * result.cut_short]
+    )
+    return result.cut_short and not settings.time_limit_s

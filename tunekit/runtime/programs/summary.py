@@ -1,0 +1,82 @@
+"""A profile in words: where the time went, and what a run's tuning has gained."""
+
+from tunekit.runtime.answers import shown
+from tunekit.runtime.programs.profile import KernelUse, LaunchUse, Profile
+from tunekit.tables.views import columns
+
+_SHOWN_ROWS = 25
+_LONGEST_NOTE = 150
+_MINOR_SHARE = 0.1
+"""Below this share of the wall time, faster kernels would hardly be noticed."""
+
+
+def time_split(profile: Profile) -> list[tuple[str, float, float]]:
+    """Each use of the program's time, with its milliseconds and its share."""
+    launches = sum(kernel.launches for kernel in profile.kernels)
+    parts = {
+        f"Kernels ({launches:,} launches)": profile.kernel_ms,
+        f"Transfers ({profile.transfers:,})": profile.transfer_ms,
+        f"Builds ({profile.builds:,})": profile.build_ms,
+        "Host": profile.host_ms,
+    }
+    return [(name, time_ms, time_ms / (profile.wall_ms or 1)) for name, time_ms in parts.items()]
+
+
+def verdict(profile: Profile) -> str:
+    if not profile.kernels:
+        return "The program made no launch through pyopencl."
+    if profile.kernel_ms < _MINOR_SHARE * profile.wall_ms:
+        share = profile.kernel_ms / profile.wall_ms
+        return f"Kernels take only {share:.1%} of this program's time, so tuning them can gain little."
+    return (
+        f"{profile.share(sum(k.device_ms for k in profile.kernels if k.tunable)):.0%} of the kernel time can be tuned."
+    )
+
+
+def profile_text(profile: Profile) -> str:
+    rows = [("Kernel", "Launches", "Device ms", "Share", "Device", "Can be tuned")]
+    for kernel in profile.kernels[:_SHOWN_ROWS]:
+        rows.append((kernel.kernel, *_figures(profile, kernel), kernel.device, _short(kernel.tuning)))
+    split = [
+        ("Time", "ms", "Share"),
+        *((name, f"{ms:,.1f}", f"{share:.1%}") for name, ms, share in time_split(profile)),
+    ]
+    split.append(("All", f"{profile.wall_ms:,.1f}", ""))
+    lines = [columns(rows), *_more(len(profile.kernels), "kernels"), ""] if profile.kernels else []
+    return "\n".join([*lines, columns(split), verdict(profile)])
+
+
+def run_text(profile: Profile, table: str) -> str:
+    if not (launches := profile.launches):
+        return "tunekit: tuned nothing, as the program completed no launch through pyopencl"
+    rows = [("Kernel", "Global", "Launches", "Device ms", "Share", "Speed-up", "Answer")]
+    for kernel, use in launches[:_SHOWN_ROWS]:
+        speedup, size = f"{use.speedup:.2f}×" if use.speedup else "", shown(tuple(use.global_size)) or "others"
+        rows.append((kernel.kernel, size, *_figures(profile, use), speedup, _short(use.answer or "left as it is")))
+    uses = [use for _, use in launches]
+    tuned, found = sum(use.tuned_now for use in uses), sum(bool(use.speedup) for use in uses)
+    covered = profile.share(sum(use.device_ms for use in uses if use.speedup))
+    before_ms, saved_ms = sum(use.untuned_ms for use in uses), sum(use.saved_ms for use in uses)
+    done = f"tuned {tuned} of {len(uses)} distinct launches; the table is {table}"
+    return "\n".join(
+        [
+            columns(rows),
+            *_more(len(launches), "launches"),
+            f"tunekit: {done if tuned else f'tuned nothing; {found} of {len(uses)} distinct launches were in {table}'}",
+            f"tunekit: winners cover {covered:.0%} of the device time, and save {saved_ms:,.1f} of {before_ms:,.1f} ms "
+            f"per run; tuning took {profile.tuning_ms / 1e3:.2f} s",
+        ]
+    )
+
+
+def _figures(profile: Profile, use: KernelUse | LaunchUse) -> tuple[str, str, str]:
+    return f"{use.launches:,}", f"{use.device_ms:,.2f}", f"{profile.share(use.device_ms):.1%}"
+
+
+def _more(count: int, what: str) -> list[str]:
+    return [f"and {count - _SHOWN_ROWS:,} more {what}"] * (count > _SHOWN_ROWS)
+
+
+def _short(text: str) -> str:
+    line = text.strip().partition("\n")[0]
+    return line if len(line) <= _LONGEST_NOTE else f"{line[: _LONGEST_NOTE - 3]}..."
