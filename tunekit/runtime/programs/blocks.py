@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +98,7 @@ def run_settings(table: str | os.PathLike[str] | None, **given: Any) -> RunSetti
     if settings.strategy != RunSettings.strategy:
         strategy_of(settings.strategy)
     open_table(settings.table).close()
-    return replace(settings, tunes=settings.tunes and settings.tune_for != 0)
+    return settings
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from tunekit.runtime.builds import KernelBuild
 from tunekit.runtime.kernel_call import KernelLaunch, WrapOptions, problem_of
 from tunekit.runtime.pending import Pending
 from tunekit.runtime.programs.intercept import Interception
+from tunekit.runtime.programs.minor import MinorLaunches
 from tunekit.runtime.programs.profile import NEGLIGIBLE, KernelUse, LaunchUse, Profile
 from tunekit.runtime.programs.recorder import NEVER, KernelRecord, Recorder, SizeRecord
 from tunekit.runtime.programs.settings import RunSettings
@@ -36,8 +37,10 @@ _EARLY_LOOKS = 8
 _TYPICAL_LAUNCH = 16
 """A capture is taken again at this launch, as the first ones often run on zeros."""
 _RUN_CAPTURE_BYTES, _MOST_CAPTURES = 4 << 30, 256
-_COPYING_SHARE, _SECONDS_PER_CAPTURE, _SMALL_BYTES = 0.3, 1.0, 1 << 20
-"""Of the allowance, this share may go on copying. Larger captures are kept only as far as it could tune them."""
+_COPYING_SHARE, _RECOPYING_SHARE = 0.3, 0.05
+"""Of the allowance: what may go on copying launches, and up to where they are copied again for better data."""
+_SECONDS_PER_CAPTURE, _SMALL_BYTES = 1.0, 1 << 20
+"""Larger captures are kept only as far as the allowance could tune them."""
 _WORTH_A_PAUSE_S = 3.0
 """A launch is tuned while the program runs once it has taken this much device time."""
 
@@ -71,7 +74,7 @@ class ProcessRun:
         # Arm's file cannot hold a rewrite, nor tell two local sizes of a program apart.
         self._is_arms = bool(self.tuner and self.tuner.table.winners_only)
         self._rewrites = settings.rewrite and not self._is_arms
-        self.interception = Interception(self)
+        self.interception, self._minor = Interception(self), MinorLaunches(settings.table)
         self.restart()
 
     def restart(self) -> None:
@@ -156,8 +159,11 @@ class ProcessRun:
             any_local_size=self.settings.vouches_for(name), rewrite=names, replaces_local_size=not self._is_arms
         )
 
+    def _allowance_s(self) -> float:
+        return self.settings.allowance_s(time.perf_counter() - self._began - self.spent_s)
+
     def _left_s(self) -> float:
-        return self.settings.allowance_s(time.perf_counter() - self._began - self.spent_s) - self.spent_s
+        return self._allowance_s() - self.spent_s
 
     def _decision(self, record: KernelRecord, size: SizeRecord) -> Decision | None:
         build = self._builds.get(record)
@@ -165,7 +171,7 @@ class ProcessRun:
 
     def _is_due(self, record: KernelRecord, size: SizeRecord) -> bool:
         """Whether the allowance should go to it. Blind data is tried again only if the user gives time."""
-        decision = self._decision(record, size) if self.settings.by_allowance else None
+        decision = self._decision(record, size) if self.settings.by_allowance and self.settings.tune_for != 0 else None
         again = [SearchState.blind] if self.settings.tune_for else []
         return decision is not None and decision.search in (SearchState.due, *again)
 
@@ -199,8 +205,7 @@ class ProcessRun:
         except (InputError, cl.Error, TypeError):  # The launch itself will say if something is wrong with it.
             return
         self._note_variation(size, problem)
-        kept = self._keeper.launch_kept(size) if self._keeper else None
-        wanted = kept is None or (kept == 0 < number) or (kept < _TYPICAL_LAUNCH <= number)
+        wanted = self._wants_capture(record, size, number)
         is_hot = self.settings.by_allowance and size.total_ms > _WORTH_A_PAUSE_S * 1e3 and number > 0
         with self._lock:  # Waiting for the program's own work is no cost of tuning.
             if not ((wanted or is_hot) and self._pending.finish(launch.queue, launch.wait_for)):
@@ -212,6 +217,16 @@ class ProcessRun:
             if is_hot and self._keeper and self._keeper.launch_kept(size) is not None:
                 self._tune_now(record, size)
 
+    def _wants_capture(self, record: KernelRecord, size: SizeRecord, number: int) -> bool:
+        kept = self._keeper.launch_kept(size) if self._keeper else None
+        if self.settings.by_allowance:
+            share = _COPYING_SHARE if kept is None else _RECOPYING_SHARE
+            if self._copying_s > share * self._allowance_s() or self._minor.holds(
+                _name_of(record, size), size.total_ms
+            ):
+                return False
+        return kept is None or (kept == 0 < number) or (kept < _TYPICAL_LAUNCH <= number)
+
     def _note_variation(self, size: SizeRecord, problem: "Problem") -> None:
         scalars, offset = dict(Reference(problem).scalars), problem.main.offset
         seen = self._seen.setdefault(size, _Seen(scalars, offset))
@@ -220,16 +235,14 @@ class ProcessRun:
     def _capture(
         self, record: KernelRecord, size: SizeRecord, problem: "Problem", launch: KernelLaunch, number: int
     ) -> None:
+        from tunekit.measure.process import Worker
         from tunekit.runtime.host_copy import copied_bytes
         from tunekit.runtime.programs.keeper import Keeper
         from tunekit.runtime.programs.tunability import tunability
 
         settings, began, most = self.settings, time.perf_counter(), _MOST_CAPTURES
-        if settings.by_allowance:
-            allowance_s = self._left_s() + self.spent_s
-            if self._copying_s > _COPYING_SHARE * allowance_s:
-                return
-            most = most if copied_bytes(problem) <= _SMALL_BYTES else int(allowance_s / _SECONDS_PER_CAPTURE) + 1
+        if settings.by_allowance and copied_bytes(problem) > _SMALL_BYTES:
+            most = min(int(self._allowance_s() / _SECONDS_PER_CAPTURE) + 1, most)
         self._keeper = keeper = self._keeper or Keeper(settings.capture_bytes or _RUN_CAPTURE_BYTES)
         if (displaced := keeper.displaced(size, problem, most)) is None:
             return
@@ -237,6 +250,8 @@ class ProcessRun:
         try:
             if tunable.any or (settings.capture_bytes and settings.wants(record.built.name)):
                 keeper.keep(size, problem, launch, tunable, self._folder() / _name_of(record, size), number, displaced)
+                if settings.by_allowance:
+                    Worker.start_early(device_info(record.queue.device).selector)
             else:
                 size.next_look = NEVER
         except (TunekitError, cl.Error, OSError, MemoryError) as error:

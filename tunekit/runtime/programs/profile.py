@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from tunekit.errors import InputError
 
-NEGLIGIBLE = 0.005
+NEGLIGIBLE = 0.002
 """A launch with less than this share of all kernel time is not worth a search."""
 
 

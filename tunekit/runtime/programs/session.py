@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tunekit.errors import InputError
+from tunekit.runtime.programs.minor import MinorLaunches
 from tunekit.runtime.programs.profile import Profile, combined, load_profile
 from tunekit.runtime.programs.settings import VARIABLE, RunSettings
 
@@ -77,6 +78,8 @@ class Session:
         settings, folder, began = self.settings, Path(self.settings.folder), time.perf_counter()
         left_s = settings.allowance_s(profile.wall_ms / 1e3) - profile.tuning_ms / 1e3
         due = [(k, use) for k, use in profile.launches if use.matters(profile) and (folder / use.name).is_dir()]
+        if settings.by_allowance:
+            MinorLaunches(settings.table).note(profile)
         if settings.by_allowance and due and left_s > 0:
             from tunekit.measure.process import Worker
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from tunekit.records import Size
 from tunekit.source.caching import remember
 from tunekit.source.code import Code, NotUnderstood
+from tunekit.source.disk_cache import kept
 from tunekit.source.facts import kernel_facts
 from tunekit.source.isolation import isolated
 from tunekit.source.rewrites import accumulate, align, coarsen, constants, interior, pad, pin, restrict, swap, unroll
@@ -107,6 +108,6 @@ def _understood(code: Code, kernel: str, situation: Situation) -> Kernel:
 def _model(code: Code, kernel: str) -> Kernel | str:
     facts = kernel_facts(code, kernel)
     try:
-        return facts.doubt or isolated(read_kernel, code, kernel, facts)
+        return facts.doubt or kept(("model", code, kernel), lambda: isolated(read_kernel, code, kernel, facts))
     except NotUnderstood as doubt:
         return str(doubt)
