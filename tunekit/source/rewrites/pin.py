@@ -11,7 +11,7 @@ from tunekit.source.rewrites.model import LOCAL_SIZES
 def offers(draft: Draft) -> Iterator[Offer]:
     if not draft.kernel.is_pinned:
         # It costs a build for each local size, which pays mostly where the kernel computes with that size.
-        yield Offer({"pin": True}, 1 if draft.kernel.facts.group_use else -4)
+        yield Offer({"pin": True}, 1 if draft.kernel.facts.group_use else -6)
 
 
 def apply(draft: Draft, settings: Settings) -> None:

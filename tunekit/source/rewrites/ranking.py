@@ -9,8 +9,8 @@ from tunekit.source.rewrites.draft import Draft, Offer
 from tunekit.source.rewrites.interface import AXES, NEEDS, Settings
 from tunekit.source.rewrites.workload import innermost_length
 
-MOST_COMBINATIONS = 3000
-_MOST_CHOSEN = 1200
+MOST_COMBINATIONS = 2400
+_MOST_CHOSEN = 800
 """The rest of the list is left for what these become when rewrites are taken away."""
 _OPENING = 28
 _SAMENESS = 0.25

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tunekit.source import builtin_functions as builtin
 from tunekit.source.c_types import Type
+from tunekit.source.directives import STRING
 from tunekit.source.edits import Edits, Extent
 from tunekit.source.effects import Effect, address_from, direct_effect, place_of
 from tunekit.source.origins import pointer_operand
@@ -16,6 +17,7 @@ from tunekit.source.tree import Kind, Node
 RANGE_QUESTION = re.compile(r"get_global_(?:id|size|offset|linear_id)")
 ALL_IDS = ", ".join(map(slot, IDS))
 
+_STRING = re.compile(STRING)
 _PER_AXIS = re.compile(r"get_global_(?:id|size|offset)|get_local_size")
 _JUMPS = {Kind.BREAK: "break", Kind.CONTINUE: "continue", Kind.RETURN: "return"}
 _LOOPS = (Kind.FOR, Kind.WHILE, Kind.DO)
@@ -90,7 +92,10 @@ class Expressions:
                 if start not in marked:  # The operand of `typeof` lies below each variable that shares it.
                     marked.add(start)
                     edits.replace((start, start + len(variable.name.encode())), slot(self.keys[variable]))
-        return edits.text(extent)
+        text = edits.text(extent)
+        # libclang ends `(float4)(0)` before its last parenthesis.
+        code = _STRING.sub("", text)
+        return text + ")" * (code.count("(") - code.count(")"))
 
     def plain(self, node: Node, extent: Extent | None = None) -> Plain:
         nodes = list(node.walk())

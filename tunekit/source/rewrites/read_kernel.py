@@ -19,6 +19,8 @@ from tunekit.source.tree import Kind, Node
 
 _LOOPS = (Kind.FOR, Kind.WHILE, Kind.DO)
 _UNSTRUCTURED = (Kind.LABEL, Kind.TYPEDEF, Kind.STRUCT, Kind.UNION, Kind.ENUM, Kind.STATEMENT_EXPRESSION)
+_DEEPEST = 64
+"""The rewrites recurse over statements, in a process whose stack is not theirs to use up."""
 _OWN_NAME = {"__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"}
 _UNDEFINITIONS = re.compile(r"(?:#undef .*\n)*")
 """A normal form begins with those of the options' macros."""
@@ -44,6 +46,8 @@ class _Reader:
 
     def read(self) -> Kernel:
         self._check_uncalled()
+        if _depth(self._body) > _DEEPEST:
+            raise NotUnderstood("its statements are too deeply nested")
         kernel, asking = self._model({}, None), self._asking()
         tables = [node for node in self._body.walk() if node.kind == Kind.VARIABLE and _is_table(node)]
         if why := self._immovable(kernel, asking, tables):
@@ -180,6 +184,10 @@ class _Reader:
 
     def _slice(self, extent: Extent) -> str:
         return self._text[slice(*extent)].decode()
+
+
+def _depth(statement: Node) -> int:
+    return 1 + max((_depth(child) for child in statement.children if not child.is_expression), default=0)
 
 
 def _is_table(variable: Node) -> bool:

@@ -57,7 +57,10 @@ class Statements:
             return [If(self._expressions.plain(test), *branches)]
         if node.kind in (Kind.FOR, Kind.WHILE):
             return [self._loop(node, hint)]
-        return [replace(plain, text=f"{hint}\n{plain.text}") if hint else plain for plain in self._plain(node)]
+        line = self._text[self._text.rfind(b"\n", 0, node.extent[0]) + 1 : node.extent[0]]
+        indent = "\n" + " " * (len(line) - len(line.lstrip()))
+        plains = self._plain(node)
+        return [replace(plain, text=f"{hint}\n{plain.text}".replace(indent, "\n").lstrip()) for plain in plains]
 
     def _plain(self, node: Node) -> list[Plain]:
         """A declaration of several variables becomes one for each, where that is simple."""

@@ -16,6 +16,8 @@ TESTED, MASKED = "tested", "masked"
 """What becomes of a loop with clamped bounds: it requires the usual ones, or runs through them and skips passes."""
 
 _LARGEST_BOUND = 1 << 30
+_DEEPEST = 16
+"""Each jump that is taken away nests the code after it."""
 
 
 def speculated(draft: Draft, axes: Axes, *, tests: bool, loops: str | None) -> Block:
@@ -24,27 +26,25 @@ def speculated(draft: Draft, axes: Axes, *, tests: bool, loops: str | None) -> B
     return _Speculation(draft, Dependence(body, axes), tests, loops).block(body, in_loop=False)
 
 
-def _without_jumps(block: Block, jump: str | None) -> Block:
+def _without_jumps(block: Block, jump: str | None, depth: int = 0) -> Block:
     """`if (a) return; b;` becomes `if (!a) b;`. The `jump` is the one that leads to the end of this block."""
+    if depth > _DEEPEST:
+        return block
     statements: list[Statement] = []
     for place, each in enumerate(block.statements, 1):
-        rest = block.statements[place:]
-        last_jump = None if rest else jump
         if _is_jump(each, jump):
             break
-        if (
-            isinstance(each, If)
-            and not each.otherwise.statements
-            and any(_is_jump(s, jump) for s in each.then.statements)
-        ):
-            each, last_jump, rest = replace(each, otherwise=Block(rest)), jump, ()
+        rest = block.statements[place:]
+        if isinstance(each, If) and any(_is_jump(inner, jump) for inner in each.then.statements):
+            each, rest = (each, rest) if each.otherwise.statements else (replace(each, otherwise=Block(rest)), ())
+        to_end = None if rest else jump
         if isinstance(each, If):
-            then, otherwise = _without_jumps(each.then, last_jump), _without_jumps(each.otherwise, last_jump)
+            then, otherwise = (_without_jumps(part, to_end, depth + 1) for part in (each.then, each.otherwise))
             each = replace(each, then=then, otherwise=otherwise)
         elif isinstance(each, Loop):
-            each = replace(each, body=_without_jumps(each.body, "continue"))
+            each = replace(each, body=_without_jumps(each.body, "continue", depth + 1))
         elif isinstance(each, Block):
-            each = _without_jumps(each, last_jump)
+            each = _without_jumps(each, to_end, depth + 1)
         statements.append(each)
         if not rest:
             break
