@@ -1,6 +1,7 @@
 """What the side-by-side benchmarks share: cold processes, Kernel Tuner's call, and a timer that favours no tool."""
 
 import json
+import math
 import os
 import random
 import statistics
@@ -50,12 +51,43 @@ class Timer:
             self.wait = self.kernel(f"kernel void hold(global uint *p) {{ {body} }}", "hold", [self.sink])
 
     def upload(self, args):
-        flags = self.cl.mem_flags.READ_WRITE | self.cl.mem_flags.COPY_HOST_PTR
-        return [self.cl.Buffer(self.context, flags, hostbuf=arg) if arg.ndim else arg for arg in args]
+        """The same array twice is one buffer."""
+        made = {}
+        return [made[id(arg)] if id(arg) in made else made.setdefault(id(arg), self._made(arg, made)) for arg in args]
 
-    def kernel(self, source, name, args, params=None):
+    def download(self, args):
+        """The bytes of each buffer and image."""
+        found = []
+        for arg in args:
+            if isinstance(arg, self.cl.Image):
+                found.append(bytearray(math.prod(arg.shape) * arg.element_size))
+                self.cl.enqueue_copy(self.queue, found[-1], arg, origin=(0,), region=arg.shape)
+            elif isinstance(arg, self.cl.Buffer):
+                found.append(bytearray(arg.size))
+                self.cl.enqueue_copy(self.queue, found[-1], arg)
+        return found
+
+    def _made(self, arg, made):
+        import tunekit
+        from tunekit.opencl import images
+
+        cl, flags = self.cl, self.cl.mem_flags.READ_WRITE | self.cl.mem_flags.COPY_HOST_PTR
+        if isinstance(arg, tunekit.Image):
+            image = images.make_image(self.context, 0, images.form_for(0, arg))
+            cl.enqueue_copy(self.queue, image, arg.data, origin=(0,), region=image.shape)
+            return image
+        if isinstance(arg, tunekit.Sampler):
+            return images.make_sampler(self.context, arg)
+        if isinstance(arg, tunekit.SubBuffer):
+            whole = made.get(id(arg.array)) or made.setdefault(id(arg.array), self._made(arg.array, made))
+            return whole.get_sub_region(arg.start * arg.dtype.itemsize, arg.size * arg.dtype.itemsize)
+        if isinstance(arg, tunekit.Local):
+            return cl.LocalMemory(int(arg.nbytes))
+        return cl.Buffer(self.context, flags, hostbuf=arg) if getattr(arg, "ndim", 0) else arg
+
+    def kernel(self, source, name, args, params=None, options=()):
         macros = "".join(f"#define {key} {value}\n" for key, value in (params or {}).items())
-        kernel = self.cl.Kernel(self.cl.Program(self.context, macros + source).build(), name)
+        kernel = self.cl.Kernel(self.cl.Program(self.context, macros + source).build(list(options)), name)
         kernel.set_args(*args)
         return kernel
 

@@ -18,6 +18,30 @@ def queue(device):
 
 
 @pytest.fixture(autouse=True)
-def private_default_table(tmp_path, monkeypatch):
+def private_default_table(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TUNEKIT_TABLE", str(tmp_path / "default.db"))
-    monkeypatch.setenv("TUNEKIT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("TUNEKIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def favour(monkeypatch):
+    """`favour("restrict", ...)`: trials still run and are checked, but each rewrite named halves the time told."""
+    from dataclasses import replace
+
+    from tunekit.measure.live import LiveMeasurer
+
+    measure, sample, wanted = LiveMeasurer.measure, LiveMeasurer.sample, set()
+
+    def time_ms(config):
+        return 0.5 ** len(wanted & config.rewrites.keys())
+
+    async def measuring(self, configs):
+        return [replace(t, samples_ms=(time_ms(t.config),)) if t.ok else t for t in await measure(self, configs)]
+
+    async def sampling(self, configs):
+        readings = await sample(self, configs)
+        return [time_ms(config) if isinstance(r, float) else r for config, r in zip(configs, readings, strict=True)]
+
+    monkeypatch.setattr(LiveMeasurer, "measure", measuring)
+    monkeypatch.setattr(LiveMeasurer, "sample", sampling)
+    return lambda *columns: wanted.update(columns)

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -97,3 +98,23 @@ def test_a_missing_module_gets_one_line(run):
 def test_bad_options(args, message):
     with pytest.raises(InputError, match=message):
         CliRunner().invoke(cli.app, ["run", *args], catch_exceptions=False)
+
+
+def test_a_file_beside_the_script_is_not_taken_for_a_library(run, tmp_path):
+    (tmp_path / "statistics.py").write_text("raise SystemExit('the wrong file ran')")
+    (tmp_path / "app.py").write_text(PROGRAM.replace("sys.exit(3)", ""))
+    done = run("--tune-for", "60", "--budget", "2", "--only", "called", "--no-rewrite", "app.py")
+    assert done.returncode == 0 and "the wrong file" not in done.stderr
+
+
+def test_an_installed_command_is_profiled_by_name_as_json_and_html(tmp_path, device):
+    (command := tmp_path / "app").write_text(f"#!{sys.executable}\n{PROGRAM}")
+    command.chmod(0o755)
+    path = os.pathsep.join([str(tmp_path), os.environ["PATH"]])
+    environment = os.environ | {"PYOPENCL_CTX": device.platform.name, "PATH": path}
+    words = [sys.executable, "-m", "tunekit", "profile", "--json", "--html", tmp_path / "p.html", "app", "--help"]
+    done = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 3 and "['--help']" in done.stderr
+    launches = {kernel["kernel"]: kernel["launches"] for kernel in json.loads(done.stdout)["kernels"]}
+    assert launches == {"called": 2, "enqueued": 2, "talks": 1}
+    assert "printf cannot be checked" in (tmp_path / "p.html").read_text()

@@ -31,16 +31,17 @@ def execute(program: Sequence[str], module: bool, session: Session) -> None:
     if not module and _is_command(program[0]):
         _run_command(program)
         return
+    folder = str(Path.cwd() if module else Path(program[0]).resolve().parent)
+    own = [] if sys.flags.safe_path else [sys.path.pop(0)]
     session.attach()
-    folder, own = str(Path.cwd() if module else Path(program[0]).resolve().parent), sys.path[0]
     _load_ahead_of(folder)
-    sys.argv, sys.path[0] = list(program), folder
+    sys.argv, sys.path[:] = list(program), [folder, *sys.path]
     try:
         _run_python(program[0], module)
     finally:
         if not session.is_child:
             threading._shutdown()  # type: ignore[attr-defined]  # Waits for its threads, as Python's exit would.
-            sys.path[:] = [own, *(each for each in sys.path if each != folder)]
+            sys.path[:] = [*(each for each in sys.path if each != folder), *own, folder]
 
 
 def _is_command(name: str) -> bool:

@@ -1,0 +1,152 @@
+"""`tunekit.run` and `tunekit.profile` around code that knows nothing of them."""
+
+import gc
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cla
+import pytest
+
+import tunekit
+from tunekit.errors import InputError
+from tunekit.runtime.programs.profile import Profile
+
+SOURCE = """
+kernel void hot(global const int *a, global int *out, int n, int step) {
+    int i = get_global_id(0);
+    for (int j = 0; j < n; j++) out[i] = out[i] * 3 + a[(i + j) % 64] + step;
+}
+kernel void grouped(global int *out) { out[get_global_id(0)] += get_local_id(0) + 1; }
+kernel void talks(global int *out) { if (out[0] == 123456789) printf("hello"); }
+"""
+LAUNCHES = 20
+
+
+def program(device, n=20000):
+    queue = cl.CommandQueue(context := cl.Context([device]))
+    kernels = {kernel.function_name: kernel for kernel in cl.Program(context, SOURCE).build().all_kernels()}
+    a, out = (cla.to_device(queue, np.arange(64, dtype=np.int32)) for _ in range(2))
+    for step in range(LAUNCHES):
+        kernels["hot"].set_args(a.data, out.data, np.int32(n), np.int32(step))
+        cl.enqueue_nd_range_kernel(queue, kernels["hot"], (64,), (8,))
+    kernels["grouped"](queue, (64,), None, out.data)
+    kernels["talks"](queue, (64,), None, out.data)
+    return (out + 1).get().tolist()
+
+
+def by_name(report):
+    return {kernel.kernel: kernel for kernel in report.profile.kernels}
+
+
+def test_a_profile_covers_every_launch_and_changes_nothing(device, capsys):
+    call = cl.Kernel.__call__
+    with tunekit.profile() as report:
+        got = program(device)
+    assert got == program(device) and cl.Kernel.__call__ is call
+    kernels, profile = by_name(report), report.profile
+    assert {name: kernel.launches for name, kernel in kernels.items()} == {
+        "hot": 20,
+        "grouped": 1,
+        "talks": 1,
+        "axpb": 1,
+    }
+    assert [kernel.device_ms for kernel in profile.kernels] == sorted(
+        (k.device_ms for k in profile.kernels), reverse=True
+    )
+    assert (
+        kernels["hot"].tunable and "get_local_id" in kernels["grouped"].tuning and "printf" in kernels["talks"].tuning
+    )
+    assert profile.transfers == 3 and profile.builds >= 1 and profile.kernel_ms > 0
+    assert Profile.from_dict(profile.to_dict()) == profile
+    assert capsys.readouterr().err.strip() == report.text
+
+
+def test_its_memory_does_not_grow_with_the_launches(device):
+    with tunekit.profile(quiet=True) as report:
+        queue = cl.CommandQueue(context := cl.Context([device]))
+        kernel, out = cl.Kernel(cl.Program(context, SOURCE).build(), "grouped"), cla.zeros(queue, 1, np.int32)
+        tracemalloc.start()
+        sizes = []
+        for _ in range(3):
+            for _ in range(2000):
+                kernel(queue, (1,), (1,), out.data).wait()
+            gc.collect()
+            sizes.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    assert by_name(report)["grouped"].launches == 6000 and sizes[2] - sizes[0] < 20_000
+
+
+def test_a_run_tunes_after_the_block_and_the_next_applies_the_winner(device, favour, tmp_path, monkeypatch):
+    favour("restrict", "constants")
+    table, right = tmp_path / "t.db", program(device)
+    with tunekit.run(table, tune_for=60, budget=12, only="hot", quiet=True) as first:
+        assert program(device) == right
+        assert tunekit.open_table(table).entries() == []
+    (use,) = by_name(first)["hot"].sizes
+    assert use.tuned_now and use.varying_scalars == [3] and use.speedup == pytest.approx(4)
+    monkeypatch.setattr("tunekit.measure.hosts.WorkerHost.__init__", lambda *_: pytest.fail("a trial ran"))
+    with tunekit.run(table, only="hot", quiet=True) as second:
+        assert program(device) == right
+    (use,) = by_name(second)["hot"].sizes
+    assert use.applied and "+constants" in use.answer and second.profile.tuning_ms == 0
+    with tunekit.run(
+        table, tune_for=0, quiet=True
+    ) as third:  # Its constant no longer holds, and nothing may be checked.
+        got = program(device, n=7)
+    assert got == program(device, n=7) and not by_name(third)["hot"].sizes[0].applied
+
+
+def test_a_search_that_the_allowance_stops_blames_no_configuration(device, tmp_path):
+    with tunekit.run(tmp_path / "t.db", tune_for=0.7, quiet=True):
+        program(device)
+    table = tunekit.open_table(tmp_path / "t.db")
+    assert [trial for entry in table.entries() for trial in table.trials(entry.subject) if not trial.ok] == []
+
+
+def test_a_skipped_kernel_and_a_block_that_fails_are_not_tuned(device, tmp_path):
+    with tunekit.run(tmp_path / "t.db", tune_for=60, skip=["h*", "axpb"], quiet=True):
+        program(device)
+    with pytest.raises(EOFError), tunekit.run(tmp_path / "t.db", tune_for=60, quiet=True) as report:
+        program(device)
+        raise EOFError
+    assert by_name(report)["hot"].launches == LAUNCHES and tunekit.open_table(tmp_path / "t.db").entries() == []
+
+
+def test_captures_are_problems_within_their_size_and_replace_nothing(device, tmp_path):
+    with tunekit.profile(tmp_path / "captures", quiet=True) as report:
+        program(device)
+    problem = tunekit.load_problem(next(each for each in report.captures if each.name.startswith("hot")))
+    assert (problem.name, problem.args[0].tolist(), problem.args[2]) == ("hot", list(range(64)), 20000)
+    with pytest.raises(InputError, match="not empty"), tunekit.profile(tmp_path / "captures"):
+        pytest.fail("the block ran")
+    with tunekit.profile(tmp_path / "small", capture_bytes=100, quiet=True) as report:
+        program(device)
+    assert report.captures == []
+
+
+CHILD = """
+import multiprocessing, sys
+def work():
+    import numpy as np, pyopencl as cl, pyopencl.array as cla
+    queue = cl.CommandQueue(context := cl.create_some_context(interactive=False))
+    program = cl.Program(context, "kernel void child(global int *x) { x[get_global_id(0)]++; }").build()
+    cl.Kernel(program, "child")(queue, (8,), None, cla.to_device(queue, np.arange(8, dtype=np.int32)).data).wait()
+if __name__ == "__main__":
+    for method in ("fork", "spawn"):
+        (process := multiprocessing.get_context(method).Process(target=work)).start()
+        process.join()
+    work()
+"""
+
+
+def test_child_processes_are_covered(device, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYOPENCL_CTX", device.platform.name)
+    (tmp_path / "child.py").write_text(CHILD)
+    with tunekit.profile(quiet=True) as report:
+        subprocess.run([sys.executable, tmp_path / "child.py"], check=True)
+    assert [(kernel.kernel, kernel.launches, kernel.tunable) for kernel in report.profile.kernels] == [
+        ("child", 3, True)
+    ]
