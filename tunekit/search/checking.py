@@ -40,8 +40,10 @@ async def _verdict(ledger: Ledger, config: Config) -> Trial:
     if trial.ok and not ledger.measurer.findings.unverifiable:
         trial = await ledger.certify(trial)
         trial = trial if trial.ok else ledger.marked(trial)
+    if trial.ok and ledger.refutation(config):  # It may serve as the reference, but other data does not clear it.
+        return trial
     known = ledger.table.trial(ledger.opened.subject, config)
     if known and known.ok and trial.ok and known.stamp == trial.stamp:
         trial = with_verdict(known, trial)
-    ledger.table.store(ledger.opened.subject, [trial])
+    ledger.refutations.store([trial])
     return trial

@@ -3,19 +3,84 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tunekit.measure.base import Measurer, Opened
-from tunekit.records import UNCHECKED, Config, Status, Trial
+from tunekit.records import UNCHECKED, Config, Status, Subject, Trial
 from tunekit.search.race import plausible
-from tunekit.tables.base import Table
+from tunekit.source.text import digest
+from tunekit.tables.base import Batch, Table
+from tunekit.tables.verdicts import CHECK, is_refuted
 
 _TIMER_RETRIES = 3
+_LIFTED = "lifted"
+"""The stamp of a trial that stands in place of a refutation, as a table cannot delete. Nothing reuses it."""
 
 
 def with_verdict(trial: Trial, certified: Trial) -> Trial:
     """A search resumes from its own trials, so a later check changes only what it has found out."""
     found = {name: getattr(certified, name) for name in ("reference", "max_error", "source_digest", "bit_exact")}
     return replace(trial, **found)
+
+
+class Refutations:
+    """The configurations that were wrong or crashed on one launch, as the table had them when a search or check began.
+
+    A refutation belongs to a launch and a reference, but a table has one trial for each subject and configuration. A
+    subject may see several references (another baseline, a call in place), and a reference several subjects (other
+    floats). So refutations are read from all the launch's entries, and those of other references are copied to an
+    annex before they can be overwritten. That is one more entry of the launch, which holds only checks.
+    """
+
+    def __init__(self, table: Table, opened: Opened) -> None:
+        self._table, self._subject, self._reference = table, opened.subject, opened.reference
+        self.held: dict[Config, list[tuple[Subject, Trial]]] = {}
+        """Those of this reference, each with the subject that holds it."""
+        self._foreign: list[Trial] = []
+        """Those of other references that this subject holds, until they are in their annexes."""
+        self._pinned: Config | None = None
+        """The subject's winner, if one of those refutes it. It would stand again if that trial were replaced."""
+        for entry in table.entries(launch=self._subject.launch) if self._reference else ():
+            for trial in self._believed(entry.subject):
+                if trial.reference == self._reference:
+                    self.held.setdefault(trial.config, []).append((entry.subject, trial))
+                elif entry.subject.id == self._subject.id:
+                    self._foreign.append(trial)
+                    if entry.winner and entry.winner.best.config == trial.config and is_refuted(entry.winner, trial):
+                        self._pinned = trial.config
+
+    def shelter(self) -> None:
+        """Call this before anything is stored under the subject."""
+        if self._foreign:
+            self._table.store_all([self._annexed(trial.reference, trial) for trial in self._foreign])
+            self._foreign = []
+
+    def store(self, trials: Sequence[Trial]) -> None:
+        self.shelter()
+        self._table.store(self._subject, [trial for trial in trials if trial.config != self._pinned])
+        for trial in trials:
+            if trial.config == self._pinned:
+                self._table.store(*self._annexed(self._reference, trial))
+
+    def lift(self, config: Config) -> None:
+        """Withdraw what the launch's other entries hold against it."""
+        for subject, _ in self.held.pop(config, ()):
+            if subject.id != self._subject.id:
+                self._table.store(subject, [Trial(config, Status.ok, strategy=CHECK, stamp=_LIFTED)])
+
+    def _believed(self, subject: Subject) -> list[Trial]:
+        """Where nothing worked, the fault may have lain in the data."""
+        trials = self._table.trials(subject)
+        failures = [trial for trial in trials if trial.status in (Status.wrong, Status.crashed) and trial.reference]
+        if any(trial.ok for trial in trials):
+            return failures
+        return [trial for trial in failures if subject.id == self._annex(trial.reference).id]
+
+    def _annex(self, reference: str) -> Subject:
+        return replace(self._subject, id=digest(self._subject.launch, reference))
+
+    def _annexed(self, reference: str, trial: Trial) -> Batch:
+        return Batch(self._annex(reference), [replace(trial, strategy=CHECK)])
 
 
 @dataclass(frozen=True)
@@ -26,12 +91,22 @@ class Ledger:
     strategy: str
     began: float
 
+    @cached_property
+    def refutations(self) -> Refutations:
+        return Refutations(self.table, self.opened)
+
+    def refutation(self, config: Config) -> Trial | None:
+        """The stored trial that rules it out against this reference, in whichever entry of the launch."""
+        held = self.refutations.held.get(config, ())
+        return next((trial for _, trial in held if trial.stamp == self.measurer.stamp(trial)), None)
+
     async def measure(self, configs: Sequence[Config]) -> list[Trial]:
         """`Measurer.measure`, and what it gives is stored before this returns."""
         return self.store([await self._with_valid_time(trial) for trial in await self.measurer.measure(configs)])
 
     async def certify(self, trial: Trial) -> Trial:
         """`Measurer.certify`. Only a trial that passes this, on data that can show a fault, counts as checked."""
+        self.refutations.shelter()  # The loop stores its winner's trials itself.
         certified = await self.measurer.certify(trial)
         reference = UNCHECKED if self.measurer.findings.blind else self.opened.reference
         return replace(certified, reference=reference, stamp=self.measurer.stamp(certified))
@@ -39,7 +114,10 @@ class Ledger:
     def store(self, trials: Sequence[Trial]) -> list[Trial]:
         """Without leaving the event loop, so that a cancellation cannot come between measuring and storing."""
         marked = [self.marked(trial) for trial in trials]
-        self.table.store(self.opened.subject, marked)
+        self.refutations.store(marked)
+        for trial in marked:
+            if trial.ok:  # A search measures a refuted configuration only when the user retunes.
+                self.refutations.lift(trial.config)
         return marked
 
     def marked(self, trial: Trial) -> Trial:

@@ -53,6 +53,10 @@ class Stored:
                 self.trials[row] = replace(trial, reused=True)
         if not any(trial.ok for trial in self.trials.values()):
             self.trials.clear()  # The fault may have lain in the data, which no key covers, and been mended since.
+        refuted = list(filter(None, map(self._ledger.refutation, self._ledger.refutations.held)))
+        for row, trial in zip(self._space.find(t.config for t in refuted).tolist(), refuted, strict=True):
+            if row >= 0 and (row not in self.trials or self.trials[row].ok):
+                self.trials[row] = replace(trial, reused=True)
         winner = next((entry.winner for entry in table.entries(id=opened.subject.id)), None)
         if (
             winner
