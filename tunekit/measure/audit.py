@@ -1,11 +1,20 @@
 """Finds the faults that a right output does not rule out, and knows what needs no check at all."""
 
+import re
+from collections.abc import Collection
+
 from tunekit.measure.inspection import Inspector
 from tunekit.measure.session import Session
 from tunekit.opencl.outcomes import Failure, Lost
+from tunekit.problem.arguments import kind_of
 from tunekit.problem.problem import Problem
 from tunekit.records import Config, Status
+from tunekit.source.macro_use import ineffective
 from tunekit.space.plan import Plan
+
+_MACRO_DIRECTIVE = re.compile(r"(?:#\s*(?:define|undef|ifn?def)|\bdefined)\b[\s(]*(\w+)")
+_REDEFINED = "the source defines"
+"""How the reason for a redefinition begins."""
 
 
 def is_spared(problem: Problem) -> bool:
@@ -29,14 +38,22 @@ class Auditor:
             self.inspector.steps(self._plan)
 
     def idle_parameters(self) -> list[str]:
-        """A warning for each parameter whose values differ, but cannot make a difference."""
-        problem = self._problem
-        if self._trusted or callable(problem.source):
+        """A warning for each parameter that the source overrides, or whose values differ to no effect."""
+        problem, build = self._problem, self._plan.build
+        if callable(problem.source):
             return []
+        if not self._trusted:
+            reasons = self.inspector.ineffective(build)
+        elif problem.values.keys().isdisjoint(_MACRO_DIRECTIVE.findall(build.text)):
+            return []
+        else:  # Asking for the driver's macros would take a build. Without them, their branches count as uses.
+            reasons = ineffective(build.code)
         in_sizes = {name for formula in problem.launch_formulas for name in formula.names}
-        reasons = self.inspector.ineffective(self._plan.build)
-        idle = (name for name in reasons if name not in in_sizes and len(problem.values[name]) > 1)
-        return [f"parameter {name} has no effect: {reasons[name]}" for name in idle]
+        return [
+            f"parameter {name} has no effect{' but on the sizes' * (name in in_sizes)}: {reason}"
+            for name, reason in reasons.items()
+            if reason.startswith(_REDEFINED) or (name not in in_sizes and len(problem.values[name]) > 1)
+        ]
 
     def needs_checks(self) -> bool:
         """Whether some configuration could be wrong where the baseline is right."""
@@ -56,8 +73,22 @@ class Auditor:
         """Whether it computes what the baseline does by construction, and so on any data."""
         return config == self._baseline or (config.params == self._baseline.params and not self.sees_groups())
 
-    def outputs(self, plan: Plan) -> set[int] | None:
-        return None if self._trusted else self.inspector.outputs(plan)
+    def outputs(self, plan: Plan) -> Collection[int] | None:
+        """As `Checker.calibrate` takes them."""
+        if self._trusted:
+            return None
+        written = self.inspector.outputs(plan)
+        if not self._varies_code(plan):
+            return written
+        return {} if written is None else {position: position in written for position in range(len(self._problem.args))}
+
+    def _varies_code(self, plan: Plan) -> bool:
+        """Whether some parameter chooses what is computed, and not only the sizes of the launch."""
+        problem = self._problem
+        scalars = [formula for at, formula in problem.variables.items() if kind_of(problem.args[at]) != "local"]
+        formulas = [*scalars, *(stage.when for stage in problem.stages)]
+        seen = {name for name, _ in plan.build.macros} | {name for formula in formulas for name in formula.names}
+        return any(len(v) > 1 and (name in seen or callable(problem.source)) for name, v in problem.values.items())
 
     def is_cheap(self, plan: Plan) -> bool:
         """Whether it shares the baseline's build, so that auditing it needs no build of its own, and can differ."""

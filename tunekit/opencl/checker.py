@@ -5,7 +5,7 @@ verdict that it got then. Only a new one is read back and compared, so a space w
 no transfers.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -42,6 +42,9 @@ class Checker:
         """Learn what a right launch leaves in each buffer, which buffers it writes, and which of those it reads.
 
         `outputs` are the positions that the source may write to, if that is known. `probe` allows poison.
+
+        Where parameters change the code, `outputs` is a mapping from each position that is known to whether the source
+        may write to it. A parameter can spoil one output and no other, so then each must show something.
         """
         self._baseline = baseline
         self._fresh = before = self._restored(whole=True)
@@ -66,11 +69,16 @@ class Checker:
             return Calibration(Passed(second.time_ms), repeatable=False)
         # Poison in an input that holds indices would send the kernel astray, and shows nothing.
         idle = not any(slot.written for slot in compared)
+        strict = isinstance(outputs, Mapping)
+        if isinstance(outputs, Mapping):
+            outputs = [position for position, written in outputs.items() if written] if outputs else None
+        writable = [slot for slot in compared if any(position in (outputs or ()) for position in slot.positions)]
         for slot in compared if probe else ():
-            may_write = idle if outputs is None else any(position in outputs for position in slot.positions)
-            if slot.written or may_write:
+            if slot.written or slot in writable or (idle and outputs is None):
                 self._poison(slot, second.state, varying)
         blind = self._blindness(compared)
+        if strict and not blind:
+            blind = self._partial_blindness(compared, writable, probe)
         self._fresh = self._restored()
         return Calibration(_passed(second.time_ms, second.state), blind=blind)
 
@@ -174,14 +182,28 @@ class Checker:
             changed = [each for each in varying if launched.state[each] != right[each]]
             return not any(self._compare(each, each.fetch(self._chain)).fault for each in changed)
 
-        value, original, unpoisoned = poison.value_for(slot), (slot.start, slot.start_offset), self._fresh[slot]
-        slot.start, slot.start_offset = value, 0
-        if not is_right():
-            slot.start = poison.where_overwritten(self._chain, slot, value, *original)
-            if not (self._restored()[slot] != unpoisoned and is_right()):
-                slot.start, slot.start_offset = original
+        original, unpoisoned = (slot.start, slot.start_offset), self._fresh[slot]
+        for attempt, start in enumerate(self._poisoned_starts(slot)):
+            slot.start, slot.start_offset = start, 0
+            if (not attempt or self._restored()[slot] != unpoisoned) and is_right():
+                # Beside the fields that it overwrites, a structure may have some that it adds to.
+                slot.written, slot.read = True, bool(attempt) and poison.holds_structures(slot)
                 return
-        slot.written, slot.read = True, False
+        slot.start, slot.start_offset = original
+
+    def _poisoned_starts(self, slot: Slot) -> Iterator[Any]:
+        """Poison throughout. Then, once a launch from that has gone wrong, poison only where it was overwritten."""
+        chain, original = self._chain, (slot.start, slot.start_offset)
+        if not poison.holds_structures(slot):
+            yield (value := poison.value_for(slot))
+            yield poison.where_overwritten(chain, slot, value, *original)
+            return
+        data = slot.bytes_at_start(chain, 0, slot.nbytes)
+        yield poison.in_fields(chain, slot, data)
+        from_poison = slot.bytes_now(chain, 0, slot.nbytes)
+        slot.start, slot.start_offset = original
+        self._alone(self._baseline)
+        yield poison.in_fields(chain, slot, data, (slot.bytes_now(chain, 0, slot.nbytes), from_poison))
 
     def _blindness(self, compared: Sequence[Slot]) -> str:
         """Why a wrong configuration could pass on this data, if it could."""
@@ -191,6 +213,33 @@ class Checker:
         self._alone(self._baseline)
         blank = next((slot for slot in outputs if poison.shows_nothing(self._chain, slot)), None)
         return f"wrote only zeros, NaNs or infinities to argument {blank.positions[0]}" if blank else ""
+
+    def _partial_blindness(self, compared: Sequence[Slot], writable: Sequence[Slot], probe: bool) -> str:
+        """After a launch whose outputs show something: which part of its work shows nothing, if any does.
+
+        An error flag or an optional output stays unchanged on good data too. So an unchanged buffer counts only if the
+        launch does store to it, or if the main inputs are blank.
+        """
+        for slot in compared:
+            if slot.written and not slot.expected and poison.has_nan_part(self._chain, slot):
+                return f"wrote only NaNs to a column, plane or field of argument {slot.positions[0]}"
+        if not (unchanged := [slot for slot in writable if not slot.written]):
+            return ""
+        inputs = [slot for slot in compared if not slot.written and slot not in writable]
+        most = max((slot.nbytes for slot in inputs), default=0)
+        blank = bool(inputs) and all(poison.is_blank(self._chain, slot) for slot in inputs if slot.nbytes == most)
+        hidden = next((slot for slot in unchanged if blank or (probe and self._is_updated(slot))), None)
+        return f"left argument {hidden.positions[0]} unchanged" if hidden else ""
+
+    def _is_updated(self, slot: Slot) -> bool:
+        """Whether the baseline stores to a buffer that it seems to leave alone, as it does when it adds zeros."""
+        if (tracer := poison.tracer_for(slot)) is None:
+            return False
+        original, slot.start, slot.start_offset = (slot.start, slot.start_offset), tracer, 0
+        try:
+            return self._restored()[slot] != self._alone(self._baseline).state[slot]
+        finally:
+            slot.start, slot.start_offset = original
 
     def _alone(self, enqueue: Enqueue, whole: bool = False) -> Launched:
         self._restore_all()

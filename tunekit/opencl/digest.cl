@@ -34,15 +34,13 @@ kernel void digest(global const uint4 *data, ulong first, ulong last, uint4 mask
 }
 
 // `mixed` holds poison. Where a kernel that started from it left it in `output`, this puts the original back.
-// A null `original` stands for zeros.
+// It goes byte by byte, as the kernel may write only a part of a number. A null `original` stands for zeros.
 kernel void unpoison(global uchar *mixed, global const uchar *output, global const uchar *original, ulong offset,
                      uint width)
 {
     const ulong at = get_global_id(0) * (ulong)width;
-    uchar changed = 0;
-    for (uint i = 0; i < width; i++) changed |= mixed[at + i] ^ output[at + i];
-    if (!changed)
-        for (uint i = 0; i < width; i++) mixed[at + i] = original ? original[offset + at + i] : 0;
+    for (uint i = 0; i < width; i++)
+        if (mixed[at + i] == output[at + i]) mixed[at + i] = original ? original[offset + at + i] : 0;
 }
 
 // Keeps the device waiting for a time that is proportional to `steps`.
