@@ -10,6 +10,7 @@ import tempfile
 import time
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,10 @@ from tunekit.tables.base import Batch
 
 PIPELINE = Path(__file__).parents[1] / "examples" / "pipeline.py"
 TINY = "kernel void tiny(global float *x, float step) { x[get_global_id(0)] += step; }"
+LOOP = """kernel void loop(global float *x, global const float *a, int n, float step) {
+    for (int j = 0; j < n; j++) x[get_global_id(0)] += step * a[get_global_id(0) + j];
+}"""
+SPIN = "kernel void spin(global uint *p, int n) { uint x = *p; while (n--) x = (x ^ x >> 7) * 77777 + n; *p = x; }"
 OPEN = f"""
 import sys, time, numpy as np, tunekit, pyopencl as cl
 from tunekit.devices import select
@@ -44,27 +49,63 @@ def upload(context, value):
     return cl.Buffer(context, flags, hostbuf=value) if isinstance(value, np.ndarray) else value
 
 
-def hit(queue, table):
+def hit(queue, table, rewrite=False):
     """Microseconds of this thread's time per call: pyopencl's own, and what a hit adds, from paired rounds."""
-    program = cl.Program(queue.context, TINY).build()
-    kernel, data, step = cl.Kernel(program, "tiny"), upload(queue.context, suite.zeros(256)), np.float32(1)
-    kernel.set_scalar_arg_dtypes([None, np.float32])
+    program, data = cl.Program(queue.context, LOOP if rewrite else TINY).build(), partial(upload, queue.context)
+    args = [data(suite.zeros(256)), *([data(suite.data(512)), np.int32(256)] if rewrite else []), np.float32(1)]
+    kernel = cl.Kernel(program, "loop" if rewrite else "tiny")
+    kernel.set_scalar_arg_dtypes([getattr(arg, "dtype", None) for arg in args])
     with tunekit.Tuner(table, "rapid") as tuner:
-        tuned = tuner.wrap(kernel)
-        tuned(queue, (256,), None, data, step).wait()
+        tuned = tuner.wrap(kernel, rewrite=rewrite)
+        tuned(queue, (256,), None, *args).wait()
 
     def round_us(call, local_size):
         began = time.thread_time()
         for _ in range(100):
-            call(queue, (256,), local_size, data, step)
+            call(queue, (256,), local_size, *args)
         spent = time.thread_time() - began
         queue.finish()
         return spent * 1e4
 
-    chosen = tuned.answer((256,)).config.local_size
-    pairs = [(round_us(kernel, chosen), round_us(tuned, None)) for _ in range(150)]
+    chosen = tuned.answer((256,)).config
+    pairs = [(round_us(kernel, None if rewrite else chosen.local_size), round_us(tuned, None)) for _ in range(150)]
     own, added = statistics.median(a for a, _ in pairs), statistics.median(b - a for a, b in pairs)
-    print(f"A hit adds {added:.2f} µs to pyopencl's {own:.2f} µs (target: 2 µs)")
+    print(f"A hit adds {added:.2f} µs to pyopencl's {own:.2f} µs (target: {4 if rewrite else 2} µs), under {chosen}")
+
+
+def profiling(device, launches):
+    """What `tunekit.profile` adds to launches of about 0.1 ms, waited for one by one or queued; and its memory."""
+    context = cl.Context([device])
+    kernel = cl.Kernel(cl.Program(context, SPIN).build(), "spin")
+    kernel.set_scalar_arg_dtypes([None, np.int32])
+    data = upload(context, suite.zeros(256))
+
+    def seconds(steps, count=500, waits=False):
+        queue, began = cl.CommandQueue(context), time.perf_counter()
+        for _ in range(count):
+            event = kernel(queue, (1,), None, data, steps)
+            if waits:
+                event.wait()
+        queue.finish()
+        return (time.perf_counter() - began) / count
+
+    steps = int(200_000 * 1e-4 / min(seconds(200_000, 20) for _ in range(3)))
+    for waits in (False, True):
+        pairs = []
+        for _ in range(11):
+            with tunekit.profile(quiet=True):
+                profiled = seconds(steps, waits=waits)
+            pairs.append((seconds(steps, waits=waits), profiled))
+        plain, added = statistics.median(a for a, _ in pairs), statistics.median(b / a - 1 for a, b in pairs)
+        print(f"A profile adds {added:.1%} to {'awaited' if waits else 'queued'} launches of {plain * 1e3:.3f} ms")
+    with tunekit.profile(quiet=True):
+        sizes = []
+        for part in range(1000):
+            seconds(1, launches // 1000)
+            sizes += [int(Path("/proc/self/statm").read_text().split()[1]) / 256] * (part in (99, 999))
+    print(
+        f"Its process holds {sizes[0]:.1f} MiB after {launches // 10:,} launches, and {sizes[1]:.1f} after {launches:,}"
+    )
 
 
 def large_table(table, device, winners):
@@ -125,7 +166,9 @@ def program(table, device, side, mode):
         return {name: (float(first), float(typical)) for name, first, typical in rows}, done.stdout.split()[-1]
 
     plain, checksum = run("-c", "import sys, runpy, tunekit; del sys.argv[0]; runpy.run_path(sys.argv[0])")
-    tuned, tuned_checksum = run("-m", "tunekit", "run", "--mode", mode, "--table", table)
+    tuned, tuned_checksum = run(
+        "-m", "tunekit", "run", "--enable-tuner", "--no-rewrite", "--mode", mode, "--table", table
+    )
     assert checksum == tuned_checksum, "the results differ"
     rows = {name: (before, tuned[name][1], tuned[name][0] - first) for name, (first, before) in plain.items()}
     rows["all"] = tuple(map(sum, zip(*rows.values(), strict=True)))
@@ -142,6 +185,7 @@ def main():
     parser.add_argument("--device", default="")
     parser.add_argument("--side", type=int, help="of the images; by default 4096 on a GPU and 512 elsewhere")
     parser.add_argument("--winners", type=int, default=100_000)
+    parser.add_argument("--launches", type=int, default=1_000_000, help="over which a profile's memory is watched")
     options = parser.parse_args()
     warnings.simplefilter("ignore", cl.CompilerWarning)
     device = select(options.device)
@@ -152,6 +196,8 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         hit(queue, folder / "large.db")
+        hit(queue, folder / "rewritten.db", rewrite=True)
+        profiling(device, options.launches)
         large_table(folder / "large.db", info.address, options.winners)
         first_launches(queue, folder / "first.db", side)
         for mode in ("rapid", "normal"):

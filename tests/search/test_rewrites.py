@@ -102,7 +102,8 @@ def test_the_command_saves_the_source_and_says_what_changed(favour, tmp_path):
     (tmp_path / "k.cl").write_text(SUMS)
     (tmp_path / "p.toml").write_text(
         'source = "k.cl"\nkernel = "k"\nglobal_size = [31]\nlocal_size = [1]\nrewrite = ["restrict"]\n'
-        'args = [{type = "int", shape = [36], fill = "random"}, {type = "int", shape = [31]}, {type = "int", value = 5}]'
+        'args = [{type = "int", shape = [36], fill = "random"},\n'
+        '{type = "int", shape = [31]}, {type = "int", value = 5}]'
     )
     words = ["tune", str(tmp_path / "p.toml"), "--save-source", str(tmp_path / "won.cl")]
     assert "restrict (worth 2.00x)" in CliRunner().invoke(cli.app, words, catch_exceptions=False).output

@@ -54,6 +54,12 @@ class Inspector:
             return None
         return {p for launch, facts in steps for p, a in zip(launch.args, facts.arguments, strict=True) if a.written}
 
+    def updated_integers(self, plan: Plan) -> set[int]:
+        """The positions of the arguments that it both reads and writes, and that may hold indices."""
+        steps = zip(plan.launches, self.steps(plan), strict=True)
+        pairs = (pair for launch, facts in steps for pair in zip(launch.args, facts.arguments, strict=False))
+        return {p for p, a in pairs if a.read and a.written and not (a.dtype or "").startswith("f")}
+
     def written_variables(self, plan: Plan) -> set[str]:
         return {name for facts in self.steps(plan) if not facts.doubt for name in facts.written_variables}
 

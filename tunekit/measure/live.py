@@ -250,9 +250,10 @@ class LiveMeasurer(Measurer):
         plans, compiled = _plans(batch)
         if self._session.has_reference:
             return self._session.run(Measure(plans, compiled))
-        probe = self._auditor.needs_checks()
+        plan, auditor = plans[0], self._auditor
+        request = Calibrate(plan, compiled, auditor.outputs(plan), auditor.needs_checks(), auditor.spared(plan))
         try:
-            calibration = self._session.calibrate(Calibrate(plans[0], compiled, self._auditor.outputs(plans[0]), probe))
+            calibration = self._session.calibrate(request)
         except Lost:
             raise
         except Failure as failure:

@@ -85,9 +85,10 @@ class Calibrate(BenchRequest[Calibration]):
     binaries: Binaries
     outputs: Collection[int] | None
     probe: bool
+    spared: Collection[int] = ()
 
     def serve(self, bench: "Bench") -> Calibration:
-        return bench.calibrate(self.plan, self.binaries, self.outputs, self.probe)
+        return bench.calibrate(self.plan, self.binaries, self.outputs, self.probe, self.spared)
 
 
 @dataclass(frozen=True)

@@ -80,13 +80,15 @@ class Bench:
             future.result()
         return next(step.limits for step in self._launcher(plan, {}, strict=True).steps if step.launch.kernel == kernel)
 
-    def calibrate(self, plan: Plan, binaries: Binaries, outputs: Collection[int] | None, probe: bool) -> Calibration:
+    def calibrate(
+        self, plan: Plan, binaries: Binaries, outputs: Collection[int] | None, probe: bool, spared: Collection[int]
+    ) -> Calibration:
         """Make this configuration the reference, or raise its `Failure`."""
         launcher, check = self._launcher(plan, binaries), self._workload.check
         self._learn_types(launcher)
         check = pickle.loads(check) if isinstance(check, bytes) else check
         checker = Checker(self._chain, self._digests, self._timer, self._slots, check)
-        calibration = checker.calibrate(partial(self._chain.launch, launcher, plan), outputs, probe)
+        calibration = checker.calibrate(partial(self._chain.launch, launcher, plan), outputs, probe, spared)
         self._checker = checker
         self._timer.expect(calibration.passed.time_ms)
         return calibration

@@ -38,10 +38,13 @@ class Checker:
         self._slots, self._restore_all = slots.all, slots.restore
         self._has_expected = any(slot.expected for slot in slots.all)
 
-    def calibrate(self, baseline: Enqueue, outputs: Collection[int] | None, probe: bool) -> Calibration:
+    def calibrate(
+        self, baseline: Enqueue, outputs: Collection[int] | None, probe: bool, spared: Collection[int]
+    ) -> Calibration:
         """Learn what a right launch leaves in each buffer, which buffers it writes, and which of those it reads.
 
-        `outputs` are the positions that the source may write to, if that is known. `probe` allows poison.
+        `outputs` are the positions that the source may write to, if that is known. `probe` allows poison,
+        except at the positions that are `spared`.
 
         Where parameters change the code, `outputs` is a mapping from each position that is known to whether the source
         may write to it. A parameter can spoil one output and no other, so then each must show something.
@@ -73,7 +76,7 @@ class Checker:
         if isinstance(outputs, Mapping):
             outputs = [position for position, written in outputs.items() if written] if outputs else None
         writable = [slot for slot in compared if any(position in (outputs or ()) for position in slot.positions)]
-        for slot in compared if probe else ():
+        for slot in (each for each in compared if probe and not {*each.positions} & {*spared}):
             if slot.written or slot in writable or (idle and outputs is None):
                 self._poison(slot, second.state, varying)
         blind = self._blindness(compared)

@@ -54,13 +54,13 @@ class RewrittenKernel:
 
     def __init__(self, runner: Runner) -> None:
         self._launcher, self._lock = runner.launcher, Lock()
-        self._step = self._launcher.steps[0]
+        self._step, self._offset = self._launcher.steps[0], self._launcher.steps[0].launch.offset
 
-    def launch(self, queue: cl.CommandQueue, values: Any, offset: Any, wait_for: Any, moves: bool) -> cl.Event:
-        """With `moves`, it was written for any offset, and takes this call's."""
+    def launch(self, queue: cl.CommandQueue, values: Any, offset: Any, wait_for: Any) -> cl.Event:
+        """Its guard has held, so it is written for this offset or for any."""
         with self._lock:
-            if moves:
-                self._step.launch = self._step.launch._replace(offset=offset)
+            if offset is not self._offset:
+                self._step.launch, self._offset = self._step.launch._replace(offset=offset), offset
             self._launcher.bind(values)
             return self._launcher.enqueue(queue, wait_for)[0]
 
@@ -161,16 +161,12 @@ class KernelCall(Call):
         launch, runner = self.launch, decision.runner
         if isinstance(runner, Ranges):
             return launch.enqueue(*runner)
-        event: cl.Event = runner.launch(launch.queue, self._given, launch.offset, launch.wait_for, moves(decision))
+        event: cl.Event = runner.launch(launch.queue, self._given, launch.offset, launch.wait_for)
         return event
 
     @cached_property
     def _given(self) -> dict[int, Any]:
         return self.launch.arguments()
-
-
-def moves(decision: Decision) -> bool:
-    return bool(decision.watch and not decision.watch.reads_offset)
 
 
 class _Request(Request):

@@ -13,7 +13,7 @@ from tunekit.runtime import introspection
 from tunekit.runtime.answers import Answer, Decision
 from tunekit.runtime.builds import KernelBuild, KernelBuilds
 from tunekit.runtime.choices import events_of
-from tunekit.runtime.kernel_call import KernelLaunch, Ranges, WrapOptions, key_of, moves
+from tunekit.runtime.kernel_call import KernelLaunch, Ranges, WrapOptions, key_of
 
 _PLAIN_TYPES = "_tunekit_plain_types"
 """On a kernel: the lists of types in which its arguments reach the driver unconverted."""
@@ -22,43 +22,44 @@ _PLAIN_TYPES = "_tunekit_plain_types"
 class TunedKernel:
     """Called like a pyopencl kernel, from any thread. Other attributes are the kernel's own."""
 
-    __slots__ = ("_builds", "_call", "_current", "_lock", "_on_device", "_program", "_told", "kernel")
+    __slots__ = ("_builds", "_on_device", "_program", "_state", "_told", "kernel")
 
     def __init__(self, kernel: cl.Kernel, builds: KernelBuilds, told: WrapOptions) -> None:
         self.kernel, self._builds, self._told = kernel, builds, told
-        self._call: Any = unpatched.call.__get__(kernel)
         self._program = introspection.program_of(kernel)  # Keeps it alive.
-        self._lock = threading.Lock()
         self._on_device: dict[object, KernelBuild] = {}
-        self._current: tuple[Any, Any] = (None, None)
-        """The last queue, and the build on its device."""
+        self._state: tuple[Any, ...] = threading.Lock(), None, None, unpatched.call.__get__(kernel), kernel
+        """All that a hit reads, as attributes are slow beside `__getattr__`. It holds the last queue and its build."""
 
     def __call__(
         self, queue: cl.CommandQueue, global_size: Sequence[int], local_size: Any, *args: Any, **options: Any
     ) -> cl.Event:
-        with self._lock:
-            if local_size is not None and not self._told.rewrite:
-                return self._call(queue, global_size, local_size, *args, **options)  # type: ignore[no-any-return]
-            last, build = self._current
+        lock, last, build, call, kernel = self._state
+        with lock:
             if queue is not last:
-                if (place := (queue.context, queue.device)) not in self._on_device:
-                    built = introspection.describe_kernel(self.kernel, queue.device)
-                    self._on_device[place] = self._builds.of(built, queue, self._told)
-                self._current = queue, (build := self._on_device[place])
-            if (
-                local_size is None
-                and not options
-                and type(global_size) is tuple
-                and (ranges := build.settled.get(global_size))
-            ):
-                return self._call(queue, *ranges, *args)  # type: ignore[no-any-return]
+                if local_size is not None and not self._told.rewrite:
+                    return call(queue, global_size, local_size, *args, **options)  # type: ignore[no-any-return]
+                build = self._move_to(queue)
+            if local_size is not None:
+                if not build.told.rewrite:
+                    return call(queue, global_size, local_size, *args, **options)  # type: ignore[no-any-return]
+            elif not options and type(global_size) is tuple and (ranges := build.settled.get(global_size)):
+                return call(queue, *ranges, *args)  # type: ignore[no-any-return]
             if options:
                 global_size = in_work_items(global_size, local_size, options)
-            return call_tuned(build, self.kernel, queue, global_size, local_size, args, options)
+            return call_tuned(build, kernel, queue, global_size, local_size, args, options)
+
+    def _move_to(self, queue: cl.CommandQueue) -> KernelBuild:
+        if (place := (queue.context, queue.device)) not in self._on_device:
+            built = introspection.describe_kernel(self.kernel, queue.device)
+            self._on_device[place] = self._builds.of(built, queue, self._told)
+        lock, _, _, call, kernel = self._state
+        self._state = lock, queue, self._on_device[place], call, kernel
+        return self._on_device[place]
 
     def answer(self, global_size: Sequence[int]) -> Answer | None:
         """What this size got at its latest call on the device last used, and why. None until it has been launched."""
-        build: KernelBuild | None = self._current[1]
+        build: KernelBuild | None = self._state[2]
         return build.answer(tuple(global_size)) if build else None
 
     def __getattr__(self, name: str) -> Any:
@@ -92,7 +93,7 @@ def call_tuned(
                 return unpatched.call(kernel, queue, *runner, *args, **options)  # type: ignore[no-any-return]
             unpatched.set_args(kernel, *args)  # The program may enqueue its own kernel later, counting on these.
             try:
-                return runner.launch(queue, args, offset, options.get("wait_for"), moves(decision))  # type: ignore[no-any-return]
+                return runner.launch(queue, args, offset, options.get("wait_for"))  # type: ignore[no-any-return]
             except InputError:  # A number that pyopencl would have wrapped around.
                 pass
     if ranges := build.hit(global_size, local_size):
@@ -120,7 +121,9 @@ def known_decision(build: KernelBuild, global_size: Any, local_size: Any, values
     """Where the answer depends on the arguments, and these have been seen. `values` are what the indices are given."""
     try:
         choices = build.watched[global_size if local_size is None else (global_size, local_size)]
-        decision: Decision = choices.settled[key_of(choices.watch, values, offset)]
+        decision: Decision = choices.settled[
+            choices.watch.key(values) if offset is None else key_of(choices.watch, values, offset)
+        ]
     except (KeyError, TypeError):
         return None
     choices.latest = decision

@@ -12,7 +12,7 @@ import pyopencl as cl
 from tunekit.opencl import unpatched
 from tunekit.runtime import introspection
 from tunekit.runtime.builds import KernelBuild
-from tunekit.runtime.kernel_call import KernelLaunch, Ranges, moves
+from tunekit.runtime.kernel_call import KernelLaunch, Ranges
 from tunekit.runtime.programs.recorder import KernelRecord, Recorder, SizeRecord
 from tunekit.runtime.wrapped import call_tuned, described_call, in_work_items, known_decision
 
@@ -155,7 +155,7 @@ class Interception:
                     return build.launch(launch)
                 if type(decision.runner) is Ranges:
                     return with_sizes(*decision.runner)
-                return decision.runner.launch(queue, given, offset, events, moves(decision))
+                return decision.runner.launch(queue, given, offset, events)
 
             launch = KernelLaunch(kernel, queue, whole, local, offset, events, given.copy, with_sizes)
             try:

@@ -24,7 +24,8 @@ _LEAST_SLICE_S, _LEAST_LAUNCHES = 1.5, 40
 """A search gets at least this long, and the time for this many launches: any less would go on its fixed costs."""
 _SEARCHING_SHARE = 0.75
 """Of a slice. The rest is for the work under way, and the final race."""
-_RACE_SHARE = 0.15
+_RACE_SHARE = 0.05
+"""Of a slice, in device time. Restoring the arguments between launches may take twice as long again."""
 _FEWEST_LAUNCHES = 10
 """No search can end with fewer."""
 
