@@ -142,7 +142,7 @@ def test_steps_that_ran_apart_are_refused_scalars_that_their_configuration_gets_
     steps = [Step("copy", [4, 1], 1024, 1), Step("sums", [0, 4, 2, 3], 16, 1)]
     problem = Problem(source, steps, [out, x, 64, 1.0, Scratch(4096)], params={"STEP": [1, 4]})
     launch = tunekit.Tuner(":memory:").prepare(queue, problem)
-    launch(queue, None, x, 64, 1.0, None, steps="copy")
+    launch(queue, out, x, 64, 1.0, None)  # The later calls count on its scratch, so its configuration stays.
     launch(queue, out, x, 32, 1.0, None, steps="sums")
     with pytest.raises(tunekit.TunekitError, match="fails its check"):
         launch(queue, out, x, 30, 1.0, None, steps="sums")

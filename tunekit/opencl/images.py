@@ -6,14 +6,12 @@ import pyopencl as cl
 
 from tunekit.errors import InputError
 from tunekit.opencl.workload import ImageForm
-from tunekit.problem.arguments import CHANNEL_ORDERS, Image, Sampler
+from tunekit.problem.arguments import Image, Sampler
 
 _RAW: Any = cl._cl
 _TYPES: Any = cl.mem_object_type
 _ADDRESSING: Any = cl.addressing_mode
 _FILTER: Any = cl.filter_mode
-_CHANNEL_TYPES = {"f": "{half}FLOAT", "i": "SIGNED_INT{bits}", "u": "UNSIGNED_INT{bits}"}
-_NORMALIZED_TYPES = {"i": "SNORM_INT{bits}", "u": "UNORM_INT{bits}"}
 _EXTENTS = {
     _TYPES.IMAGE1D: ("width",),
     _TYPES.IMAGE1D_BUFFER: ("width",),
@@ -31,14 +29,11 @@ def form_of(image: Any) -> ImageForm:
 
 
 def form_for(position: int, image: Image) -> ImageForm:
-    dtype, shape = image.data.dtype, image.data.shape[: image.data.ndim - (image.channels > 1)][::-1]
-    name = (_NORMALIZED_TYPES if image.normalized else _CHANNEL_TYPES).get(dtype.kind, "")
-    name = name.format(bits=8 * dtype.itemsize, half="HALF_" if dtype.itemsize == 2 else "")
+    dtype, shape, (order, name) = image.data.dtype, image.extents, image.format_names
     if not hasattr(cl.channel_type, name) or dtype.itemsize > 4:
         raise InputError(f"argument {position}: the device has no {image.channels}-channel {dtype} image of {shape}")
     image_type = _TYPES.IMAGE2D if len(shape) == 2 else _TYPES.IMAGE3D
-    order = getattr(cl.channel_order, (image.order or CHANNEL_ORDERS[image.channels][0]).upper())
-    return ImageForm(order, getattr(cl.channel_type, name), image_type, shape)
+    return ImageForm(getattr(cl.channel_order, order), getattr(cl.channel_type, name), image_type, shape)
 
 
 def make_image(context: cl.Context, position: int, form: ImageForm) -> cl.Image:

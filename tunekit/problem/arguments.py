@@ -18,6 +18,8 @@ CHANNEL_ORDERS = {
     4: ("rgba", "bgra", "argb"),
 }
 """The names in pyopencl's `channel_order` for each count of channels. The first is the usual one."""
+_CHANNEL_TYPES = {"f": "{half}FLOAT", "i": "SIGNED_INT{bits}", "u": "UNSIGNED_INT{bits}"}
+_NORMALIZED_TYPES = {"i": "SNORM_INT{bits}", "u": "UNORM_INT{bits}"}
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,19 @@ class Image:
             raise InputError(f"an image of {self.channels} channel(s) has no order {self.order!r}; {advice}")
         if self.order == orders[0]:  # One image has one key, however it is spelled.
             object.__setattr__(self, "order", None)
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        """Its width, its height and any depth."""
+        return self.data.shape[: self.data.ndim - (self.channels > 1)][::-1]
+
+    @property
+    def format_names(self) -> tuple[str, str]:
+        """Its names in pyopencl's `channel_order` and `channel_type`, which has none for some types."""
+        dtype = self.data.dtype
+        name = (_NORMALIZED_TYPES if self.normalized else _CHANNEL_TYPES).get(dtype.kind, "")
+        name = name.format(bits=8 * dtype.itemsize, half="HALF_" if dtype.itemsize == 2 else "")
+        return (self.order or CHANNEL_ORDERS[self.channels][0]).upper(), name
 
 
 @dataclass(frozen=True)

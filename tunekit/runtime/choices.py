@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -114,8 +114,7 @@ class Choices:
                 choice = Choice(decision := self._decide(call, attempt), attempt)
                 self._crowded = decision if decision.crowded else self._crowded
                 if decision.watch and not (self.watch and self.watch.reads == decision.watch.reads):
-                    for old in list(self._known):
-                        del self._known[old]
+                    self._forget(self._known)
                     self.watch, key = decision.watch, call.key(decision.watch)
                 self._known[key] = choice
             self.latest = choice.decision
@@ -125,6 +124,16 @@ class Choices:
         """Those for which this runner is known to be right."""
         with self._lock:
             return [key for key, choice in self._known.items() if choice.decision.runner is runner]
+
+    def keep_only(self, decision: Decision) -> None:
+        """The other decisions were made against a baseline that has since been judged."""
+        with self._lock:
+            self._forget(key for key, choice in self._known.items() if choice.decision is not decision)
+            self._crowded = None
+
+    def _forget(self, keys: Iterable[Hashable]) -> None:
+        for key in list(keys):
+            del self._known[key]
 
     def _decide(self, call: Call, attempt: int) -> Decision:
         try:

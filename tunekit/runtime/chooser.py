@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyopencl as cl
 from cachetools import FIFOCache
 
 from tunekit.errors import InputError, TunekitWarning, TuningError
 from tunekit.opencl.outcomes import Failure
+from tunekit.records import UNCHECKED
 from tunekit.rules.rules import Rule
 from tunekit.runtime.advisor import Advisor
 from tunekit.runtime.answers import Answer, Decision, Inconclusive, Origin, PutOff, SearchState
@@ -47,6 +48,12 @@ class Settings:
     time_limit_s: float | None
     timeout_s: float
     in_process: bool
+
+
+class Doubt(NamedTuple):
+    reason: str
+    passed_on_this_data: bool = False
+    """It gives this call's right output, but that says nothing of other calls with the same scalars."""
 
 
 class Chooser:
@@ -86,15 +93,16 @@ class Chooser:
         with self._lock:
             choosing = _Choosing(self, request, attempt)
             decision = choosing.decide()
+            request.meets_expected = bool(request.problem.expected) and choosing.is_right(decision.answer)
             if self.allowance_s:
                 decision = decision._replace(search=choosing.search)
             self.note(request.key, decision.answer)
             return decision
 
-    def doubt(self, request: Request, answer: Answer) -> str | None:
-        """Why this answer is not known to be right for the request, after a check if it needs one; None if it is."""
+    def doubt(self, request: Request, decision: Decision) -> Doubt | None:
+        """Why this decision is not known to be right for the request, after a check if it needs one; None if it is."""
         with self._lock:
-            return _Choosing(self, request, 1).doubt(answer)
+            return _Choosing(self, request, 1).doubt(decision)
 
     def fall_back(self, request: Request, why: str) -> Decision:
         with self._lock:
@@ -122,7 +130,7 @@ class _Choosing:
         self._spent_s = 0.0
         self._blocked: PutOff | None = None
         """Why no trial can run now."""
-        self._read_evidence()
+        self._read_evidence(is_first=True)
         if request.problem.rewrites:
             request.varying = chooser.variations.of(request, self._evidence.winners)
 
@@ -132,6 +140,8 @@ class _Choosing:
 
     def decide(self) -> Decision:
         request, chooser = self._request, self._chooser
+        if request.obstacle:
+            return self.baseline(PutOff(request.obstacle, retry_after(self._attempt)).about("not tuned"))
         stored = list(chooser.advisor.stored(request, self._evidence))
         # A winner that was found without rewrites does not stand in the way of a search with them.
         codes = {subject.code for subject in request.unrewritten} if chooser.settings.strategy else ()
@@ -163,6 +173,10 @@ class _Choosing:
         if untuned.retry == HOT_LAUNCHES:  # Each new shape would cost a build.
             guesses = (guess for guess in guesses if not guess.answer.config.rewrites)
         decision = self._first_right(chain(guesses, [last]))
+        if decision is None and request.problem.expected and self._evidence.baseline_failure():
+            why = f"it passed where the baseline, {request.baseline}, fails"
+            working = (request.answer(config, Origin.stored, why) for config in self._evidence.working())
+            decision = self._first_right(map(Proposal, working))
         if self._chooser.allowance_s and self._blocked:
             untuned = self._blocked
         elif self._blocked and not untuned.retry and untuned.may_check:
@@ -172,10 +186,23 @@ class _Choosing:
         why = f"{decision.answer.why}; {untuned.reason}"
         return decision._replace(answer=replace(decision.answer, why=why, retry=decision.answer.retry or untuned.retry))
 
-    def doubt(self, answer: Answer) -> str | None:
-        if self._first_right([Proposal(answer)]):
-            return None
-        return self._blocked.reason if self._blocked else "it fails its check"
+    def is_right(self, answer: Answer) -> bool:
+        return self._evidence.standing(Proposal(answer)) is Standing.right
+
+    def doubt(self, decision: Decision) -> Doubt | None:
+        request, config = self._request, decision.answer.config
+        if request.obstacle:
+            return Doubt(request.obstacle)
+        request.takes_blind_checks = True
+        if right := self._first_right([Proposal(decision.answer)]):
+            return None if right.runner is decision.runner else Doubt("its rewritten source holds only for the others")
+        if self._blocked:
+            return Doubt(self._blocked.reason)
+        if self._evidence.standing(Proposal(decision.answer)) is Standing.unchecked and not config.rewrites:
+            trial = self._chooser.table.trial(request.subject, config)
+            if trial and trial.ok and trial.reference == UNCHECKED:
+                return Doubt("its output shows nothing", passed_on_this_data=True)
+        return Doubt("it fails its check")
 
     def baseline(self, put_off: PutOff) -> Decision:
         request, why = self._request, put_off.reason
@@ -192,12 +219,12 @@ class _Choosing:
         except Failure as failure:
             raise TuningError(f"{answer.kernel} cannot run ({failure.status}):\n{failure.message}") from None
 
-    def _read_evidence(self) -> None:
+    def _read_evidence(self, is_first: bool = False) -> None:
         request = self._request
         self._evidence = Evidence(self._chooser.table, request, self._chooser.settings.timeout_s)
-        winner = self._evidence.stand_in()
-        request.stand_in = winner.baseline.config if winner and winner.baseline else None
-        request.baseline_misleads = bool(winner and winner.failed_baseline and winner.failed_baseline.max_error)
+        if is_first:
+            request.settle_reference(self._evidence.has_reference)
+        request.stand_in, request.baseline_misleads = self._evidence.stand_in() or (None, False)
 
     def _first_right(self, proposals: Iterable[Proposal]) -> Decision | None:
         """Those before it that have not been checked on this launch are checked now, if they can be."""

@@ -10,7 +10,7 @@ from tunekit.records import UNCHECKED, Config, Entry, Status, Trial, Winner
 from tunekit.runtime.answers import Answer, SearchState
 from tunekit.runtime.request import Request
 from tunekit.tables.base import Table
-from tunekit.tables.verdicts import is_refuted
+from tunekit.tables.verdicts import is_conclusive_failure, is_refuted
 
 
 class Standing(Enum):
@@ -25,6 +25,12 @@ class Proposal(NamedTuple):
     answer: Answer
     entry: Entry | None = None
     """The entry that it won, if it comes from a table."""
+
+
+class StandIn(NamedTuple):
+    config: Config
+    misleads: bool
+    """Whether the baseline failed by missing expected outputs."""
 
 
 class Evidence:
@@ -65,6 +71,9 @@ class Evidence:
             return Standing.right
         if problem.expected and not problem.right_at_every_size:
             return Standing.unchecked
+        computes_alike = request.baseline_misleads and config.params == request.baseline.params
+        if request.stand_in not in (None, config) and (config == request.baseline or computes_alike):
+            return Standing.unchecked  # The baseline has failed under other conditions, so it vouches for nothing.
         if config == request.baseline:
             return Standing.right
         if any(not trial.ok for _, trial in trials):  # It has failed under other conditions, whatever was declared.
@@ -87,7 +96,10 @@ class Evidence:
         beaten = winner and winner.baseline and winner.baseline.config
         # One that is its own baseline says nothing of the kernel.
         known = winner and winner.proven and beaten != config and winner.best.stamp == request.problem.stamp(config)
-        return config == request.baseline or bool(known) or request.group_use is None
+        # The proof is about one step, and another launch of the same code may search another's local size.
+        same_launch = proposal.entry and proposal.entry.subject.launch == request.subject.launch
+        same_step = len(request.problem.stages) == 1 or (same_launch and not request.problem.first_local_size)
+        return config == request.baseline or bool(known and same_step) or request.group_use is None
 
     def rests_on_guards(self, config: Config) -> bool:
         """Whether it differs from what is right at any scalars only by rewrites, which their guards keep right."""
@@ -123,17 +135,58 @@ class Evidence:
         trials = self._trials(self._request.baseline)
         return next((trial for entry, trial in trials if not trial.ok and self._applies(entry, trial)), None)
 
-    def stand_in(self) -> Winner | None:
-        """The latest search of this launch that found its baseline failing, and had another stand in for it."""
-        request, winners = self._request, [entry.winner for entry in reversed(self.entries) if entry.winner]
-        if any(t.ok and t.reference == request.reference_digest for _, t in self._trials(request.baseline)):
+    def has_reference(self, reference: str) -> bool:
+        """Whether some verdict was reached against this."""
+        won = any(entry.winner and entry.winner.best.reference == reference for entry in self.entries)
+        return won or any(trial.reference == reference for _, trial in self._trials(self._request.baseline))
+
+    def stand_in(self) -> StandIn | None:
+        """What worked where the baseline failed: first on this reference, then in the latest search or check."""
+        request, verdicts = self._request, list(self._trials(self._request.baseline))
+        if any(trial.ok and trial.reference == request.reference_digest for _, trial in verdicts):
             return None
-        for winner in sorted(winners, key=lambda winner: winner.best.reference != request.reference_digest):
+        found = [*self._stood_in_searches(), *self._stood_in_trials(verdicts[::-1])]
+        for trial, failure in sorted(found, key=lambda pair: pair[0].reference != request.reference_digest):
+            if self._may_serve(trial):
+                return StandIn(trial.config, bool(failure.max_error))
+        earlier = request.earlier_stand_in
+        return StandIn(earlier, misleads=False) if earlier else None
+
+    def working(self) -> list[Config]:
+        """What has passed on this launch, under any scalars and checks: first on this reference, then the quickest."""
+        trials = sorted(self._working_trials(), key=lambda trial: trial.reference != self._request.reference_digest)
+        return list(dict.fromkeys(trial.config for trial in trials if self._request.legal(trial.config)))
+
+    def _stood_in_searches(self) -> Iterator[tuple[Trial, Trial]]:
+        for winner in (entry.winner for entry in reversed(self.entries) if entry.winner):
             failed, other = winner.failed_baseline, winner.baseline
-            ours = failed and failed.config == request.baseline and failed.status is not Status.timeout
-            if ours and other and request.legal(other.config) and other.stamp == request.problem.stamp(other.config):
-                return winner
-        return None
+            if other and failed and failed.config == self._request.baseline and failed.status is not Status.timeout:
+                yield other, failed
+
+    def _stood_in_trials(self, verdicts: list[tuple[Entry, Trial]]) -> Iterator[tuple[Trial, Trial]]:
+        """A check, or a search that did not finish, leaves no winner to tell of them."""
+        reference = self._request.reference_digest
+        for entry, failure in verdicts:
+            if not is_conclusive_failure(failure):
+                continue
+            trials = self._table.trials(entry.subject)
+            # Otherwise it may only have differed from another baseline.
+            by_itself = trials[0].config == failure.config and not failure.max_error
+            if by_itself or failure.status is Status.crashed or failure.reference == reference:
+                # The first that worked served as the reference. Like those that name one, it has had every check.
+                first = [trial for trial in trials if trial.ok][:1]
+                passed = [trial for trial in self._working_trials() if trial.reference == reference]
+                yield from ((trial, failure) for trial in (*passed, *first) if not trial.config.rewrites)
+
+    def _working_trials(self) -> list[Trial]:
+        trials = (trial for entry in self.entries for trial in self._table.trials(entry.subject) if trial.ok)
+        return sorted(trials, key=lambda trial: trial.time_ms)
+
+    def _may_serve(self, trial: Trial) -> bool:
+        request, config = self._request, trial.config
+        if not request.legal(config) or trial.stamp != request.problem.stamp(config):
+            return False
+        return not any(not other.ok and self._applies(entry, other) for entry, other in self._trials(config))
 
     def _trials(self, config: Config) -> Iterator[tuple[Entry, Trial]]:
         return ((entry, trial) for entry in self.entries if (trial := self._table.trial(entry.subject, config)))

@@ -2,9 +2,11 @@
 
 import threading
 from collections import Counter
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from tunekit.records import Size
 from tunekit.runtime.answers import PutOff
 from tunekit.runtime.pending import Pending
 from tunekit.runtime.request import Request
@@ -12,7 +14,7 @@ from tunekit.runtime.request import Request
 HOT_LAUNCHES = 1000
 """Past its `max_shapes`, a kernel is tuned only for a shape that has been launched this often."""
 FEW_SCALARS, HOT_SCALARS = 4, 200
-"""So many sets of integer scalars are checked on sight for one launch. A further set must be launched this often."""
+"""So many sets of integer scalars, offsets and forms are checked on sight. Another must be launched this often."""
 _RETRIES = (1, 2, 4, 16, 64, 256, 1024)
 _KEPT_LAUNCHES = 4096
 
@@ -22,12 +24,20 @@ def retry_after(attempt: int) -> int:
     return _RETRIES[attempt] if attempt < len(_RETRIES) else 0
 
 
+class _Case(NamedTuple):
+    """What may differ between the calls of one launch, and needs a check of its own."""
+
+    scalars: frozenset[tuple[int, object]]
+    offset: Size | None
+    placement: str
+
+
 class Permits:
     """Each method raises `PutOff` with the reason, or returns. `attempt` counts the earlier ones that did."""
 
     def __init__(self, max_shapes: int) -> None:
         self._max_shapes, self._pending, self._searches = max_shapes, Pending(), Counter[str]()
-        self._scalars = LRUCache[object, set[tuple[tuple[int, object], ...]]](_KEPT_LAUNCHES)
+        self._cases = LRUCache[object, set[_Case]](_KEPT_LAUNCHES)
 
     def to_tune(self, request: Request, attempt: int) -> None:
         name = request.subject.kernel
@@ -46,16 +56,25 @@ class Permits:
             raise PutOff("Python is exiting")
         if reason := request.untriable:
             raise PutOff(reason)
-        seen = self._scalars.setdefault(request.key, set())
+        seen, reference = self._cases.setdefault(request.key, set()), request.reference
+        case = _Case(frozenset(reference.scalars), request.problem.main.offset, reference.placement)
         if len(seen) < FEW_SCALARS:
-            seen.add(request.reference.scalars)
-        elif request.reference.scalars not in seen and not attempt:
-            changing = sorted({position for other in seen for position, _ in {*other} ^ {*request.reference.scalars}})
-            raise PutOff(
-                f"its integer scalars keep changing; if they cannot make a right configuration wrong, declare "
-                f"harmless_scalars={changing}",
-                HOT_SCALARS,
-                crowded=True,
-            )
+            seen.add(case)
+        elif case not in seen and not attempt:
+            raise PutOff(_what_changes(case, seen), HOT_SCALARS, crowded=True)
         if not self._pending.finish(request.queue, request.wait_for):
             raise PutOff("the work before it has not finished", retry_after(attempt))
+
+
+def _what_changes(case: _Case, seen: set[_Case]) -> str:
+    changing = sorted({position for other in seen for position, _ in other.scalars ^ case.scalars})
+    if any(other.offset != case.offset for other in seen):
+        what = "its offset keeps"
+    elif changing:
+        return (
+            "its integer scalars keep changing; if they cannot make a right configuration wrong, declare "
+            f"harmless_scalars={changing}"
+        )
+    else:
+        what = "the forms or overlaps of its arguments keep"
+    return f"{what} changing; if every configuration is right, declare any_local_size or right_at_every_size"

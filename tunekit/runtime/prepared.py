@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import pyopencl as cl
 from pyopencl.array import Array
 
 from tunekit.errors import InputError, TuningError, suggest
+from tunekit.opencl.outcomes import Failure
 from tunekit.opencl.workload import Layout
-from tunekit.problem.arguments import Scratch, kind_of
+from tunekit.problem.arguments import Image, Scratch, kind_of
 from tunekit.problem.problem import Problem
 from tunekit.records import Config, Varying
 from tunekit.runtime.answers import Answer, Decision
@@ -22,6 +24,8 @@ from tunekit.runtime.runner import Runner
 from tunekit.runtime.snapshot import check_view
 from tunekit.runtime.watch import Watch
 from tunekit.space.plan import Plan
+
+_SOME_IMAGE = Image(np.zeros((1, 1), np.float32))
 
 
 class PreparedLaunch:
@@ -35,6 +39,7 @@ class PreparedLaunch:
         self._chooser, self._choices, self._lock = chooser, Choices(chooser), threading.Lock()
         self._count, self._kernels = len(problem.args), {stage.kernel for stage in problem.stages}
         self._own = {i for i, arg in enumerate(problem.args) if isinstance(arg, Scratch) or i in problem.variables}
+        self._given = {i for i, arg in enumerate(problem.args) if arg is not None and i not in self._own}
         self._memory = [i for i, arg in enumerate(problem.args) if kind_of(arg) == "buffer" and i not in self._own]
         arrays = {i: problem.args[i] for i in self._memory if isinstance(problem.args[i], Array | np.ndarray)}
         self._layouts = {i: (Layout.of(array), array.size) for i, array in arrays.items()}
@@ -42,13 +47,18 @@ class PreparedLaunch:
             if isinstance(array, Array):
                 self._buffer(position, array)
         self._runners: dict[Plan, Runner] = {}
-        self._confirmed: set[Hashable] | None = None
-        """Once steps have run apart, the configuration stays, as another would lose what they leave in scratch. These
-        are then the integer scalars that it is known to be right for."""
-        first = _First(_Request(problem, queue, events_of(problem.args, wait_for), self._runners))
-        self._decision = self._choices.choose(first)[1].decision
+        self._pinned: _Pinned | None = None
+        self._stand_in: Config | None = None
         # Kept for later checks and searches, without the caller's memory.
         self._problem = replace(problem, args=[_placeholder(arg) for arg in problem.args], expected={})
+        self._expected = {} if problem.right_at_every_size else problem.expected
+        """Held until some configuration has given them. Until then, the baseline is not known to be a reference."""
+        first = _Request(problem, queue, events_of(problem.args, wait_for), self._runners)
+        choice = self._choices.choose(_First(first))[1]
+        self._decision = choice.decision
+        self._learn(first)
+        if self._expected:  # The first call tries again, before a launch can change the data that they belong to.
+            choice.launches = choice.decision.answer.retry
 
     @property
     def answer(self) -> Answer:
@@ -76,52 +86,155 @@ class PreparedLaunch:
                 arrays.append(array)
                 values[position], wait_for = self._buffer(position, array), [*(wait_for or ()), *array.events]
         with self._lock:
-            if steps is not None or self._confirmed is not None:
+            if steps is not None or self._pinned:
                 event = self._run_pinned(_Later(self, queue, args, values, wait_for), steps)
             elif decision := choices.settled.get(choices.watch and choices.watch.key(values)):
                 self._decision, event = decision, decision.runner.enqueue(queue, values, wait_for, None)
             else:
-                event = choices.launch(_Later(self, queue, args, values, wait_for))
-                self._decision = choices.latest or self._decision
+                call = _Later(self, queue, args, values, wait_for)
+                try:
+                    event = choices.launch(call)
+                finally:
+                    self._decision = choices.latest or self._decision
+                    self._learn(call.made)
         for array in arrays:
             array.add_event(event)
         return event
 
     def request(self, queue: cl.CommandQueue, args: Sequence[Any], wait_for: Any) -> Request:
         """The problem on one call's data. A bare buffer gets the type of the array that it stands for."""
-        current = list(self._problem.args)
+        current, obstacle = list(self._problem.args), None
         for position, new in enumerate(args):
+            if position in self._own:
+                continue
+            if new is None:
+                obstacle = obstacle if current[position] is None else f"argument {position} is left out"
+                continue
+            buffer: Any = getattr(new, "base_data", new)
+            if hasattr(buffer, "svm_ptr") and (new is buffer or not self._problem.right_at_every_size):
+                obstacle = f"argument {position} is in shared virtual memory, which cannot be copied"
             if position in self._layouts and isinstance(new, cl.MemoryObjectHolder | Array):
                 (dtype, shape, order), size = self._layouts[position]
-                buffer: Any = getattr(new, "base_data", new)
                 # Of a larger array the kernel may use all, if a scalar tells it to.
                 if getattr(new, "nbytes", new.size) == size * dtype.itemsize:
                     new = Array(queue, shape, dtype, order, data=buffer)
                 elif new is buffer:
                     new = Array(queue, buffer.size // dtype.itemsize, dtype, data=buffer)
-            current[position] = current[position] if position in self._own else new
+            current[position] = None if hasattr(new, "svm_ptr") else new
         problem = replace(self._problem, args=current)
-        return _Request(problem, queue, events_of((), wait_for), self._runners)
+        if self._expected and not obstacle:
+            if self._may_give_expected(current):
+                problem = replace(problem, expected=self._expected)
+            else:
+                obstacle = "nothing has been checked against the expected outputs, which belong to other arguments"
+        request = _Request(problem, queue, events_of((), wait_for), self._runners)
+        request.obstacle, request.earlier_stand_in = obstacle, self._stand_in
+        request.expected_may_be_stale = bool(problem.expected)
+        return request
+
+    def _may_give_expected(self, args: Sequence[Any]) -> bool:
+        """Whether these are the prepared scalars, and arrays of the prepared sizes."""
+        prepared = self._problem.args
+        numbers = (i for i, arg in enumerate(prepared) if kind_of(arg) == "scalar" and i not in self._own)
+        return (
+            self._expected.keys() <= self._layouts.keys()
+            and all(getattr(args[i], "size", None) == size for i, (_, size) in self._layouts.items())
+            and all(np.all(args[i] == prepared[i]) for i in numbers)
+        )
+
+    def _learn(self, request: Request | None) -> None:
+        """Keep what a decision has found out about the baseline, as later calls may be filed under other keys."""
+        if request is None:
+            return
+        self._stand_in = stand_in = request.stand_in or self._stand_in
+        if request.meets_expected:
+            self._expected = {}
+            self._choices.keep_only(self._decision)
+        if stand_in and request.stand_in and (request.baseline_misleads or request.meets_expected):
+            # No later call could notice the fault, so the stand-in becomes the baseline, with verdicts of its own.
+            local_size = stand_in.local_size if self._problem.main.searched else None
+            self._problem = replace(self._problem, defaults=stand_in.own_params, baseline_local_size=local_size)
+            self._stand_in = None
 
     def _run_pinned(self, call: "_Later", steps: Collection[str] | None) -> cl.Event:
-        named, choices = self._named(steps), self._choices
-        is_whole = all(call.values[position] is not None for position in self._layouts)
-        if self._confirmed is None:
-            if choices.watch and is_whole and not self._decision.runner.launcher.started:
-                self._decision = choices.choose(call)[1].decision
-            self._confirmed = {Watch.scalars_in(key) for key in choices.keys_of(self._decision.runner) if choices.watch}
-        pinned = self._decision
-        scalars = choices.watch and Watch.scalars_in(choices.watch.key(call.values))
-        if choices.watch and not pinned.is_baseline and scalars not in self._confirmed:
-            if doubt := self._chooser.doubt(call.request(), pinned.answer) if is_whole else "an array is left out":
-                raise TuningError(
-                    f"{pinned.answer.kernel} has run some steps apart under {pinned.answer.config}, which is not "
-                    f"known to be right for these integer scalars, as {doubt}; prepare another launch for them, "
-                    "or declare harmless_scalars"
-                )
-            self._confirmed.add(scalars)
-        event: cl.Event = pinned.runner.enqueue(call.queue, call.values, call.wait_for, named)
+        named = self._named(steps)
+        if self._pinned is None:
+            self._pinned = self._pin(call, named or ())
+        if self._pinned.watch:
+            self._confirm(self._pinned, self._pinned.watch, call, named)
+        event: cl.Event = self._decision.runner.enqueue(call.queue, call.values, call.wait_for, named)
         return event
+
+    def _pin(self, call: "_Later", named: Collection[str]) -> "_Pinned":
+        """Choose the configuration that the launch keeps from now on."""
+        choices, runner = self._choices, self._decision.runner
+        # Otherwise these steps, or later ones, may count on what a whole call has left in its scratch buffers.
+        if not runner.launcher.started or self._scratch_makers() <= set(named):
+            is_whole = not self._left_out(call)
+            if is_whole and self._expected:
+                self._decision = choices.choose(call)[1].decision
+                self._learn(call.made)
+            if not self._take_baseline(call) and is_whole and choices.watch:
+                decision = choices.choose(call)[1].decision
+                self._decision = decision if decision.runner.names == self.steps else self._decision
+        watch = None if self._decision.is_baseline else choices.watch
+        return _Pinned(watch, set(choices.keys_of(self._decision.runner)))
+
+    def _take_baseline(self, call: "_Later") -> bool:
+        """Only the baseline is right at any scalars. It cannot serve a caller who has read other steps' names."""
+        watch = self._choices.watch
+        if not (watch and watch.scalars):
+            return False
+        if self._decision.is_baseline:
+            return True
+        request = call.request()
+        if tuple(launch.kernel for launch in request.plan(self._stand_in or request.baseline).launches) != self.steps:
+            return False
+        why = (
+            "its steps run apart, so it could not change its configuration for new integer scalars; if they cannot "
+            f"make a right configuration wrong, declare harmless_scalars={watch.scalars}"
+        )
+        self._decision = self._chooser.fall_back(request, why)
+        return True
+
+    def _confirm(self, pinned: "_Pinned", watch: Watch, call: "_Later", named: Collection[str] | None) -> None:
+        """Raises `TuningError` unless the configuration is right for this call."""
+        key = watch.key(call.values)
+        if (
+            key in pinned.keys
+            or (partial := (key, frozenset(self._kernels if named is None else named))) in pinned.partial
+        ):
+            return
+        running = (step.launch for step in self._decision.runner.launcher.steps)
+        used = {position for launch in running if launch.kernel in partial[1] for position in launch.args}
+        absent = {position for position in self._left_out(call) if position not in used}
+        if watch.without(key, absent) in {watch.without(other, absent) for other in pinned.keys}:
+            pinned.partial.add(partial)
+            return
+        if absent:
+            reason = f"argument {min(absent)} is left out, so it cannot be checked"
+        elif (doubt := self._chooser.doubt(call.request(), self._decision)) is None:
+            pinned.keys.add(key)
+            return
+        elif doubt.passed_on_this_data:
+            return
+        else:
+            reason = doubt.reason
+        raise TuningError(
+            f"{self.answer.kernel} has run some steps apart under {self.answer.config}, which is not known to be "
+            f"right for these integer scalars, images and overlaps, as {reason}; prepare another launch for them, or "
+            "declare harmless_scalars or right_at_every_size"
+        )
+
+    def _left_out(self, call: "_Later") -> list[int]:
+        """Not the null pointers that it was prepared with."""
+        return [i for i, value in enumerate(call.args) if value is None and i in self._given]
+
+    def _scratch_makers(self) -> set[str]:
+        """The first step that takes each scratch buffer."""
+        launches, args = [step.launch for step in self._decision.runner.launcher.steps], self._problem.args
+        first = {args[i]: each.kernel for each in launches[::-1] for i in each.args if isinstance(args[i], Scratch)}
+        return set(first.values())
 
     def _buffer(self, position: int, array: Array) -> Any:
         (dtype, _, order), size = self._layouts.get(position) or (Layout(array.dtype, ()), 0)
@@ -140,6 +253,18 @@ class PreparedLaunch:
         return steps
 
 
+@dataclass
+class _Pinned:
+    """Once steps have run apart, the configuration stays, as another would lose what they leave in scratch."""
+
+    watch: Watch | None
+    """None if it is right for every call."""
+    keys: set[Hashable]
+    """Those that it is known to be right for."""
+    partial: set[Hashable] = field(default_factory=set)
+    """Keys that differ from one of those only by arguments that some steps do without, each with those steps."""
+
+
 class _Request(Request):
     def __init__(
         self, problem: Problem, queue: cl.CommandQueue, wait_for: list[cl.Event], runners: dict[Plan, Runner]
@@ -152,10 +277,14 @@ class _Request(Request):
             self._runners[plan] = Runner(self, plan)
         return self._runners[plan]
 
+    def floats(self) -> set[int]:
+        if not self._runners and self.whole_floats:
+            with suppress(Failure):  # It is not kept, as it may never run, and owns scratch buffers.
+                return _floats_of(Runner(self, self.plan(self.baseline)))
+        return next(map(_floats_of, self._runners.values()), set())
+
     def watch(self, runner: Runner, varying: Varying | None) -> Watch:
-        numbers = ((step.signature[i], position) for step in runner.launcher.steps for i, position in step.numbers)
-        floats = {position for parameter, position in numbers if parameter and (parameter.dtype or "").startswith("f")}
-        return Watch(self.problem, {*self.problem.variables, *floats}, varying)
+        return Watch(self.problem, {*self.problem.variables, *_floats_of(runner)}, varying)
 
 
 @dataclass
@@ -178,12 +307,15 @@ class _Later(Call):
     args: Sequence[Any]
     values: list[Any]
     wait_for: Any
+    made: Request | None = None
+    """Its latest request."""
 
     def key(self, watch: Watch) -> Hashable:
         return watch.key(self.values)
 
     def request(self) -> Request:
-        return self.launch.request(self.queue, self.args, self.wait_for)
+        self.made = self.launch.request(self.queue, self.args, self.wait_for)
+        return self.made
 
     def run(self, decision: Decision) -> cl.Event:
         runner: Runner = decision.runner
@@ -193,5 +325,14 @@ class _Later(Call):
         return runner.launcher.started
 
 
+def _floats_of(runner: Runner) -> set[int]:
+    """The positions of the numbers that no step takes as anything but floats."""
+    numbers = [(step.signature[i], position) for step in runner.launcher.steps for i, position in step.numbers]
+    others = {position for parameter, position in numbers if not (parameter and (parameter.dtype or "")[:1] == "f")}
+    return {position for _, position in numbers} - others
+
+
 def _placeholder(argument: Any) -> Any:
-    return argument if isinstance(argument, Scratch) or kind_of(argument) not in ("buffer", "image") else None
+    if kind_of(argument) == "image":
+        return _SOME_IMAGE
+    return None if kind_of(argument) == "buffer" and not isinstance(argument, Scratch) else argument

@@ -3,6 +3,7 @@
 import math
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ from tunekit.opencl import quirks
 from tunekit.opencl.outcomes import Failure
 from tunekit.problem.keys import subject_of
 from tunekit.problem.problem import Problem
-from tunekit.problem.reference import Reference
+from tunekit.problem.reference import Reference, is_float
 from tunekit.records import Config, Status, Subject, Varying
 from tunekit.rules.fitting import Fitter
 from tunekit.runtime.answers import Answer, Origin
@@ -44,6 +45,16 @@ class Request(Fitter, ABC):
         """What runs in place of the baseline, where the table shows that to fail."""
         self.baseline_misleads = False
         """Whether it failed by missing expected outputs, which a check without them would not notice again."""
+        self.earlier_stand_in: Config | None = None
+        """That of an earlier call, which the table may have filed under other sizes."""
+        self.obstacle: str | None = None
+        """Why this call can get nothing but the baseline, if so."""
+        self.expected_may_be_stale = False
+        """Whether `expected` was given with an earlier call, whose data may have changed since."""
+        self.takes_blind_checks = False
+        """Whether a check goes on although the data shows nothing, as the baseline cannot run instead."""
+        self.meets_expected = False
+        """Once it is decided: whether its answer is known to give the expected outputs."""
 
     @abstractmethod
     def runner(self, config: Config) -> Any:
@@ -52,6 +63,27 @@ class Request(Fitter, ABC):
     @abstractmethod
     def watch(self, runner: Any, varying: Varying | None) -> Watch:
         """What tells the later calls that an answer holds for from those that it does not."""
+
+    @property
+    def whole_floats(self) -> set[int]:
+        return {i for i, arg in enumerate(self.problem.args) if type(arg) is float and not is_float(arg)}
+
+    def floats(self) -> set[int]:
+        """The positions of the numbers that the kernels take as floats, where their own types may not tell."""
+        return set()
+
+    def settle_reference(self, is_known: Callable[[str], bool]) -> None:
+        """A whole Python float may be meant for an integer, so it is data only if the signature says so.
+
+        Reading that may take a build. A verdict that took it for data has proved as much, and spares the build.
+        """
+        problem, whole = self.problem, self.whole_floats
+        if problem.right_at_every_size or (whole and is_known(self.reference_digest)):
+            return
+        as_data = Reference(problem, whole)
+        if floats := whole if whole and is_known(as_data.digest(self.baseline)) else self.floats():
+            self.reference = Reference(problem, floats)
+            self.reference_digest = self.reference.digest(self.baseline)
 
     def plan(self, config: Config) -> Plan:
         """Raises `Failure` for rewrites that cannot be made."""

@@ -1,6 +1,7 @@
 """Runs the loop, or a check, on a snapshot of one launch. Its imports are the heavy ones, so they load on demand."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from tunekit.errors import DeviceError, TuningError
@@ -10,7 +11,7 @@ from tunekit.measure.hosts import ContextHost, Host, WorkerHost
 from tunekit.measure.live import LiveMeasurer
 from tunekit.measure.process import can_reach
 from tunekit.measure.staging import Snapshot
-from tunekit.records import Config, DeviceInfo, Status, Trial
+from tunekit.records import UNCHECKED, Config, DeviceInfo, Status, Trial
 from tunekit.runtime.answers import Inconclusive
 from tunekit.runtime.request import Request
 from tunekit.runtime.snapshot import take_snapshot
@@ -20,6 +21,8 @@ from tunekit.search.options import Options
 from tunekit.search.result import Result
 from tunekit.search.strategy import Strategy
 from tunekit.tables.base import Table
+from tunekit.tables.memory import MemoryTable
+from tunekit.tables.verdicts import CHECK
 
 _REFERENCE_TRIES = 2
 """The driver's choice, and the small group that may stand in for it."""
@@ -34,16 +37,32 @@ class Trials:
         """Why, by device. Finding that out costs a worker's start."""
 
     def tune(self, request: Request, strategy: Strategy | str, options: Options) -> Result:
-        with_table: Options = {**options, "table": self._table}
-        return run_inline(search(self._measurer(request), strategy, **with_table))
+        with self._table_for(request) as table:
+            with_table: Options = {**options, "table": table}
+            return run_inline(search(self._measurer(request, table), strategy, **with_table))
 
     def check(self, request: Request, configs: Sequence[Config]) -> None:
-        run_inline(check(self._measurer(request), configs, self._table, request.stand_in))
+        with self._table_for(request) as table:
+            run_inline(check(self._measurer(request, table), configs, table, request.stand_in))
 
-    def _measurer(self, request: Request) -> LiveMeasurer:
+    @contextmanager
+    def _table_for(self, request: Request) -> Iterator[Table]:
+        """Expected outputs that are stale would refute every configuration, so verdicts count only if one passes."""
+        if not request.expected_may_be_stale:
+            yield self._table
+            return
+        aside = MemoryTable()
+        try:
+            yield aside
+        finally:
+            for entry in aside.entries():
+                if any(trial.ok for trial in aside.trials(entry.subject)):
+                    self._table.store(entry.subject, aside.trials(entry.subject), entry.winner)
+
+    def _measurer(self, request: Request, table: Table) -> LiveMeasurer:
         snapshot = take_snapshot(request.problem.args, request.queue, in_process=self._in_process)
         host = ContextHost(request.queue) if self._in_process else self._worker(request.subject.device)
-        return _LaunchMeasurer(request, host, self._timeout_s, snapshot)
+        return _LaunchMeasurer(request, host, self._timeout_s, snapshot, table)
 
     def _worker(self, device: DeviceInfo) -> Host:
         if device.identity not in self._unreachable:
@@ -70,9 +89,10 @@ class Trials:
 class _LaunchMeasurer(LiveMeasurer):
     """It gives up early, as a program is waiting, and one that has its own launch to fall back on."""
 
-    def __init__(self, request: Request, host: Host, timeout_s: float, snapshot: Snapshot) -> None:
+    def __init__(self, request: Request, host: Host, timeout_s: float, snapshot: Snapshot, table: Table) -> None:
         super().__init__(request.to_search, host, timeout_s, snapshot, request.varying)
-        self._request, self._failures = request, list[Trial]()
+        self._request, self._table, self._failures = request, table, list[Trial]()
+        self._reference = request.reference
 
     async def open(self) -> Opened:
         opened, request = await super().open(), self._request
@@ -83,6 +103,8 @@ class _LaunchMeasurer(LiveMeasurer):
 
     async def measure(self, configs: Sequence[Config]) -> list[Trial]:
         trials = await super().measure(configs)
+        if self._is_blind:
+            self._keep_stand_in(trials)
         self._give_up_if_blind()
         if not self.has_reference:
             self._failures += trials
@@ -98,6 +120,17 @@ class _LaunchMeasurer(LiveMeasurer):
         self._give_up_if_blind()
         return readings
 
+    @property
+    def _is_blind(self) -> bool:
+        return bool(self.findings.blind) and not self._request.takes_blind_checks
+
+    def _keep_stand_in(self, trials: Sequence[Trial]) -> None:
+        """Even data that shows nothing has shown that this runs, and that the baseline does not."""
+        subject, working = self._request.subject, next((trial for trial in trials if trial.ok), None)
+        if working and working.config != self._request.baseline and not self._table.trial(subject, working.config):
+            kept = replace(working, strategy=CHECK, stamp=self.stamp(working), reference=UNCHECKED)
+            self._table.store(subject, [kept])
+
     def _give_up_if_blind(self) -> None:
-        if self.findings.blind:
+        if self._is_blind:
             raise Inconclusive(f"it {self.findings.blind}, so no result could be checked")

@@ -22,8 +22,9 @@ class Watch:
         ignored = {*unread, *problem.harmless_scalars, *(varying.scalars if varying else ())}
         given = {i: arg for i, arg in enumerate(problem.args) if i not in ignored and not isinstance(arg, Scratch)}
         scalars = [i for i, arg in given.items() if kind_of(arg) == "scalar" and not is_float(arg)]
-        self._scalars = _picker(scalars)
-        self._memory = _picker([i for i, arg in given.items() if kind_of(arg) in ("buffer", "image")])
+        self.scalars, self._scalars = scalars, _picker(scalars)
+        self._in_memory = [i for i, arg in given.items() if kind_of(arg) in ("buffer", "image")]
+        self._memory = _picker(self._in_memory)
         formed = ("local",) if varying else ("local", "image", "sampler")
         self._formed = [i for i, arg in given.items() if kind_of(arg) in formed]
         self.reads_offset = not (varying and varying.offset)
@@ -36,19 +37,40 @@ class Watch:
             hash(scalars)
         except TypeError:  # A structure or a vector, which the caller may change later.
             scalars = tuple(map(condition_of, scalars))
+        shared: tuple[Any, ...] = ()
         try:
-            apart = len({(each.get_info(PARENT) or each).int_ptr for each in memory}) == len(memory)
-        except AttributeError:
-            apart = False
-        if apart and not self._formed:
-            return (scalars,)
-        shared = () if apart else (overlaps(memory), *(each is None for each in memory))
+            if len({(each.get_info(PARENT) or each).int_ptr for each in memory}) < len(memory):
+                shared = (overlapping := overlaps(memory)) and (overlapping, (), ())
+        except AttributeError:  # Some are no OpenCL memory objects.
+            shared = _sharing(memory)
+        if not self._formed:
+            return scalars, shared
         return scalars, shared, *(condition_of(args[i]) for i in self._formed)
 
-    @staticmethod
-    def scalars_in(key: Any) -> Hashable:
-        scalars: Hashable = key[0]
-        return scalars
+    def without(self, key: Any, absent: Collection[int]) -> Hashable:
+        """What a key says of the arguments other than those at these positions."""
+        scalars, shared, *forms = key
+        overlapping, nulls, pointers = shared or ((), (), ())
+        kept = {index for index, position in enumerate(self._in_memory) if position not in absent}
+        values = zip((*self.scalars, *self._formed), (*scalars, *forms), strict=True)
+        return (
+            tuple(value for position, value in values if position not in absent),
+            tuple(overlap for overlap in overlapping if kept.issuperset(overlap[:2])),
+            tuple(index for index in nulls if index in kept),
+            tuple(pair for pair in pointers if pair[0] in kept),
+        )
+
+
+def _sharing(memory: Sequence[Any]) -> tuple[Any, ...]:
+    """Which of these overlap, are null, and are SVM pointers, each with the first that equals it. Empty if none is."""
+    nulls, pointers, first = [], [], dict[int, int]()
+    for index, each in enumerate(memory):
+        if each is None:
+            nulls.append(index)
+        elif hasattr(each, "svm_ptr"):
+            pointers.append((index, first.setdefault(each.svm_ptr, index)))
+    overlapping = overlaps(memory)
+    return (overlapping, tuple(nulls), tuple(pointers)) if overlapping or nulls or pointers else ()
 
 
 def _picker(positions: Sequence[int]) -> Callable[[Any], tuple[Any, ...]]:
