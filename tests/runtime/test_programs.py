@@ -59,9 +59,27 @@ def test_a_profile_covers_every_launch_and_changes_nothing(device, capsys):
     assert (
         kernels["hot"].tunable and "get_local_id" in kernels["grouped"].tuning and "printf" in kernels["talks"].tuning
     )
-    assert profile.transfers == 3 and profile.builds >= 1 and profile.kernel_ms > 0
+    assert profile.transfers == 3 and profile.builds >= 1 and profile.kernel_ms > 0 and profile.transfer_ms > 0
     assert Profile.from_dict(profile.to_dict()) == profile
     assert capsys.readouterr().err.strip() == report.text
+
+
+def test_queues_keep_times_and_still_pass_for_pyopencls(queue):
+    with tunekit.profile(quiet=True):
+
+        class Own(cl.CommandQueue):
+            def __init__(self, context):
+                cl.CommandQueue.__init__(self, context)
+
+        class Plain(cl.CommandQueue):
+            pass
+
+        made = [kind(queue.context) for kind in (cl.CommandQueue, Own, Plain)]
+        made.append(cl.CommandQueue(context=queue.context, properties=None))
+        assert all(each.properties & cl.command_queue_properties.PROFILING_ENABLE for each in made)
+        assert all(isinstance(each, cl.CommandQueue | None) for each in (*made, queue))
+        assert cl.CommandQueue.from_int_ptr(queue.int_ptr) == queue
+    assert not cl.CommandQueue(queue.context).properties
 
 
 def test_its_memory_does_not_grow_with_the_launches(device):
@@ -138,6 +156,7 @@ if __name__ == "__main__":
     for method in ("fork", "spawn"):
         (process := multiprocessing.get_context(method).Process(target=work)).start()
         process.join()
+    import tunekit.devices
     work()
 """
 

@@ -8,11 +8,13 @@ from functools import partial, wraps
 from typing import Any, Protocol
 
 import pyopencl as cl
+from pyopencl import CommandQueue
 
 from tunekit.opencl import unpatched
 from tunekit.runtime import introspection
 from tunekit.runtime.builds import KernelBuild
 from tunekit.runtime.kernel_call import KernelLaunch, Ranges
+from tunekit.runtime.programs import queues
 from tunekit.runtime.programs.recorder import KernelRecord, Recorder, SizeRecord
 from tunekit.runtime.wrapped import call_tuned, described_call, in_work_items, known_decision
 
@@ -53,7 +55,7 @@ class Interception:
         self._patch(cl, "enqueue_nd_range_kernel", self._enqueueing())
         self._patch(cl.Kernel, "set_arg", _set_arg)
         self._patch(cl.Kernel, "set_args", _set_args)
-        self._patch(cl.CommandQueue, "__init__", _profiled(cl.CommandQueue.__init__))
+        self._patch(cl, "CommandQueue", queues.CommandQueue)
         self._patch(cl.Program, "build", self._building(cl.Program.build))
         for name in _TRANSFERS:
             self._patch(cl, name, self._transferring(getattr(cl, name)))
@@ -92,7 +94,7 @@ class Interception:
             notes.pop(_GIVEN, None)  # This call replaces them.
             token, last, record, build = notes.get(_KNOWN, _UNKNOWN)
             if queue is not last or token is not self._token:
-                if not isinstance(queue, cl.CommandQueue):
+                if not isinstance(queue, CommandQueue):
                     return plain(kernel, queue, global_size, local_size, *args, **options)
                 _, _, record, build = self._known(kernel, queue)
             if options:
@@ -134,7 +136,7 @@ class Interception:
             allow_empty_ndrange: bool = False,
         ) -> Any:
             whole, local, offset = global_work_size, local_work_size, global_work_offset
-            if not (self._originals and isinstance(kernel, cl.Kernel) and isinstance(queue, cl.CommandQueue)):
+            if not (self._originals and isinstance(kernel, cl.Kernel) and isinstance(queue, CommandQueue)):
                 return plain(queue, kernel, whole, local, offset, wait_for, g_times_l, allow_empty_ndrange)
             token, last, record, build = kernel.__dict__.get(_KNOWN, _UNKNOWN)
             if queue is not last or token is not self._token:
@@ -206,17 +208,3 @@ def _set_arg(kernel: Any, index: int, value: Any) -> None:
 def _set_args(kernel: Any, *args: Any) -> None:
     kernel.__dict__.pop(_GIVEN, None)
     kernel.__dict__[_GIVEN] = introspection.set_arguments(kernel, args)
-
-
-def _profiled(create: Callable[..., None]) -> Callable[..., None]:
-    flag, key = cl.command_queue_properties.PROFILING_ENABLE, cl.queue_properties.PROPERTIES
-
-    def creating(queue: Any, context: Any, device: Any = None, properties: Any = 0) -> None:
-        if properties is None or isinstance(properties, int):
-            properties = (properties or 0) | flag
-        else:  # OpenCL 2.0's list of keys and values.
-            pairs = dict(zip(properties[::2], properties[1::2], strict=False))
-            properties = [item for pair in (pairs | {key: pairs.get(key, 0) | flag}).items() for item in pair]
-        create(queue, context, device, properties)
-
-    return creating

@@ -18,15 +18,18 @@ def _join() -> None:
     join()
 
 
-def _join_at_first_context(pyopencl: Any) -> None:
-    create = pyopencl.Context.__init__
+def _join_at_first_use(pyopencl: Any) -> None:
+    def joining(owner: Any, name: str) -> None:
+        def first(*args: Any, **options: Any) -> Any:
+            setattr(owner, name, original)
+            _join()
+            return original(*args, **options)
 
-    def creating(context: Any, *args: Any, **options: Any) -> None:
-        pyopencl.Context.__init__ = create
-        _join()
-        create(context, *args, **options)
+        original = getattr(owner, name)
+        setattr(owner, name, first)
 
-    pyopencl.Context.__init__ = creating
+    joining(pyopencl, "get_platforms")
+    joining(pyopencl.Program, "__init__")
 
 
 class _AfterPyopencl:
@@ -41,7 +44,7 @@ class _AfterPyopencl:
             def executing(module: Any) -> None:
                 execute(module)
                 # If it is tunekit that imports pyopencl, its own modules are only half loaded.
-                _join_at_first_context(module) if "tunekit" in sys.modules else _join()
+                _join_at_first_use(module) if "tunekit" in sys.modules else _join()
 
             spec.loader.exec_module = executing
         return spec
