@@ -1,7 +1,7 @@
 """Reads from each call of a launch what a check depended on, quickly enough to do so on every call."""
 
 from collections.abc import Callable, Collection, Hashable, Sequence
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from tunekit.problem.arguments import Scratch, kind_of
@@ -9,6 +9,10 @@ from tunekit.problem.overlap import PARENT, overlaps
 from tunekit.problem.problem import Problem
 from tunekit.problem.reference import condition_of, is_float
 from tunekit.records import Varying
+
+_ROOT = "_tunekit_root"
+"""Noted on a buffer, as asking the driver takes longer: the address of its parent, or else its own."""
+_noted_root = attrgetter(_ROOT)
 
 
 class Watch:
@@ -37,12 +41,11 @@ class Watch:
             hash(scalars)
         except TypeError:  # A structure or a vector, which the caller may change later.
             scalars = tuple(map(condition_of, scalars))
-        shared: tuple[Any, ...] = ()
         try:
-            if len({(each.get_info(PARENT) or each).int_ptr for each in memory}) < len(memory):
-                shared = (overlapping := overlaps(memory)) and (overlapping, (), ())
-        except AttributeError:  # Some are no OpenCL memory objects.
-            shared = _sharing(memory)
+            is_apart = len({*map(_noted_root, memory)}) == len(memory)
+        except AttributeError:
+            is_apart = _are_apart(memory)
+        shared = () if is_apart else _sharing(memory)
         if not self._formed:
             return scalars, shared
         return scalars, shared, *(condition_of(args[i]) for i in self._formed)
@@ -61,6 +64,16 @@ class Watch:
         )
 
 
+def _are_apart(memory: Sequence[Any]) -> bool:
+    try:
+        roots = [(each.get_info(PARENT) or each).int_ptr for each in memory]
+    except AttributeError:  # Some are no OpenCL memory objects.
+        return False
+    for each, root in zip(memory, roots, strict=True):
+        getattr(each, "__dict__", {})[_ROOT] = root
+    return len(set(roots)) == len(roots)
+
+
 def _sharing(memory: Sequence[Any]) -> tuple[Any, ...]:
     """Which of these overlap, are null, and are SVM pointers, each with the first that equals it. Empty if none is."""
     nulls, pointers, first = [], [], dict[int, int]()
@@ -76,4 +89,7 @@ def _sharing(memory: Sequence[Any]) -> tuple[Any, ...]:
 def _picker(positions: Sequence[int]) -> Callable[[Any], tuple[Any, ...]]:
     if len(positions) > 1:
         return itemgetter(*positions)
-    return (lambda args: (args[positions[0]],)) if positions else (lambda args: ())
+    if not positions:
+        return lambda args: ()
+    (only,) = positions
+    return lambda args: (args[only],)

@@ -86,14 +86,14 @@ def call_tuned(
     options: dict[str, Any],
 ) -> cl.Event:
     """`kernel(queue, global_size, local_size, *args, **options)`, under the build's answer."""
-    if build.watched and tuple(map(type, args)) in kernel.__dict__.get(_PLAIN_TYPES, ()):
-        offset = options.get("global_offset")
+    if build.watched and (*map(type, args),) in kernel.__dict__.get(_PLAIN_TYPES, ()):
+        offset, events = (options.get("global_offset"), options.get("wait_for")) if options else (None, None)
         if decision := known_decision(build, global_size, local_size, args, offset):
             if type(runner := decision.runner) is Ranges:
                 return unpatched.call(kernel, queue, *runner, *args, **options)  # type: ignore[no-any-return]
             unpatched.set_args(kernel, *args)  # The program may enqueue its own kernel later, counting on these.
             try:
-                return runner.launch(queue, args, offset, options.get("wait_for"))  # type: ignore[no-any-return]
+                return runner.launch(queue, args, offset, events)  # type: ignore[no-any-return]
             except InputError:  # A number that pyopencl would have wrapped around.
                 pass
     if ranges := build.hit(global_size, local_size):
