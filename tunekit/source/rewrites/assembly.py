@@ -64,9 +64,11 @@ class _Split:
         statement: Statement = _code(self._call(item, ids))
         if tests:
             statement = If(_code(" && ".join(tests)), Block((statement,)))
+        # After an interleaved version these loops are the rare case, and not worth the time to build unrolled. But
+        # Intel's CPU runtime gave wrong results at an image's border when it was told so.
+        hint = "#pragma unroll 1" * draft.is_gpu if draft.is_interleaved else "#pragma unroll"
         for number, counter in counters.items():
             start, test = _code(f"uint {counter} = 0"), _code(f"{counter} < {draft.axes[number].copies}")
-            hint = "#pragma unroll 1" if draft.is_interleaved else "#pragma unroll"
             statement = Loop((start,), test, (_code(f"{counter}++"),), Block((statement,)), hint)
         return [statement]
 

@@ -48,16 +48,18 @@ def _spacings(draft: Draft, coarsened: list[str]) -> Iterator[Offer]:
     yield Offer({}, 0)
     if "x" in coarsened:
         has_images = any(argument.kind == "image" for argument in draft.kernel.facts.arguments)
-        yield Offer({"apart_x": True}, 0.5 if has_images or not draft.is_gpu else -0.5)
+        yield Offer({"apart_x": True}, 0.5 if has_images else -0.5 if draft.is_gpu else 0)
     elif len(coarsened) == 1:
         yield Offer({f"apart_{coarsened[0]}": True}, -2)
 
 
 def _promise(draft: Draft, factors: tuple[int, ...]) -> float:
-    copies, sizes = prod(factors), draft.situation.global_size
-    best_copies = 8 if loops(draft.body) else 4
-    promise = 4 - 0.7 * abs(log2(copies / best_copies))
-    promise -= 0.7 * max(log2(factors[0] / 4), 0) if draft.is_gpu else 0.5 * log2(factors[0])
+    copies, sizes, has_loops = prod(factors), draft.situation.global_size, bool(loops(draft.body))
+    promise = 4 - 0.7 * abs(log2(copies / (8 if has_loops else 4)))
+    if draft.is_gpu:  # Its widest access has four floats.
+        promise -= 0.7 * max(log2(factors[0] / 4), 0)
+    else:  # A CPU's driver makes vectors along x, and short kernels gain little else.
+        promise -= 1.5 * (factors[0] > 1 and len(sizes) > 1) + 2.5 * (not has_loops)
     return promise - 0.3 * any(size % factor for size, factor in zip(sizes, factors, strict=True))
 
 

@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from tunekit.source.code import NotUnderstood
 from tunekit.source.rewrites.draft import Draft, Offer
 from tunekit.source.rewrites.interface import Settings
-from tunekit.source.rewrites.model import LOCAL_SIZES
+from tunekit.source.rewrites.model import LOCAL_SIZES, loops
+from tunekit.source.rewrites.workload import is_starved
 
 
 def offers(draft: Draft) -> Iterator[Offer]:
     if not draft.kernel.is_pinned:
-        # It costs a build for each local size, which pays mostly where the kernel computes with that size.
-        yield Offer({"pin": True}, 1 if draft.kernel.facts.group_use else -6)
+        # It costs a build for each local size. That pays where the kernel computes with that size, and where a few
+        # small groups run long loops: the compiler then spends registers on keeping more loads in flight.
+        is_likely = draft.kernel.facts.group_use or (is_starved(draft) and loops(draft.body))
+        yield Offer({"pin": True}, 0.5 if is_likely else -6)
 
 
 def apply(draft: Draft, settings: Settings) -> None:
