@@ -44,13 +44,19 @@ class Launches:
         self.timer, self.problem = timer, problem
         self.source, self.options, self.offset = problem.text({}), problem.options, problem.main.offset
         self.global_size = tuple(each.extent({}) for each in problem.main.global_size)
-        self.args = timer.upload(problem.args)
+        self.given = [
+            tunekit.Local(problem.variables[at].extent({}))
+            if isinstance(arg, tunekit.Local) and at in problem.variables
+            else arg
+            for at, arg in enumerate(problem.args)
+        ]
+        self.args = timer.upload(self.given)
 
     def kernel(self, source, options, args=None):
         return self.timer.kernel(source, self.problem.name, args or self.args, options=options)
 
     def outputs(self, source, options, global_size, local_size):
-        args = self.timer.upload(self.problem.args)
+        args = self.timer.upload(self.given)
         kernel = self.kernel(source, options, args)
         self.timer.cl.enqueue_nd_range_kernel(self.timer.queue, kernel, global_size, local_size, self.offset)
         return self.timer.download(args)

@@ -145,6 +145,14 @@ def test_captures_are_problems_within_their_size_and_replace_nothing(device, tmp
     assert report.captures == []
 
 
+def test_a_capture_keeps_the_groups_that_its_local_memory_is_sized_for(queue, tmp_path):
+    source = "kernel void k(global int *x, local int *t) { t[get_local_id(0)] = 1; x[get_global_id(0)] += t[0]; }"
+    with tunekit.profile(tmp_path, quiet=True) as report:
+        own, program = cl.CommandQueue(queue.context), cl.Program(queue.context, source).build()
+        cl.Kernel(program, "k")(own, (8,), (2,), cl.Buffer(queue.context, 1, 32), cl.LocalMemory(8)).wait()
+    assert [each.extent({}) for each in tunekit.load_problem(report.captures[0]).main.local_size] == [2]
+
+
 CHILD = """
 import multiprocessing, sys
 def work():

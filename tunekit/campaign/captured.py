@@ -7,6 +7,7 @@ from pathlib import Path
 from tunekit.errors import DeviceError
 from tunekit.formats.captures import refuses_rewrites
 from tunekit.formats.problems import load_problem
+from tunekit.problem.arguments import Tolerance
 from tunekit.problem.problem import Problem
 from tunekit.records import DeviceInfo, Value
 from tunekit.source.code import Code
@@ -20,6 +21,8 @@ def load_capture(capture: str, sizes: dict[str, Value], any_local_size: bool) ->
     problem = load_problem(capture, sizes)
     if not (problem.rewrites or refuses_rewrites(Path(capture))):
         problem = replace(problem, rewrite=True)
+    if problem.check == Tolerance() and not (problem.values or problem.expected or any_local_size):
+        problem = replace(problem, check=Tolerance(0, 0))  # On a CPU, a local size alone can change a last bit.
     if not isinstance(problem.kernel, str):
         return problem
     if any_local_size:

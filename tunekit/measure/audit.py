@@ -104,8 +104,8 @@ class Auditor:
         return shared and any(facts.group_use for facts in self.inspector.steps(plan))
 
     def fault(self, plan: Plan) -> Failure | None:
-        # A local size cannot move the indices of a kernel that does not see it, and its author runs it as it is.
-        if self._trusted or not (self._problem.values or self.sees_groups()):
+        # Only a parameter, or another local size that it sees, can move the indices from where its author has them.
+        if self._trusted or not (self._problem.values or (self._problem.main.searched and self.sees_groups())):
             return None
         if plan not in self._findings:
             self._findings[plan] = self._changed_variable(plan) or self._overflow(plan)

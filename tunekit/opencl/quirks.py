@@ -45,3 +45,8 @@ def private_bytes_per_group(device_kind: str) -> float:
 
 def _is_nvidia(platform: str) -> bool:
     return "NVIDIA" in platform
+
+
+def local_size_keeps_bits(device_kind: str) -> bool:
+    """A CPU driver runs some work-items in vectors and the rest alone, and the two may round differently."""
+    return device_kind != "cpu"

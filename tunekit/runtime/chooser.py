@@ -14,6 +14,7 @@ import pyopencl as cl
 from cachetools import FIFOCache
 
 from tunekit.errors import InputError, TunekitWarning, TuningError
+from tunekit.opencl import quirks
 from tunekit.opencl.outcomes import Failure
 from tunekit.records import UNCHECKED
 from tunekit.rules.rules import Rule
@@ -155,7 +156,8 @@ class _Choosing:
         guesses = chooser.advisor.guesses(request, self._evidence) if request.takes_guesses else iter(())
         if chooser.allowance_s:
             self._blocked = PutOff("it is not tuned yet")
-            if not (found := [guess for guess in guesses if not guess.answer.config.rewrites]):
+            is_exact = quirks.local_size_keeps_bits(request.subject.device.kind)
+            if not (found := [guess for guess in guesses if not guess.answer.config.rewrites] if is_exact else []):
                 return self.baseline(self._blocked)  # Its source need not be read, then.
             guesses = iter(found)
         if refusal := request.refusal:

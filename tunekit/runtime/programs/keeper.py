@@ -56,7 +56,7 @@ class Keeper:
         for each in displaced:
             shutil.rmtree(self._kept.pop(each).folder, ignore_errors=True)
         copy = host_copy(problem, launch.queue, tunable.arguments)
-        if not tunable.local_size:
+        if copy.main.searched and not tunable.local_size:
             copy = replace(copy, local_size=copy.first_local_size or "driver", baseline_local_size=None)
         save_capture(copy, folder, names=[argument.name for argument in tunable.arguments])
         self._kept[size] = _Kept(folder, copied_bytes(problem), number)
