@@ -80,8 +80,8 @@ def profiling(device, launches):
     kernel.set_scalar_arg_dtypes([None, np.int32])
     data = upload(context, suite.zeros(256))
 
-    def seconds(steps, count=500, waits=False):
-        queue, began = cl.CommandQueue(context), time.perf_counter()
+    def seconds(steps, count=500, waits=False, properties=0):
+        queue, began = cl.CommandQueue(context, properties=properties), time.perf_counter()
         for _ in range(count):
             event = kernel(queue, (1,), None, data, steps)
             if waits:
@@ -91,13 +91,17 @@ def profiling(device, launches):
 
     steps = int(200_000 * 1e-4 / min(seconds(200_000, 20) for _ in range(3)))
     for waits in (False, True):
-        pairs = []
+        pairs, floors = [], []
         for _ in range(11):
             with tunekit.profile(quiet=True):
                 profiled = seconds(steps, waits=waits)
             pairs.append((seconds(steps, waits=waits), profiled))
+            floors.append(
+                seconds(steps, waits=waits, properties=cl.command_queue_properties.PROFILING_ENABLE) / pairs[-1][0]
+            )
         plain, added = statistics.median(a for a, _ in pairs), statistics.median(b / a - 1 for a, b in pairs)
         print(f"A profile adds {added:.1%} to {'awaited' if waits else 'queued'} launches of {plain * 1e3:.3f} ms")
+        print(f"    A queue that keeps times adds {statistics.median(floors) - 1:.1%} by itself")
     with tunekit.profile(quiet=True):
         sizes = []
         for part in range(1000):

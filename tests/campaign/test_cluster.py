@@ -125,4 +125,5 @@ def test_a_killed_workers_problem_goes_to_another_with_its_trials(client, on, tm
     assert not campaign.failures
     assert campaign.outcomes[0].worker != killed[0]
     assert [len(result.trials) for result in campaign.results] == [20, 4]
-    assert list(campaign.results[0].trials[:5]) == [replace(trial, reused=True) for trial in kept]
+    resumed = [replace(trial, reference="") for trial in campaign.results[0].trials[:5]]  # The winner's gains one.
+    assert resumed == [replace(trial, reused=True) for trial in kept]

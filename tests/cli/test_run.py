@@ -118,3 +118,18 @@ def test_an_installed_command_is_profiled_by_name_as_json_and_html(tmp_path, dev
     launches = {kernel["kernel"]: kernel["launches"] for kernel in json.loads(done.stdout)["kernels"]}
     assert launches == {"called": 2, "enqueued": 2, "talks": 1}
     assert "printf cannot be checked" in (tmp_path / "p.html").read_text()
+
+
+@pytest.mark.parametrize("name", [["app.py"], ["-m", "app"]])
+def test_a_script_is_the_main_module_to_its_very_end(run, tmp_path, name):
+    (tmp_path / "app.py").write_text(
+        "import atexit, os, pickle\nclass State: pass\nlog = open('log', 'w')\nos.chdir('/')\n"
+        "atexit.register(lambda: log.write(f'{bool(pickle.dumps(State()))} {os.path.exists(__file__)}'))"
+    )
+    assert run(*name).returncode == 0 and (tmp_path / "log").read_text() == "True True"
+
+
+def test_a_program_that_exits_at_once_still_gets_its_summary(run, tmp_path):
+    (tmp_path / "app.py").write_text(PROGRAM.replace("sys.exit", "import os; os._exit"))
+    done = run("app.py")
+    assert done.returncode == 3 and "0 of 4 distinct launches" in done.stderr

@@ -12,7 +12,9 @@ import pytest
 
 import tunekit
 from tunekit.errors import InputError
+from tunekit.runtime.programs.allowance import Allowance
 from tunekit.runtime.programs.profile import Profile
+from tunekit.runtime.programs.settings import RunSettings
 
 SOURCE = """
 kernel void hot(global const int *a, global int *out, int n, int step) {
@@ -153,6 +155,37 @@ def test_a_capture_keeps_the_groups_that_its_local_memory_is_sized_for(queue, tm
     assert [each.extent({}) for each in tunekit.load_problem(report.captures[0]).main.local_size] == [2]
 
 
+def test_arguments_that_were_set_between_two_blocks_are_the_ones_used(queue, favour, tmp_path):
+    favour("restrict")
+    program = cl.Program(queue.context, "kernel void k(global int *a, global int *b, int n) { *b = *a + n; }").build()
+    kernel, (a, b) = cl.Kernel(program, "k"), (cla.to_device(queue, np.int32([n])) for n in (1, 0))
+
+    def block(*args):
+        with tunekit.run(tmp_path / "t.db", tune_for=60, quiet=True), cl.CommandQueue(queue.context) as own:
+            if args:
+                kernel.set_args(*args)
+            cl.enqueue_nd_range_kernel(own, kernel, (1,), (1,))
+        return b.get()[0]
+
+    assert block(a.data, b.data, np.int32(1)) == block(a.data, b.data, np.int32(1)) == 2
+    kernel.set_arg(2, np.int32(6))
+    assert block() == 7
+
+
+def test_a_block_within_a_block_takes_over(device):
+    with tunekit.profile(quiet=True) as outer:
+        with tunekit.profile(quiet=True) as inner:
+            program(device, n=1)
+        program(device, n=1)
+    assert by_name(outer)["hot"].launches == by_name(inner)["hot"].launches == LAUNCHES
+
+
+def test_processes_share_one_allowance(tmp_path):
+    settings = RunSettings(tune_for=5)
+    first, second = (Allowance(settings, lambda: tmp_path, lambda s=s: s) for s in (2.0, 1.0))
+    assert (first.left_s(), second.left_s(), first.left_s()) == (3, 2, 2)
+
+
 CHILD = """
 import multiprocessing, sys
 def work():
@@ -164,6 +197,8 @@ if __name__ == "__main__":
     for method in ("fork", "spawn"):
         (process := multiprocessing.get_context(method).Process(target=work)).start()
         process.join()
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            pool.apply(work)
     import tunekit.devices
     work()
 """
@@ -175,5 +210,5 @@ def test_child_processes_are_covered(device, tmp_path, monkeypatch):
     with tunekit.profile(quiet=True) as report:
         subprocess.run([sys.executable, tmp_path / "child.py"], check=True)
     assert [(kernel.kernel, kernel.launches, kernel.tunable) for kernel in report.profile.kernels] == [
-        ("child", 3, True)
+        ("child", 5, True)
     ]

@@ -110,6 +110,13 @@ def test_the_command_saves_the_source_and_says_what_changed(favour, tmp_path):
     assert "restrict" in (tmp_path / "won.cl").read_text().partition("void k")[2]
 
 
+def test_an_output_that_stays_blank_beside_another_does_not_bar_rewrites(favour):
+    favour("restrict")
+    source = "kernel void k(global float *a, global float *errors) { a[get_global_id(0)] *= 2; *errors = 0; }"
+    args = [np.arange(8, dtype=np.float32), np.ones(1, np.float32)]
+    assert tunekit.tune(tunekit.Problem(source, "k", args, 8, local_size=4, rewrite={"restrict"})).best.config.rewrites
+
+
 def test_a_misspelt_rewrite_is_refused():
     with pytest.raises(InputError, match="did you mean 'unroll'"):
         problem(rewrite={"unrol"})

@@ -1,6 +1,5 @@
 """`tunekit profile`."""
 
-import atexit
 import os
 import sys
 from pathlib import Path
@@ -29,8 +28,8 @@ def profile(
     """Run a pyopencl program as it is, and rank its kernels by their time on the device."""
     import json
 
-    from tunekit.runtime.programs.blocks import Report, session_for
-    from tunekit.runtime.programs.execution import check_program, execute
+    from tunekit.runtime.programs.blocks import Report
+    from tunekit.runtime.programs.execution import check_program, run_program
     from tunekit.runtime.programs.settings import RunSettings
 
     check_program(program, module)
@@ -43,15 +42,14 @@ def profile(
     if as_json:  # What the program prints goes to the standard error, so that the output is JSON alone.
         output = os.fdopen(os.dup(1), "w", encoding="utf-8")
         os.dup2(2, 1)
-    report = Report()
-    if not as_json:
-        atexit.register(report.show)  # After the program's own exit handlers.
-    try:
-        with session_for(settings, report, capture) as session:
-            execute(program, module, session)
-    finally:
-        if report.text and html:
-            print(f"Wrote {write_report((), html, profile=report.profile)}.", file=sys.stderr)
-        if report.text and as_json:
+
+    def tell(report: Report) -> None:
+        if as_json:
             captures = list(map(str, report.captures))
             print(json.dumps(report.profile.to_dict() | {"captures": captures}, indent=2), file=output, flush=True)
+        else:
+            report.show()
+        if html:
+            print(f"Wrote {write_report((), html, profile=report.profile)}.", file=sys.stderr)
+
+    run_program(program, module, settings, capture, tell)

@@ -1,6 +1,5 @@
 """`tunekit run`."""
 
-import atexit
 import os
 from pathlib import Path
 from typing import Annotated, Any
@@ -67,8 +66,8 @@ def run(
     ] = False,
 ) -> None:
     """Run a pyopencl program under the table's winners, and tune the launches that take the most time."""
-    from tunekit.runtime.programs.blocks import Report, run_settings, session_for
-    from tunekit.runtime.programs.execution import check_program, execute
+    from tunekit.runtime.programs.blocks import Report, run_settings
+    from tunekit.runtime.programs.execution import check_program, run_program
 
     if level is not None:
         if (strategy and strategy.lower() != _LEVELS[level]) or enable not in (None, level > 0):
@@ -100,7 +99,4 @@ def run(
         timeout_s=timeout,
         in_process=in_process,
     )
-    report = Report()
-    atexit.register(report.show)  # After the program's own exit handlers.
-    with session_for(settings, report) as session:
-        execute(program, module, session)
+    run_program(program, module, settings, None, Report.show)

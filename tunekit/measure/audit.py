@@ -90,13 +90,17 @@ class Auditor:
         seen = {name for name, _ in plan.build.macros} | {name for formula in formulas for name in formula.names}
         return any(len(v) > 1 and (name in seen or callable(problem.source)) for name, v in problem.values.items())
 
-    def spared(self, plan: Plan) -> set[int]:
+    def spared(self, plan: Plan) -> set[int] | None:
         """Poison in whole numbers that the kernel updates could send it astray. Rewrites alone do not warrant that."""
         problem = self._problem
-        needed = problem.values or problem.expected or problem.bounds_checked
-        return (
-            set() if needed or (problem.main.searched and self.sees_groups()) else self.inspector.updated_integers(plan)
-        )
+        if (
+            problem.values
+            or problem.expected
+            or problem.bounds_checked
+            or (problem.main.searched and self.sees_groups())
+        ):
+            return None
+        return self.inspector.updated_integers(plan)
 
     def is_cheap(self, plan: Plan) -> bool:
         """Whether it shares the baseline's build, so that auditing it needs no build of its own, and can differ."""

@@ -85,7 +85,7 @@ class Calibrate(BenchRequest[Calibration]):
     binaries: Binaries
     outputs: Collection[int] | None
     probe: bool
-    spared: Collection[int] = ()
+    spared: Collection[int] | None = None
 
     def serve(self, bench: "Bench") -> Calibration:
         return bench.calibrate(self.plan, self.binaries, self.outputs, self.probe, self.spared)

@@ -81,7 +81,12 @@ class Bench:
         return next(step.limits for step in self._launcher(plan, {}, strict=True).steps if step.launch.kernel == kernel)
 
     def calibrate(
-        self, plan: Plan, binaries: Binaries, outputs: Collection[int] | None, probe: bool, spared: Collection[int]
+        self,
+        plan: Plan,
+        binaries: Binaries,
+        outputs: Collection[int] | None,
+        probe: bool,
+        spared: Collection[int] | None,
     ) -> Calibration:
         """Make this configuration the reference, or raise its `Failure`."""
         launcher, check = self._launcher(plan, binaries), self._workload.check

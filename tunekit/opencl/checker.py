@@ -39,12 +39,12 @@ class Checker:
         self._has_expected = any(slot.expected for slot in slots.all)
 
     def calibrate(
-        self, baseline: Enqueue, outputs: Collection[int] | None, probe: bool, spared: Collection[int]
+        self, baseline: Enqueue, outputs: Collection[int] | None, probe: bool, spared: Collection[int] | None
     ) -> Calibration:
         """Learn what a right launch leaves in each buffer, which buffers it writes, and which of those it reads.
 
         `outputs` are the positions that the source may write to, if that is known. `probe` allows poison,
-        except at the positions that are `spared`.
+        except at the positions that are `spared`. Those are None unless rewrites alone need checking.
 
         Where parameters change the code, `outputs` is a mapping from each position that is known to whether the source
         may write to it. A parameter can spoil one output and no other, so then each must show something.
@@ -76,10 +76,10 @@ class Checker:
         if isinstance(outputs, Mapping):
             outputs = [position for position, written in outputs.items() if written] if outputs else None
         writable = [slot for slot in compared if any(position in (outputs or ()) for position in slot.positions)]
-        for slot in (each for each in compared if probe and not {*each.positions} & {*spared}):
+        for slot in (each for each in compared if probe and not {*each.positions} & {*(spared or ())}):
             if slot.written or slot in writable or (idle and outputs is None):
                 self._poison(slot, second.state, varying)
-        blind = self._blindness(compared)
+        blind = self._blindness(compared, strict=spared is None)
         if strict and not blind:
             blind = self._partial_blindness(compared, writable, probe)
         self._fresh = self._restored()
@@ -208,14 +208,15 @@ class Checker:
         self._alone(self._baseline)
         yield poison.in_fields(chain, slot, data, (slot.bytes_now(chain, 0, slot.nbytes), from_poison))
 
-    def _blindness(self, compared: Sequence[Slot]) -> str:
-        """Why a wrong configuration could pass on this data, if it could."""
+    def _blindness(self, compared: Sequence[Slot], strict: bool) -> str:
+        """Why a wrong configuration could pass on this data, if it could. With `strict`, one blank output is enough."""
         outputs = [slot for slot in compared if slot.written]
         if not outputs:
             return "changed no buffer"
         self._alone(self._baseline)
-        blank = next((slot for slot in outputs if poison.shows_nothing(self._chain, slot)), None)
-        return f"wrote only zeros, NaNs or infinities to argument {blank.positions[0]}" if blank else ""
+        blank = [slot for slot in outputs if poison.shows_nothing(self._chain, slot)]
+        is_blind = blank and (strict or len(blank) == len(outputs))
+        return f"wrote only zeros, NaNs or infinities to argument {blank[0].positions[0]}" if is_blind else ""
 
     def _partial_blindness(self, compared: Sequence[Slot], writable: Sequence[Slot], probe: bool) -> str:
         """After a launch whose outputs show something: which part of its work shows nothing, if any does.

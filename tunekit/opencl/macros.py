@@ -22,8 +22,8 @@ _OPERATOR_PREFIXES = ("__has_", "__is_", "_Pragma")
 """These count as defined, but cannot be expanded without an argument."""
 _BYTES_PER_NAME = 1024
 _PROBE = """
-#define TUNEKIT_QUOTE(...) #__VA_ARGS__
-#define TUNEKIT_EXPANDED(...) TUNEKIT_QUOTE(__VA_ARGS__)
+#define TUNEKIT_QUOTE(text) #text
+#define TUNEKIT_EXPANDED(text) TUNEKIT_QUOTE(text)
 __constant char tunekit_text[] = ""
 %s;
 __kernel void tunekit_macros(__global char *tunekit_out, int tunekit_room) {
@@ -58,8 +58,8 @@ def driver_macros(
 
 def _probe(context: cl.Context, device: cl.Device, options: Sequence[str], names: Sequence[str]) -> dict[str, str]:
     lines = []
-    for name in names:
-        value = f'"{name}"' if name.startswith(_OPERATOR_PREFIXES) else f"TUNEKIT_EXPANDED({name})"
+    for name in names:  # The brackets hide its commas, as NVIDIA's OpenCL C 2.0 has no variadic macros.
+        value = f'"({name})"' if name.startswith(_OPERATOR_PREFIXES) else f"TUNEKIT_EXPANDED(({name}))"
         lines.append(f'#ifdef {name}\n"{name}=" {value} "\\n"\n#endif\n')
     program = build_program(context, device, _PROBE % "".join(lines), options)
     text = np.empty(len(names) * _BYTES_PER_NAME, np.uint8)
@@ -72,4 +72,5 @@ def _probe(context: cl.Context, device: cl.Device, options: Sequence[str], names
     written, end, _ = text.tobytes().partition(b"\0")
     if not end or b"__OPENCL_VERSION__=" not in written:
         raise Failure(Status.launch_failed, "the driver's macros cannot be read: the probe's answer is incomplete")
-    return {name: value for name, _, value in (line.partition("=") for line in written.decode("latin-1").splitlines())}
+    pairs = (line.partition("=") for line in written.decode("latin-1").splitlines())
+    return {name: value[1:-1].strip() for name, _, value in pairs}

@@ -1,4 +1,4 @@
-"""Times launches. Every time that tunekit reports for a device comes from here."""
+"""Times trials. Every time that a search, a check or a race uses comes from here."""
 
 import math
 import time

@@ -71,7 +71,7 @@ def check_report(given: str | PathLike[str]) -> Path:
     """Raises unless a report can be written there."""
     with needs_extra("report", "a report"):
         import_module("jinja2")
-        import_module("matplotlib")
+        import_module("tunekit.report.plots")
     path = Path(given).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"a report is an HTML file; name one such as report.html, not {path}")

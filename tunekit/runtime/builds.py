@@ -38,6 +38,12 @@ class KernelBuild:
             choices = self._by_range.get(range_key(global_size, local_size))
         return choices.latest if choices else None
 
+    def answers(self, global_size: Size, local_size: Size | None) -> list[Answer]:
+        """Those of this launch's calls, the latest first."""
+        with self._lock:
+            choices = self._by_range.get(range_key(global_size, local_size))
+        return [each.answer for each in (choices.latest, *list(choices.settled.values())) if each] if choices else []
+
     def forget(self, global_size: Size, local_size: Size | None) -> None:
         """The table has something new for this launch."""
         with self._lock:

@@ -47,14 +47,14 @@ class Interception:
     def __init__(self, observer: Observer) -> None:
         self._observer, self._own = observer, threading.local()
         self._originals: list[tuple[Any, str, Any]] = []
-        self._token = object()
+        self._token, self._notes = object(), object()
 
     def install(self) -> None:
         introspection.keep_programs()
         self._patch(cl.Kernel, "__call__", self._calling())
         self._patch(cl, "enqueue_nd_range_kernel", self._enqueueing())
-        self._patch(cl.Kernel, "set_arg", _set_arg)
-        self._patch(cl.Kernel, "set_args", _set_args)
+        self._patch(cl.Kernel, "set_arg", self._setting_one())
+        self._patch(cl.Kernel, "set_args", self._setting_all())
         self._patch(cl, "CommandQueue", queues.CommandQueue)
         self._patch(cl.Program, "build", self._building(cl.Program.build))
         for name in _TRANSFERS:
@@ -86,6 +86,27 @@ class Interception:
         kernel.__dict__[_KNOWN] = known = self._token, queue, *self._observer.meet(kernel, queue)
         return known
 
+    def _given(self, kernel: Any) -> dict[int, Any]:
+        """What another run has noted may have been replaced since."""
+        owner, given = kernel.__dict__.get(_GIVEN, (None, None))
+        if owner is not self._notes:
+            kernel.__dict__[_GIVEN] = self._notes, (given := {})
+        return given  # type: ignore[no-any-return]
+
+    def _setting_one(self) -> Callable[..., None]:
+        def set_arg(kernel: Any, index: int, value: Any) -> None:
+            unpatched.set_arg(kernel, index, value)
+            self._given(kernel)[index] = introspection.plain(value)
+
+        return set_arg
+
+    def _setting_all(self) -> Callable[..., None]:
+        def set_args(kernel: Any, *args: Any) -> None:
+            kernel.__dict__.pop(_GIVEN, None)
+            kernel.__dict__[_GIVEN] = self._notes, introspection.set_arguments(kernel, args)
+
+        return set_args
+
     def _calling(self) -> Callable[..., Any]:
         observer, plain = self._observer, unpatched.call
 
@@ -116,8 +137,10 @@ class Interception:
                 event = call_tuned(build, kernel, queue, global_size, local_size, args, options)
             else:
                 event = plain(kernel, queue, global_size, local_size, *args, **options)
-            if observer.times_every_launch or size.count <= _ALL_TIMED or not size.count % _THEN_EVERY:
+            if observer.times_every_launch or size.count <= _ALL_TIMED:
                 observer.recorder.time(size, event)
+            elif not size.count % _THEN_EVERY:
+                observer.recorder.time(size, event, _THEN_EVERY)
             return event
 
         return call
@@ -143,7 +166,7 @@ class Interception:
                 _, _, record, build = self._known(kernel, queue)
             options = {"global_offset": offset, "g_times_l": g_times_l}
             whole, offset = in_work_items(whole, local, options), options["global_offset"]
-            events, given = list(wait_for or ()), kernel.__dict__.get(_GIVEN, {})
+            events, given = list(wait_for or ()), self._given(kernel)
 
             def with_sizes(whole: Any, local: Any) -> Any:
                 return plain(queue, kernel, whole, local, offset, events, False, allow_empty_ndrange)
@@ -168,8 +191,10 @@ class Interception:
             if size.count >= size.next_look:
                 return observer.look(record, size, launch, run)
             event = run()
-            if observer.times_every_launch or size.count <= _ALL_TIMED or not size.count % _THEN_EVERY:
+            if observer.times_every_launch or size.count <= _ALL_TIMED:
                 observer.recorder.time(size, event)
+            elif not size.count % _THEN_EVERY:
+                observer.recorder.time(size, event, _THEN_EVERY)
             return event
 
         return enqueue_nd_range_kernel
@@ -198,13 +223,3 @@ class Interception:
             return result
 
         return timed
-
-
-def _set_arg(kernel: Any, index: int, value: Any) -> None:
-    unpatched.set_arg(kernel, index, value)
-    kernel.__dict__.setdefault(_GIVEN, {})[index] = introspection.plain(value)
-
-
-def _set_args(kernel: Any, *args: Any) -> None:
-    kernel.__dict__.pop(_GIVEN, None)
-    kernel.__dict__[_GIVEN] = introspection.set_arguments(kernel, args)

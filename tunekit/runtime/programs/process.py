@@ -19,6 +19,7 @@ from tunekit.runtime.answers import Decision, Origin, SearchState
 from tunekit.runtime.builds import KernelBuild
 from tunekit.runtime.kernel_call import KernelLaunch, WrapOptions, problem_of
 from tunekit.runtime.pending import Pending
+from tunekit.runtime.programs.allowance import Allowance, least_search_s
 from tunekit.runtime.programs.intercept import Interception
 from tunekit.runtime.programs.minor import MinorLaunches
 from tunekit.runtime.programs.profile import NEGLIGIBLE, KernelUse, LaunchUse, Profile
@@ -70,24 +71,23 @@ class ProcessRun:
                 settings.table, settings.strategy, settings.on_sight, in_process=settings.in_process, **limits
             )
             if settings.by_allowance:
-                self.tuner.chooser.allowance_s = self._left_s
+                self.tuner.chooser.allowance_s = lambda: self._allowance.left_s()
         # Arm's file cannot hold a rewrite, nor tell two local sizes of a program apart.
         self._is_arms = bool(self.tuner and self.tuner.table.winners_only)
         self._rewrites = settings.rewrite and not self._is_arms
         self.interception, self._minor = Interception(self), MinorLaunches(settings.table)
+        self._inherited: list[Recorder | None] = []
         self.restart()
 
     def restart(self) -> None:
         """From nothing, as a forked child must."""
-        self._inherited = (
-            getattr(self, "recorder", None),
-            getattr(self, "_inherited", None),
-        )  # Its events are not ours to free.
+        self._inherited.append(vars(self).get("recorder"))  # A parent's events are not ours to free.
         self.recorder, self._pending, self._lock = Recorder(), Pending(), threading.RLock()
         self._builds: dict[KernelRecord, KernelBuild | None] = {}
         self._seen: dict[SizeRecord, _Seen] = {}
         self._keeper: Keeper | None = None
-        self._began, self._own_s, self._copying_s = time.perf_counter(), 0.0, 0.0
+        self._own_s = self._copying_s = 0.0
+        self._allowance = Allowance(self.settings, self._folder, lambda: self.spent_s)
         self._chosen_s = self.tuner.chooser.spent_s if self.tuner else 0.0
         self.on_first_launch: Callable[[], None] | None = None
         self.interception.forget()
@@ -101,8 +101,10 @@ class ProcessRun:
         first, self.on_first_launch = self.on_first_launch, None
         if first:
             first()
-        record = self.recorder.kernels.get(built) or self.recorder.kernels.setdefault(built, KernelRecord(built, queue))
-        wanted = self.tuner and self.settings.wants(built.name)
+        if (record := self.recorder.kernels.get(built)) is None:
+            handle = cl.CommandQueue.from_int_ptr(queue.int_ptr)  # The program's own warns once its `with` has ended.
+            record = self.recorder.kernels.setdefault(built, KernelRecord(built, handle, _context_of(queue)))
+        wanted = self.tuner and record.context and self.settings.wants(built.name)
         build = self._builds[record] = (
             self.tuner.builds.of(built, queue, self._told(built.name)) if self.tuner and wanted else None
         )
@@ -135,6 +137,7 @@ class ProcessRun:
         """With `inspect`, the sources are read to say what can be tuned, where nothing else has shown it."""
         recorder, kernels = self.recorder, []
         recorder.collect()
+        self._allowance.tell_others()
         for record in list(recorder.kernels.values()):
             sizes = [size for size in (*list(record.by_ranges.values()), record.others) if size.count]
             kernel = self._kernel_use(record)
@@ -158,12 +161,6 @@ class ProcessRun:
         return WrapOptions(
             any_local_size=self.settings.vouches_for(name), rewrite=names, replaces_local_size=not self._is_arms
         )
-
-    def _allowance_s(self) -> float:
-        return self.settings.allowance_s(time.perf_counter() - self._began - self.spent_s)
-
-    def _left_s(self) -> float:
-        return self._allowance_s() - self.spent_s
 
     def _decision(self, record: KernelRecord, size: SizeRecord) -> Decision | None:
         build = self._builds.get(record)
@@ -221,7 +218,7 @@ class ProcessRun:
         kept = self._keeper.launch_kept(size) if self._keeper else None
         if self.settings.by_allowance:
             share = _COPYING_SHARE if kept is None else _RECOPYING_SHARE
-            if self._copying_s > share * self._allowance_s() or self._minor.holds(
+            if self._copying_s > share * self._allowance.total_s() or self._minor.holds(
                 _name_of(record, size), size.total_ms
             ):
                 return False
@@ -242,7 +239,7 @@ class ProcessRun:
 
         settings, began, most = self.settings, time.perf_counter(), _MOST_CAPTURES
         if settings.by_allowance and copied_bytes(problem) > _SMALL_BYTES:
-            most = min(int(self._allowance_s() / _SECONDS_PER_CAPTURE) + 1, most)
+            most = min(int(self._allowance.total_s() / _SECONDS_PER_CAPTURE) + 1, most)
         self._keeper = keeper = self._keeper or Keeper(settings.capture_bytes or _RUN_CAPTURE_BYTES)
         if (displaced := keeper.displaced(size, problem, most)) is None:
             return
@@ -262,9 +259,9 @@ class ProcessRun:
         """So that the rest of a long run gains."""
         from tunekit.runtime.programs.spending import tune_capture
 
-        build, left_s = self._builds[record], self._left_s()
+        build, left_s = self._builds[record], self._allowance.left_s()
         slice_s = left_s * size.total_ms / self.recorder.kernel_ms
-        if self.tuner and build and size.ranges and slice_s >= _SECONDS_PER_CAPTURE:
+        if self.tuner and build and size.ranges and slice_s >= least_search_s(size.each_ms):
             use, settings = self._launch_use(record, size), replace(self.settings, folder=str(self._folder()))
             tune_capture(self._kernel_use(record), use, slice_s, left_s, self.tuner.chooser.table, settings)
             if use.tuned_now:
@@ -281,14 +278,23 @@ class ProcessRun:
         if seen := self._seen.get(size):
             use.varying_scalars, use.varying_offset = sorted(seen.varying.scalars), seen.varying.offset
             use.tuned_now = bool(seen.tuned)
-        if decision := self._decision(record, size):
-            answer = decision.answer
+        build = self._builds.get(record)
+        if answers := build.answers(*size.ranges) if build and size.ranges else []:
+            answer = next((each for each in answers if each.measured), answers[0])
             use.answer = str(answer.config) if answer.measured else f"{answer.origin}: {answer.why}"
+            use.answer += "" if answer is answers[0] else f"; some calls got none, as {answers[0].why}"
             use.speedup = answer.before_ms / answer.after_ms if answer.before_ms and answer.after_ms else None
             use.speedup = use.speedup or (1.0 if answer.measured else None)
-            use.applied = answer.measured and not (seen and seen.tuned)
+            use.applied = answers[0].measured and not (seen and seen.tuned)
             use.tuned_now |= answer.origin is Origin.tuned
         return use
+
+
+def _context_of(queue: cl.CommandQueue) -> cl.Context | None:
+    try:
+        return queue.context
+    except cl.Error:
+        return None
 
 
 def _build_of(record: KernelRecord) -> str:

@@ -55,6 +55,8 @@ class KernelRecord:
     built: BuiltKernel
     queue: cl.CommandQueue
     """One that it was launched on, through which the driver can be asked about its source."""
+    context: cl.Context | None
+    """None where Intel's CPU runtime has forgotten it, as it does once only its queues hold it."""
     by_ranges: dict[Hashable, SizeRecord] = field(default_factory=dict)
     others: SizeRecord = field(default_factory=SizeRecord)
     obstacle: str | None = None
@@ -70,12 +72,17 @@ class Recorder:
     def __init__(self) -> None:
         self.kernels: dict[BuiltKernel, KernelRecord] = {}
         self.transfers, self.builds = Tally(), Tally()
-        self._events: deque[tuple[Tally, Any]] = deque()
-        self._room, self._lock = _BATCH, threading.Lock()
+        self._events: deque[tuple[Tally, Any, int]] = deque()
+        self._room, self._lock, self._told = _BATCH, threading.Lock(), 0
 
-    def time(self, tally: Tally, event: cl.Event) -> None:
-        """Its time is added once it has completed."""
-        self._events.append((tally, event))
+    def has_news(self) -> bool:
+        """Since it was last asked."""
+        told, self._told = self._told, sum(size.count for size in self._sizes())
+        return told != self._told or bool(self._events)
+
+    def time(self, tally: Tally, event: cl.Event, weight: int = 1) -> None:
+        """Its time is added once it has completed. It stands for `weight` launches."""
+        self._events.append((tally, event, weight))
         if len(self._events) > self._room:
             self.collect()
 
@@ -84,13 +91,13 @@ class Recorder:
         with self._lock:
             events, running = self._events, []
             for _ in range(len(events)):
-                tally, event = pair = events.popleft()
+                tally, event, weight = pair = events.popleft()
                 try:
                     if event.command_execution_status > 0:
                         running.append(pair)
                     else:
-                        tally.ns += max(event.get_profiling_info(_END) - event.get_profiling_info(_START), 0)
-                        tally.timed += 1
+                        tally.ns += weight * max(event.get_profiling_info(_END) - event.get_profiling_info(_START), 0)
+                        tally.timed += weight
                 except cl.Error:  # It failed, or its queue was made before profiling began.
                     pass
             events.extend(running)
@@ -108,5 +115,7 @@ class Recorder:
 
     @property
     def kernel_ms(self) -> float:
-        records = list(self.kernels.values())
-        return sum(size.total_ms for record in records for size in (*list(record.by_ranges.values()), record.others))
+        return sum(size.total_ms for size in self._sizes())
+
+    def _sizes(self) -> list[SizeRecord]:
+        return [size for each in list(self.kernels.values()) for size in (*list(each.by_ranges.values()), each.others)]

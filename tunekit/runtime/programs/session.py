@@ -5,7 +5,6 @@ folder, and ends the run: it adds the profiles up, and tunes or saves the captur
 run of its own.
 """
 
-import atexit
 import json
 import os
 import shutil
@@ -15,10 +14,11 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from tunekit.errors import InputError
+from tunekit.runtime.programs.farewells import keep_reporting
 from tunekit.runtime.programs.minor import MinorLaunches
 from tunekit.runtime.programs.profile import Profile, combined, load_profile
 from tunekit.runtime.programs.settings import VARIABLE, RunSettings
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 
 _PREFIX, _STALE_S = "tunekit-run-", 7 * 86400
 _HOOK = Path(__file__).with_name("hook")
-_REPORT_EVERY_S = 0.25
-"""A child reports as it goes, since a pool of processes ends its members without notice."""
 
 _current: "Session | None" = None
 
@@ -37,14 +35,16 @@ _current: "Session | None" = None
 class Session:
     def __init__(self, settings: RunSettings, owns: bool = True) -> None:
         global _current
-        if _current is not None:
-            raise InputError("this process is being profiled or run by tunekit already")
+        self._outer = _current
+        """A block within a run takes over from it until the block ends."""
         self.settings, self._owns, self._began = settings, owns, time.perf_counter()
         self._process: ProcessRun | None = None
         self._environment: dict[str, str | None] = {}
         self._ended, self._lock, self._pid = False, threading.RLock(), os.getpid()
         if owns:
             self._make_folder()
+        if self._outer and self._outer._process:
+            self._outer._process.interception.uninstall()
         _current = self
 
     def attach(self) -> None:
@@ -94,7 +94,7 @@ class Session:
 
     def close(self) -> None:
         global _current
-        _current, self._ended = None, True
+        _current, self._ended = self._outer, True
         self._restore_environment()
         if self._process:
             self._process.interception.uninstall()
@@ -102,6 +102,8 @@ class Session:
                 self._process.tuner.close()
         if self._owns:
             shutil.rmtree(self.settings.folder, ignore_errors=True)
+        if self._outer and self._outer._process:
+            self._outer._process.interception.install()
 
     @property
     def folder(self) -> Path:
@@ -125,11 +127,13 @@ class Session:
                     self.close()
             elif self._process.recorder.kernels:
                 self._process.recorder.drain()
-                self._report(inspect=self.settings.table is None)
+                self._report()
 
     def _make_folder(self) -> None:
         _remove_stale_folders()
-        self.settings = replace(self.settings, folder=tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-"))
+        self.settings = replace(
+            self.settings, folder=tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-"), began=time.time()
+        )
 
     def _folder(self) -> Path:
         with self._lock:
@@ -146,34 +150,23 @@ class Session:
     def _children(self) -> list[Profile]:
         return [load_profile(path) for path in Path(self.settings.folder).glob("*.json")]
 
-    def _report(self, inspect: bool) -> None:
+    def _report(self) -> None:
         assert self._process
-        path = Path(self.settings.folder, f"{self._name}.json")
+        path, profile = self.folder / f"{self._name}.json", self._process.profile(inspect=self.settings.table is None)
         with suppress(OSError):  # The owner has ended, and taken the folder with it.
-            path.with_suffix(".draft").write_text(json.dumps(self._process.profile(inspect).to_dict()))
+            path.with_suffix(".draft").write_text(json.dumps(profile.to_dict()))
             path.with_suffix(".draft").replace(path)
 
     def _report_until_exit(self) -> None:
-        self._name, exit_now = os.urandom(8).hex(), os._exit
-
         def report() -> None:
-            while not (self._ended or self._owns):
-                time.sleep(_REPORT_EVERY_S)
-                with self._lock:
-                    if not (self._ended or self._owns) and self._process and self._process.recorder.kernels:
-                        self._report(inspect=self.settings.table is None)
-
-        def exiting(status: int) -> Any:
-            try:
-                self.leave()
-            finally:
-                exit_now(status)
+            with self._lock:
+                if not (self._ended or self._owns) and self._process and self._process.recorder.has_news():
+                    self._report()
 
         assert self._process
-        # The thread starts only in a child that launches, as most forks are followed by an exec.
-        self._process.on_first_launch = threading.Thread(target=report, name="tunekit-report", daemon=True).start
-        atexit.register(self.leave)
-        os._exit = exiting  # As multiprocessing ends its forked children.
+        self._name = os.urandom(8).hex()
+        # Only a child that launches is touched, as most forks are followed by an exec.
+        self._process.on_first_launch = partial(keep_reporting, report, self.leave)
 
     def _after_fork(self) -> None:
         self._owns, self._lock, self._environment = False, threading.RLock(), {}

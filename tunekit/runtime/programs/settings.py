@@ -16,6 +16,8 @@ _LEAST_ALLOWANCE_S, _SHARE_OF_PROGRAM = 2.0, 0.25
 class RunSettings:
     folder: str = ""
     """Where the processes of this run leave their profiles and captures."""
+    began: float = 0.0
+    """By `time.time`."""
     table: str | None = None
     """None only profiles."""
     strategy: str = "normal"

@@ -1,5 +1,6 @@
 """Spends an allowance of time on tuning captured launches, in proportion to their device time."""
 
+import math
 import threading
 import time
 import warnings
@@ -15,6 +16,7 @@ from tunekit.measure.live import LiveMeasurer
 from tunekit.opencl.outcomes import Failure
 from tunekit.problem.arguments import Tolerance
 from tunekit.records import Varying
+from tunekit.runtime.programs.allowance import least_search_s
 from tunekit.runtime.programs.profile import KernelUse, LaunchUse
 from tunekit.runtime.programs.settings import RunSettings
 from tunekit.search.loop import search
@@ -26,13 +28,8 @@ _SEARCHING_SHARE = 0.75
 """Of a slice. The rest is for the work under way, and the final race."""
 _RACE_SHARE = 0.05
 """Of a slice, in device time. Restoring the arguments between launches may take twice as long again."""
-_FEWEST_LAUNCHES = 10
-"""No search can end with fewer."""
-
-
-def fits(use_ms: float, seconds: float) -> bool:
-    """Whether a launch that takes this long can be tuned at all in this time."""
-    return _FEWEST_LAUNCHES * use_ms / 1e3 < seconds
+_RACE_LAUNCHES = 12
+"""The least that is kept back for the race."""
 
 
 def spend(due: Sequence[tuple[KernelUse, LaunchUse]], seconds: float, table: Table, settings: RunSettings) -> None:
@@ -43,7 +40,10 @@ def spend(due: Sequence[tuple[KernelUse, LaunchUse]], seconds: float, table: Tab
         unfinished = []
         for place, (kernel, use) in enumerate(due):
             left_s, each_ms = deadline - time.perf_counter(), use.device_ms / use.launches
-            if left_s <= 0 or not fits(each_ms, left_s) or (use.tuned_now and left_s < _LEAST_SLICE_S):
+            if left_s < least_search_s(each_ms) or (use.tuned_now and left_s < _LEAST_SLICE_S):
+                if not use.speedup and seconds < least_search_s(each_ms) > _LEAST_SLICE_S:
+                    enough_s = math.ceil(2 * least_search_s(each_ms))
+                    use.answer = f"too slow to tune within the allowance; give --tune-for {enough_s} or more"
                 continue
             share = use.device_ms / (sum(each.device_ms for _, each in due[place:]) or 1)
             slice_s = min(max(left_s * share, _LEAST_SLICE_S, _LEAST_LAUNCHES * each_ms / 1e3), left_s)
@@ -68,10 +68,10 @@ def tune_capture(
     stop = threading.Timer(most_s - (time.perf_counter() - began), measurer.close)
     stop.daemon = True
     stop.start()
-    limit_s = max(
-        min(_SEARCHING_SHARE * slice_s - (time.perf_counter() - began), settings.time_limit_s or slice_s), 1e-3
-    )
-    race = max(int(_RACE_SHARE * slice_s * 1e3 * use.launches / (use.device_ms or 1e-3)), _FEWEST_LAUNCHES)
+    launch_s = max(use.device_ms / use.launches / 1e3, 1e-6)
+    searching_s = min(_SEARCHING_SHARE * slice_s, slice_s - _RACE_LAUNCHES * launch_s) - (time.perf_counter() - began)
+    limit_s = max(min(searching_s, settings.time_limit_s or slice_s), 1e-3)
+    race = max(int(_RACE_SHARE * slice_s / launch_s), _RACE_LAUNCHES)
     try:
         options = {"table": table, "budget": settings.budget, "time_limit_s": limit_s, "race_launches": race}
         result = run_inline(search(measurer, settings.strategy, **options))  # type: ignore[arg-type]

@@ -31,9 +31,11 @@ def tunability(record: KernelRecord, has_local_size: bool, settings: RunSettings
         return Tunability(False, False, "no: it was not chosen")
     if obstacle := built.obstacle or record.obstacle:
         return Tunability(False, False, f"no: {obstacle}")
+    if record.context is None:
+        return Tunability(False, False, "no: the driver has forgotten its context; keep a reference to it")
     code = Code(built.source, tuple(split_options(built.options or ())[1]))
     try:
-        code = code.with_driver(partial(driver_macros, record.queue.context, record.queue.device, code.options))
+        code = code.with_driver(partial(driver_macros, record.context, built.device, code.options))
         facts = kernel_facts(code, built.name)
     except Failure as failure:
         facts = doubtful(code, failure.message)
