@@ -285,7 +285,7 @@ class ProcessRun:
             use.answer += "" if answer is answers[0] else f"; some calls got none, as {answers[0].why}"
             use.speedup = answer.before_ms / answer.after_ms if answer.before_ms and answer.after_ms else None
             use.speedup = use.speedup or (1.0 if answer.measured else None)
-            use.applied = answers[0].measured and not (seen and seen.tuned)
+            use.applied = use.speedup if answers[0].measured and not (seen and seen.tuned) else None
             use.tuned_now |= answer.origin is Origin.tuned
         return use
 

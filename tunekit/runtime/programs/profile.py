@@ -27,8 +27,8 @@ class LaunchUse:
     """What it ran under, or will from the next run on."""
     speedup: float | None = None
     """Of that answer over the program's own launch, if the table has times for both."""
-    applied: bool = False
-    """Whether `device_ms` was measured under that answer."""
+    applied: float | None = None
+    """The speed-up of the winner under which `device_ms` was measured, if there was one."""
     tuned_now: bool = False
     varying_scalars: list[int] = field(default_factory=list)
     varying_offset: bool = False
@@ -38,7 +38,7 @@ class LaunchUse:
 
     @property
     def untuned_ms(self) -> float:
-        return self.device_ms * (self.speedup if self.applied and self.speedup else 1)
+        return self.device_ms * (self.applied or 1)
 
     @property
     def saved_ms(self) -> float:

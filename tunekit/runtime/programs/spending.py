@@ -39,7 +39,7 @@ def spend(due: Sequence[tuple[KernelUse, LaunchUse]], seconds: float, table: Tab
     while due:
         unfinished = []
         for place, (kernel, use) in enumerate(due):
-            left_s, each_ms = deadline - time.perf_counter(), use.device_ms / use.launches
+            left_s, each_ms = deadline - time.perf_counter(), use.untuned_ms / use.launches
             if left_s < least_search_s(each_ms) or (use.tuned_now and left_s < _LEAST_SLICE_S):
                 if not use.speedup and seconds < least_search_s(each_ms) > _LEAST_SLICE_S:
                     enough_s = math.ceil(2 * least_search_s(each_ms))
@@ -68,7 +68,7 @@ def tune_capture(
     stop = threading.Timer(most_s - (time.perf_counter() - began), measurer.close)
     stop.daemon = True
     stop.start()
-    launch_s = max(use.device_ms / use.launches / 1e3, 1e-6)
+    launch_s = max(use.untuned_ms / use.launches / 1e3, 1e-6)
     searching_s = min(_SEARCHING_SHARE * slice_s, slice_s - _RACE_LAUNCHES * launch_s) - (time.perf_counter() - began)
     limit_s = max(min(searching_s, settings.time_limit_s or slice_s), 1e-3)
     race = max(int(_RACE_SHARE * slice_s / launch_s), _RACE_LAUNCHES)
@@ -88,7 +88,7 @@ def tune_capture(
         return False
     finally:
         stop.cancel()
-    use.device_ms, use.applied, use.tuned_now, use.speedup = use.untuned_ms, False, True, result.speedup
+    use.tuned_now, use.speedup = True, result.speedup
     use.answer = "; ".join(
         [str(result.best.config), *result.notes, *["its search goes on in the next run"] * result.cut_short]
     )
