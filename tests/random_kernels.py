@@ -5,6 +5,7 @@ are only ever halved and added, which rounds alike whether or not it is contract
 """
 
 import random
+import re
 
 SLOTS = 3
 """Elements of each output for one work-item."""
@@ -60,11 +61,21 @@ LOOPS = (
     "int @ = 0, twice_@ = x; @ < 2; @++, twice_@ += 2",
     "spare = x < 1; spare < 3; spare++",
 )
+INVENTED = (
+    *(f"{buffer}_{role}" for buffer in ("out", "sums", "alias") for role in ("new", "new2", "value", "aligned")),
+    *("out_new_0", "sums_new_x0y0", "a_0", "a_x0y0", "me_1", "id_x", "id_y", "copy_x", "copy_y", "trip"),
+    *("unused_width", "k_item", "k_together", "k_interior", "k_primes", "place_at", "along_at", "pick_axis"),
+)
+"""Names that the rewrites would like for themselves."""
 
 
 def source(seed, *, changes_structure=True):
-    text = _Writer(random.Random(seed)).program()
-    return text if changes_structure else text.replace("&pair.count", "&b").replace("pair.count +=", "b +=")
+    chance = random.Random(seed)
+    text = _Writer(chance).program()
+    text = text if changes_structure else text.replace("&pair.count", "&b").replace("pair.count +=", "b +=")
+    variables = ("b", "f", "v", "me", "spare", "cells", "radius", "seed")
+    names = dict(zip(variables, chance.sample(INVENTED, len(variables)), strict=True)) if seed % 2 else {}
+    return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text)
 
 
 class _Writer:

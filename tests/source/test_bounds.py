@@ -28,6 +28,12 @@ CASES = {
     "negative": (f"{A} *out = a[i];", (0, 1), (-1, "a", -1)),
     "far_store": (f"{A} a[i] = 9; *out = a[3];", (3, 9), (1 << 28, "a", 1 << 28)),
     "macro": (f"{A} *out = as_int(AT(a, as_uint(AT(a, 0) * i)));", (3, 4), (4, "a", 4)),
+    "splat": (
+        f"{A} int4 v[2]; v[0] = v[1] = (int4)(5); vstore4((int4)(6), 0, a); "
+        "v[i & 1] = (int4)(1); int *p = a + ((int2)(0)).x; *out = p[i + ((int2)(0)).y] + v[i & 1].x;",
+        (3, 7),
+        (4, "a", 4),
+    ),
     "row": (f"{B} *out = b[i][0];", (1, 5), (2, "b", 2)),
     "column": (f"{B} *out = b[1][i];", (3, 8), (-1, "b", -1)),
     "flat": (f"{B} int *p = &b[0][0]; *out = p[i];", (7, 8), (8, "b", 8)),

@@ -75,7 +75,7 @@ class Interleaving:
             return self._repeated(plain)
         # All copies load before any stores, as the compiler cannot know that they touch different elements.
         self._values += 1
-        key = f"{name_of(place.pointer)}_new{self._values if self._values > 1 else ''}#"
+        key = self._draft.namer.new(f"{name_of(place.pointer)}_new{self._values if self._values > 1 else ''}") + "#"
         self._variables[key] = sorted(self._axes)
         self._names.clear()
         steps = [f"{place.type_name} {slot(key)} = {operand(value.text) if ',' in value.text else value.text}"]

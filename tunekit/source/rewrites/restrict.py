@@ -30,7 +30,10 @@ def apply(draft: Draft, settings: Settings) -> None:
 
 
 def separate(draft: Draft) -> list[Parameter]:
-    """The buffers that may be declared `restrict`."""
+    """The buffers that may be declared `restrict`.
+
+    Constant memory never changes, so it gains nothing. One kernel that declared it so faulted on NVIDIA's driver.
+    """
     kernel, facts = draft.kernel, draft.kernel.facts
     if facts.variables or kernel.loads_pointers:
         return []
@@ -41,5 +44,5 @@ def separate(draft: Draft) -> list[Parameter]:
     return [
         parameter
         for index, parameter in enumerate(kernel.parameters)
-        if parameter.space in ("global", "constant") and index not in unsafe and _POINTER.search(parameter.text)
+        if parameter.space == "global" and index not in unsafe and _POINTER.search(parameter.text)
     ]
