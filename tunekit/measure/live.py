@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from tunekit.errors import InputError, TunekitWarning, TuningError
@@ -13,7 +13,7 @@ from tunekit.measure.binaries import binaries
 from tunekit.measure.blocking import off_loop
 from tunekit.measure.hosts import Host
 from tunekit.measure.pipeline import Pipeline
-from tunekit.measure.requests import Calibrate, Measure, Sample
+from tunekit.measure.requests import Calibrate, DigestUnrounded, Measure, Sample
 from tunekit.measure.session import Session
 from tunekit.measure.staging import Snapshot
 from tunekit.opencl.outcomes import Compiled, Failure, Lost, Passed
@@ -33,6 +33,9 @@ BATCH_S = 0.2
 """About how long a batch runs: the most that a kill can lose."""
 MAX_BATCH = 128
 _DISAGREEMENT = "some outputs differ from the baseline's; if the baseline could be the wrong one, give expected outputs"
+_ROUNDS_OTHERWISE = (
+    "its output is bit for bit the original's only because the inputs are round numbers; a tolerance would allow it"
+)
 _UNREPEATABLE = (
     "the baseline's output changes from launch to launch, so nothing can be checked against it and it was kept; "
     "give expected outputs, a wider tolerance or a check function, or pass workspace as a tunekit.Scratch"
@@ -84,6 +87,9 @@ class LiveMeasurer(Measurer):
         self._done: list[Trial] = []
         self._by_work: dict[object, Passed | Failure] = {}
         self._checked: dict[Config, _Job] = {}
+        self._unrounded: dict[Config, int | None] = {}
+        """Each original's digest once round inputs have random low bits; None if that shows nothing."""
+        self._unrounded_verdicts: dict[object, Failure | None] = {}
         self._batch, self._pending = 8, 0
 
     @property
@@ -300,6 +306,36 @@ class LiveMeasurer(Measurer):
         )
         return Failure(Status.wrong, message, job.max_error)
 
+    def _inexact_unrounded(self, job: _Job, original: _Job) -> Failure | None:
+        """Whole numbers add up alike in any order, so agreement on them says little of the data that comes later."""
+        if self._problem.check != Tolerance():
+            return None
+        if original.config not in self._unrounded:
+            try:
+                digests = set(self._session.run(DigestUnrounded(*_plans([original, original]))))
+            except Failure:  # It was never meant for such data.
+                digests = set()
+            self._unrounded[original.config] = digests.pop() if len(digests) == 1 else None
+        if (wanted := self._unrounded[original.config]) is None:
+            return None
+        job.compiled, verdicts = binaries.get(self._device.identity, job.plan.build), self._unrounded_verdicts
+        if job.work not in verdicts:
+            try:
+                digests = set(self._session.run(DigestUnrounded(*_plans([job]))))
+                verdicts[job.work] = Failure(Status.wrong, _ROUNDS_OTHERWISE) if digests - {wanted} else None
+            except Failure as failure:
+                verdicts[job.work] = failure
+        return verdicts[job.work]
+
+    def _rounding_otherwise(self, jobs: Iterable[_Job]) -> dict[Config, Trial]:
+        """Once a winner has failed on unrounded inputs, its like are weeded out before each has won a race."""
+        failed = {}
+        for job in jobs if any(self._unrounded_verdicts.values()) else ():
+            original = self._checked.get(self._original(job.config)) if job.config.rewrites else None
+            if original and (fault := self._inexact_unrounded(job, original)):
+                failed[job.config] = job.trial(fault)
+        return failed
+
     def _certify(self, trial: Trial) -> Trial:
         job = self._checked[trial.config]
         if not trial.config.rewrites:
@@ -308,9 +344,10 @@ class LiveMeasurer(Measurer):
         # A rewrite moves no index, so the original's audit holds for it too.
         if isinstance(reading := self._sample([original := self._original(job.config)])[0], Trial):
             return job.trial(Failure(reading.status, f"without its rewrites it fails: {reading.message}"))
-        if fault := self._auditor.fault(self._checked[original].plan) or self._inexact(job):
+        plain = self._checked[original]
+        if fault := self._auditor.fault(plain.plan) or self._inexact(job) or self._inexact_unrounded(job, plain):
             return job.trial(fault)
-        exact = self._checked[original].digest == job.digest
+        exact = plain.digest == job.digest
         binaries.save(self._device.identity, job.plan.build)
         return replace(trial, max_error=job.max_error, source_digest=job.plan.build.id, bit_exact=exact)
 
@@ -323,6 +360,7 @@ class LiveMeasurer(Measurer):
         jobs = {config: self._checked[config] for config in configs if config not in failed}
         for job in jobs.values():
             job.compiled = binaries.get(self._device.identity, job.plan.build)
+        failed |= self._rounding_otherwise(jobs.values())
         readings: list[float | Trial] = []
         size = 1 if self._batch == 1 else 4 * self._batch
         while len(readings) < len(configs):

@@ -110,6 +110,15 @@ class Sample(BenchRequest[list[float | Failure]]):
 
 
 @dataclass(frozen=True)
+class DigestUnrounded(BenchRequest[list[int]]):
+    plans: Sequence[Plan]
+    binaries: Binaries
+
+    def serve(self, bench: "Bench") -> list[int]:
+        return bench.digests_unrounded(self.plans, self.binaries)
+
+
+@dataclass(frozen=True)
 class FindOverflow(BenchRequest[Overflow | None]):
     plan: Plan
 

@@ -106,6 +106,10 @@ class Bench:
         """Time configurations that have passed their check."""
         return self._checker.sample([self._enqueuer(plan, binaries) for plan in plans])
 
+    def digests_unrounded(self, plans: Sequence[Plan], binaries: Binaries) -> list[int]:
+        """Launch each on inputs that are no longer round. Empty if none was. Raises the `Failure` of any."""
+        return self._checker.digests_unrounded([self._enqueuer(plan, binaries) for plan in plans])
+
     def overflow(self, plan: Plan) -> Overflow | None:
         """Launch a bounds-checked plan. Raises `Failure` if it cannot be built or launched."""
         from tunekit.opencl.overflow import find_overflow  # Most workers never need the parser's modules.

@@ -6,8 +6,10 @@ no transfers.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import pyopencl as cl
 from numpy.typing import NDArray
 
 from tunekit.opencl import poison
@@ -17,6 +19,7 @@ from tunekit.opencl.digests import Digests
 from tunekit.opencl.outcomes import Calibration, Failure, Lost, Passed
 from tunekit.opencl.slots import Slot, Slots
 from tunekit.opencl.timing import Enqueue, Timer
+from tunekit.opencl.unrounding import unrounded
 from tunekit.problem.arguments import Check
 from tunekit.records import Status
 
@@ -119,6 +122,28 @@ class Checker:
         """Times alone, of configurations that have passed."""
         spoilt = [slot for slot in self._slots if slot.written and slot.read]
         return self._timer.time(batch, before_each=lambda: self._restore(spoilt), commands_each=1 + len(spoilt))
+
+    def digests_unrounded(self, batch: Sequence[Enqueue]) -> list[int]:
+        """Of the outputs of each, once round inputs have random low bits. Empty if no input is round."""
+        if not self._unrounded:
+            return []
+        originals = {slot: (slot.start, slot.start_offset) for slot in self._unrounded}
+        try:
+            for slot, start in self._unrounded.items():
+                slot.start, slot.start_offset = start, 0
+            states = [self._alone(enqueue).state for enqueue in batch]
+        finally:
+            for slot, original in originals.items():
+                slot.start, slot.start_offset = original
+            self._restore_all()
+        return [hash(tuple(digest for slot, digest in state.items() if slot.compared)) for state in states]
+
+    @cached_property
+    def _unrounded(self) -> dict[Slot, cl.Buffer]:
+        try:
+            return {slot: start for slot in self._slots if (start := unrounded(self._chain, slot))}
+        except (cl.Error, MemoryError):  # There is no room for the copies.
+            return {}
 
     def _examine(self, enqueue: Enqueue, earlier: State) -> Passed | Failure:
         """Launch it alone. If its output varies, each of several launches must be right."""

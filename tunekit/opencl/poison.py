@@ -15,7 +15,7 @@ from tunekit.opencl.programs import check_kernels
 from tunekit.opencl.slots import Slot
 
 # Mild values: if the kernel does read them, they make neither a wild index nor an endless loop.
-_FLOAT_POISON, _INTEGER_POISON = 0.8137, 107
+FLOAT_POISON, _INTEGER_POISON = 0.8137, 107
 _FIRST_PIECE_BYTES, _LARGEST_PIECE_BYTES = 1 << 12, 1 << 24
 _MOST_PLANES = 16
 """An axis up to this long may list quantities, each with code of its own. A longer one lists cases of the same."""
@@ -31,7 +31,7 @@ def lane_of(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def value_for(slot: Slot) -> np.generic:
     lane = slot.lane if slot.nbytes % slot.lane.itemsize == 0 else np.dtype(np.uint8)
-    value: Any = {"f": _FLOAT_POISON, "c": _FLOAT_POISON * (1 + 1j)}.get(lane.kind, _INTEGER_POISON)
+    value: Any = {"f": FLOAT_POISON, "c": FLOAT_POISON * (1 + 1j)}.get(lane.kind, _INTEGER_POISON)
     return lane.type(value)
 
 
@@ -51,7 +51,7 @@ def in_fields(
     for field, *results in zip(*(leaves(data.view(slot.layout.dtype)) for data in (mixed, *outputs)), strict=True):
         if field.dtype.kind in "biuf":
             numbers = field.view(np.uint8) if field.dtype.kind == "b" else field
-            value = numbers.dtype.type(_FLOAT_POISON if field.dtype.kind == "f" else _INTEGER_POISON)
+            value = numbers.dtype.type(FLOAT_POISON if field.dtype.kind == "f" else _INTEGER_POISON)
             bits = [result.view(f"u{field.itemsize}") for result in results]
             numbers[bits[0] == bits[1] if bits else ...] = value
     buffer = cl.Buffer(chain.context, cl.mem_flags.READ_WRITE, slot.nbytes)
