@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tunekit.runtime.programs.settings import RunSettings
 
-_START_S, _FEWEST_LAUNCHES = 0.7, 25
-"""No search ends with less: a build, and the launches that check and race one candidate."""
+_START_S, _FEWEST_LAUNCHES = 0.05, 25
+"""No search ends with less: its set-up, and the launches that check and race one candidate."""
 
 
 def least_search_s(launch_ms: float) -> float:

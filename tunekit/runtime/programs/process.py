@@ -261,7 +261,7 @@ class ProcessRun:
 
         build, left_s = self._builds[record], self._allowance.left_s()
         slice_s = left_s * size.total_ms / self.recorder.kernel_ms
-        if self.tuner and build and size.ranges and slice_s >= least_search_s(size.each_ms):
+        if self.tuner and build and size.ranges and slice_s >= _SECONDS_PER_CAPTURE + least_search_s(size.each_ms):
             use, settings = self._launch_use(record, size), replace(self.settings, folder=str(self._folder()))
             tune_capture(self._kernel_use(record), use, slice_s, left_s, self.tuner.chooser.table, settings)
             if use.tuned_now:

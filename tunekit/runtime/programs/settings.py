@@ -10,6 +10,8 @@ VARIABLE = "TUNEKIT_RUN"
 CAPTURE_BYTES = 1 << 30
 """By default, the most that the captures of a profile may hold."""
 _LEAST_ALLOWANCE_S, _SHARE_OF_PROGRAM = 2.0, 0.25
+_BUDGETED_S = 3600.0
+"""A budget that the user gives is spent in full, so it takes the default allowance's place."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class RunSettings:
 
     def allowance_s(self, program_s: float) -> float:
         """How long tuning may take, for a program that has run this long."""
-        return max(_LEAST_ALLOWANCE_S, _SHARE_OF_PROGRAM * program_s) if self.tune_for is None else self.tune_for
+        if self.tune_for is not None:
+            return self.tune_for
+        return _BUDGETED_S if self.budget else max(_LEAST_ALLOWANCE_S, _SHARE_OF_PROGRAM * program_s)
 
     def wants(self, kernel: str) -> bool:
         return (not self.only or _matches(kernel, self.only)) and not _matches(kernel, self.skip)

@@ -42,7 +42,7 @@ def spend(due: Sequence[tuple[KernelUse, LaunchUse]], seconds: float, table: Tab
             left_s, each_ms = deadline - time.perf_counter(), use.untuned_ms / use.launches
             if left_s < least_search_s(each_ms) or (use.tuned_now and left_s < _LEAST_SLICE_S):
                 if not use.speedup and seconds < least_search_s(each_ms) > _LEAST_SLICE_S:
-                    enough_s = math.ceil(2 * least_search_s(each_ms))
+                    enough_s = math.ceil(_LEAST_SLICE_S + 2 * least_search_s(each_ms))
                     use.answer = f"too slow to tune within the allowance; give --tune-for {enough_s} or more"
                 continue
             share = use.device_ms / (sum(each.device_ms for _, each in due[place:]) or 1)
