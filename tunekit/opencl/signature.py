@@ -45,8 +45,8 @@ def needs_type(argument: object) -> bool:
 
 
 def typed(kernel: str, index: int, parameter: Parameter | None, value: Any) -> Any:
-    """A scalar as the kernel takes it."""
-    if isinstance(value, np.generic | np.ndarray | bytes):
+    """A scalar as the kernel takes it. Anything but a plain number brings its own bytes, as it does for pyopencl."""
+    if not needs_type(value):
         return value
     if parameter is None:
         raise InputError(

@@ -8,6 +8,9 @@ from tunekit.problem.arguments import SubBuffer, kind_of
 
 # OpenCL's own numbers for CL_MEM_SIZE, CL_MEM_ASSOCIATED_MEMOBJECT and CL_MEM_OFFSET, which spare loading pyopencl.
 _SIZE, PARENT, _OFFSET = 0x1102, 0x1107, 0x1108
+_FLAGS, _USE_HOST_PTR = 0x1101, 1 << 3
+HOST = 0
+"""Stands for the host's memory, where other places have the address of an OpenCL object."""
 
 
 class Extent(NamedTuple):
@@ -31,7 +34,7 @@ def extent_of(argument: Any) -> Extent | None:
 
 def overlaps(args: Sequence[Any]) -> tuple[tuple[int, int, int], ...]:
     """The positions of each two arguments that share memory, and how far after the first the second starts."""
-    places = {position: place for position, argument in enumerate(args) if (place := _place(argument))}
+    places = {position: place for position, argument in enumerate(args) if (place := place_of(argument))}
     return tuple(
         (first, second, b[1] - a[1])
         for (first, a), (second, b) in combinations(places.items(), 2)
@@ -39,14 +42,48 @@ def overlaps(args: Sequence[Any]) -> tuple[tuple[int, int, int], ...]:
     )
 
 
-def _place(argument: Any) -> tuple[object, int, int] | None:
+def host_overlaps(args: Sequence[Any]) -> list[tuple[int, int]]:
+    """Those of `overlaps` that are separate OpenCL objects over the same host memory. Copies of them would be apart."""
+    roots = {position: _root(argument) for position, argument in enumerate(args)}
+    hosted = {position: root.int_ptr for position, root in roots.items() if root and is_hosted(root)}
+    pairs = overlaps(args) if len(hosted) > 1 else ()
+    return [(first, second) for first, second, _ in pairs if hosted.get(first) != hosted.get(second)]
+
+
+def unguardable(args: Sequence[Any]) -> str | None:
+    """Why no rewrite can be trusted with these arguments, if none can."""
+    for position, argument in enumerate(args):
+        if hasattr(getattr(argument, "base_data", None), "svm_ptr"):
+            return f"argument {position} is in shared virtual memory, where overlaps cannot be seen"
+    return next((f"arguments {a} and {b} use the same host memory" for a, b in host_overlaps(args)), None)
+
+
+def place_of(argument: Any) -> tuple[int, int, int] | None:
+    """What it lies in, its first byte there, and the byte after its last."""
     if extent := extent_of(argument):
-        return extent.root.int_ptr, extent.start, extent.stop
+        return _located(extent)
     if argument is None or kind_of(argument) not in ("buffer", "image"):
         return None
     if isinstance(argument, SubBuffer):
         return id(argument.array), argument.byte_offset, argument.byte_offset + argument.nbytes
     if hasattr(argument, "int_ptr"):  # An image may have been made over a buffer.
-        under = extent_of(argument.get_info(PARENT))
-        return (under.root.int_ptr, under.start, under.stop) if under else (argument.int_ptr, 0, 1)
+        return _located(extent_of(argument.get_info(PARENT)) or Extent(argument, 0, argument.get_info(_SIZE) or 1))
     return id(argument), 0, getattr(argument, "nbytes", 1)
+
+
+def _located(extent: Extent) -> tuple[int, int, int]:
+    root, start, stop = extent
+    if not is_hosted(root):
+        return root.int_ptr, start, stop
+    address = root.get_host_array((1,), "u1").ctypes.data
+    return HOST, address + start, address + stop
+
+
+def _root(argument: Any) -> Any:
+    memory = getattr(argument, "base_data", argument)
+    is_memory = kind_of(argument) in ("buffer", "image") and hasattr(memory, "get_info")
+    return (memory.get_info(PARENT) or memory) if is_memory else None
+
+
+def is_hosted(root: Any) -> bool:
+    return bool(root.get_info(_FLAGS) & _USE_HOST_PTR)

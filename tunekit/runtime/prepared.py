@@ -104,6 +104,7 @@ class PreparedLaunch:
     def request(self, queue: cl.CommandQueue, args: Sequence[Any], wait_for: Any) -> Request:
         """The problem on one call's data. A bare buffer gets the type of the array that it stands for."""
         current, obstacle = list(self._problem.args), None
+        needs_copies = self._problem.rewrites or not self._problem.right_at_every_size
         for position, new in enumerate(args):
             if position in self._own:
                 continue
@@ -111,7 +112,7 @@ class PreparedLaunch:
                 obstacle = obstacle if current[position] is None else f"argument {position} is left out"
                 continue
             buffer: Any = getattr(new, "base_data", new)
-            if hasattr(buffer, "svm_ptr") and (new is buffer or not self._problem.right_at_every_size):
+            if hasattr(buffer, "svm_ptr") and (new is buffer or needs_copies):
                 obstacle = f"argument {position} is in shared virtual memory, which cannot be copied"
             if position in self._layouts and isinstance(new, cl.MemoryObjectHolder | Array):
                 (dtype, shape, order), size = self._layouts[position]
@@ -128,7 +129,7 @@ class PreparedLaunch:
             else:
                 obstacle = "nothing has been checked against the expected outputs, which belong to other arguments"
         request = _Request(problem, queue, events_of((), wait_for), self._runners)
-        request.obstacle, request.earlier_stand_in = obstacle, self._stand_in
+        request.obstacle, request.earlier_stand_in = obstacle or request.obstacle, self._stand_in
         request.expected_may_be_stale = bool(problem.expected)
         return request
 

@@ -14,6 +14,7 @@ from tunekit.devices import describe
 from tunekit.opencl import quirks
 from tunekit.opencl.outcomes import Failure
 from tunekit.problem.keys import subject_of
+from tunekit.problem.overlap import unguardable
 from tunekit.problem.problem import Problem
 from tunekit.problem.reference import Reference, is_float
 from tunekit.records import Config, Status, Subject, Varying
@@ -47,7 +48,7 @@ class Request(Fitter, ABC):
         """Whether it failed by missing expected outputs, which a check without them would not notice again."""
         self.earlier_stand_in: Config | None = None
         """That of an earlier call, which the table may have filed under other sizes."""
-        self.obstacle: str | None = None
+        self.obstacle = unguardable(problem.args) if problem.rewrites else None
         """Why this call can get nothing but the baseline, if so."""
         self.expected_may_be_stale = False
         """Whether `expected` was given with an earlier call, whose data may have changed since."""

@@ -5,14 +5,15 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from tunekit.problem.arguments import Scratch, kind_of
-from tunekit.problem.overlap import PARENT, overlaps
+from tunekit.problem.overlap import HOST, PARENT, host_overlaps, is_hosted, overlaps, place_of
 from tunekit.problem.problem import Problem
 from tunekit.problem.reference import condition_of, is_float
 from tunekit.records import Varying
 
-_ROOT = "_tunekit_root"
-"""Noted on a buffer, as asking the driver takes longer: the address of its parent, or else its own."""
+_ROOT, _PLACE = "_tunekit_root", "_tunekit_place"
+"""Noted on a buffer, as asking the driver takes longer: what it lies in, and where exactly."""
 _noted_root = attrgetter(_ROOT)
+_KEPT_SHARINGS = 64
 
 
 class Watch:
@@ -34,21 +35,38 @@ class Watch:
         self.reads_offset = not (varying and varying.offset)
         self.reads = scalars, self._formed, self.reads_offset
         """Equal for watches whose keys mean the same."""
+        self._sharings: dict[Hashable, tuple[Any, ...]] = {}
 
     def key(self, args: Any) -> Hashable:
         scalars, memory = self._scalars(args), self._memory(args)
         try:
             hash(scalars)
-        except TypeError:  # A structure or a vector, which the caller may change later.
-            scalars = tuple(map(condition_of, scalars))
+        except (TypeError, ValueError):  # A structure, a vector or a view, which the caller may change later.
+            scalars = tuple(map(_frozen, scalars))
         try:
             is_apart = len({*map(_noted_root, memory)}) == len(memory)
         except AttributeError:
             is_apart = _are_apart(memory)
-        shared = () if is_apart else _sharing(memory)
+        shared = () if is_apart else self._shared(memory)
         if not self._formed:
             return scalars, shared
         return scalars, shared, *(condition_of(args[i]) for i in self._formed)
+
+    def _shared(self, memory: Sequence[Any]) -> tuple[Any, ...]:
+        """`_sharing`, remembered by the places that are noted on the buffers."""
+        try:
+            places = tuple([None if each is None else each._tunekit_place for each in memory])
+        except AttributeError:
+            for each in memory:
+                if hasattr(each, "get_info") and hasattr(each, "__dict__") and not hasattr(each, _PLACE):
+                    _root_of(each)
+                    setattr(each, _PLACE, (place_of(each), (each.get_info(PARENT) or each).int_ptr))
+            return _sharing(memory)
+        if (shared := self._sharings.get(places)) is None:
+            if len(self._sharings) >= _KEPT_SHARINGS:
+                self._sharings.clear()
+            shared = self._sharings[places] = _sharing(memory)
+        return shared
 
     def without(self, key: Any, absent: Collection[int]) -> Hashable:
         """What a key says of the arguments other than those at these positions."""
@@ -64,18 +82,39 @@ class Watch:
         )
 
 
-def _are_apart(memory: Sequence[Any]) -> bool:
+def _frozen(scalar: Any) -> object:
+    """pyopencl also takes the bytes of any other object, such as a `ctypes.c_int`."""
+    if kind_of(scalar) == "scalar":
+        return condition_of(scalar)
     try:
-        roots = [(each.get_info(PARENT) or each).int_ptr for each in memory]
+        return memoryview(scalar).tobytes()
+    except TypeError:
+        return type(scalar)
+
+
+def _are_apart(memory: Sequence[Any]) -> bool:
+    """Whether each lies in an object of its own. All that use the host's memory count as lying in one."""
+    try:
+        # What takes no note comes from a pool, and so never uses the host's memory.
+        roots = [
+            _root_of(each) if hasattr(each, "__dict__") else (each.get_info(PARENT) or each).int_ptr for each in memory
+        ]
     except AttributeError:  # Some are no OpenCL memory objects.
         return False
-    for each, root in zip(memory, roots, strict=True):
-        getattr(each, "__dict__", {})[_ROOT] = root
     return len(set(roots)) == len(roots)
 
 
+def _root_of(memory: Any) -> int:
+    notes = memory.__dict__
+    if _ROOT not in notes:
+        root = memory.get_info(PARENT) or memory
+        notes[_ROOT] = HOST if is_hosted(root) else root.int_ptr
+    noted: int = notes[_ROOT]
+    return noted
+
+
 def _sharing(memory: Sequence[Any]) -> tuple[Any, ...]:
-    """Which of these overlap, are null, and are SVM pointers, each with the first that equals it. Empty if none is."""
+    """Which of these overlap, are null, and are SVM or host pointers, each with one it meets. Empty if none is."""
     nulls, pointers, first = [], [], dict[int, int]()
     for index, each in enumerate(memory):
         if each is None:
@@ -83,6 +122,8 @@ def _sharing(memory: Sequence[Any]) -> tuple[Any, ...]:
         elif hasattr(each, "svm_ptr"):
             pointers.append((index, first.setdefault(each.svm_ptr, index)))
     overlapping = overlaps(memory)
+    if overlapping and sum(getattr(each, _ROOT, None) == HOST for each in memory) > 1:
+        pointers += [(second, first) for first, second in host_overlaps(memory)]
     return (overlapping, tuple(nulls), tuple(pointers)) if overlapping or nulls or pointers else ()
 
 
