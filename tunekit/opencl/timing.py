@@ -73,9 +73,9 @@ class Timer:
             except Failure as failure:
                 submitted.append(failure)
             after_each()
-        after_all()
-        if self._holds:
+        if self._holds:  # Before `after_all`, which may wait for the hold itself.
             self._command_s += ((time.perf_counter() - submitting) / (commands + 1) - self._command_s) / 2
+        after_all()
         self._chain.wait()
         wall_s = time.perf_counter() - began
         return [each if isinstance(each, Failure) else _elapsed_ms(each, wall_s) for each in submitted]
