@@ -133,3 +133,9 @@ def test_a_program_that_exits_at_once_still_gets_its_summary(run, tmp_path):
     (tmp_path / "app.py").write_text(PROGRAM.replace("sys.exit", "import os; os._exit"))
     done = run("app.py")
     assert done.returncode == 3 and "0 of 4 distinct launches" in done.stderr
+
+
+def test_all_that_follows_the_programs_name_is_its_own(run, tmp_path):
+    (tmp_path / "app.py").write_text("import sys; print(sys.argv[1:])")
+    own = ["--table", "-m", "--", "--enable-tuner=TRUE", "-hx", "--t", ""]
+    assert run("--enable-tuner=false", "--", "app.py", *own).stdout == run("app.py", *own).stdout == f"{own}\n"

@@ -1,28 +1,14 @@
-"""The `tunekit` command. Each command's module imports its heavy parts inside the function that needs them."""
+"""The `tunekit` command."""
 
 import sys
 import warnings
+from typing import Any
 
-import typer
-
-from tunekit.cli import compare, devices, learn, profile, report, run, table, tune
+from tunekit.cli import profile, run
 from tunekit.errors import TunekitError, TunekitWarning
 
-app = typer.Typer(
-    help="Find the fastest correct way to launch an OpenCL kernel.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-app.command(cls=run.Command)(run.run)
-app.command(cls=run.Command)(profile.profile)
-app.command()(devices.devices)
-app.command()(tune.tune)
-app.command()(compare.compare)
-app.add_typer(table.app, name="table")
-app.command()(learn.learn)
-app.command()(report.report)
+_PROGRAM_COMMANDS: dict[str, Any] = {"run": run, "profile": profile}
+"""They read their own options, and start without Typer."""
 
 
 def main() -> None:
@@ -31,7 +17,20 @@ def main() -> None:
         f"tunekit: warning: {message}\n" if issubclass(category, TunekitWarning) else shown(message, category, *rest)
     )
     try:
-        app(prog_name="tunekit")
+        if command := _PROGRAM_COMMANDS.get("".join(sys.argv[1:2])):
+            command.main(sys.argv[2:])
+        else:
+            from tunekit.cli.commands import app
+
+            app(prog_name="tunekit")
     except TunekitError as error:
         print(f"tunekit: {error}", file=sys.stderr)
         sys.exit(1)
+
+
+def __getattr__(name: str) -> Any:
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from tunekit.cli.commands import app
+
+    return app

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 IN_MEMORY = ":memory:"
 
@@ -32,15 +32,3 @@ Sizes = Annotated[
     list[str] | None, Option("--size", metavar="SIZES", help="The problem's sizes: 1024x768, or m=64,n=32.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON for scripts.")]
-Program = Annotated[
-    list[str], Argument(metavar="PROGRAM [ARGS]...", help="A Python script or an installed command, and its arguments.")
-]
-Module = Annotated[bool, Option("-m", help="Run a module, as 'python -m' does.")]
-Only = Annotated[
-    list[str] | None, Option(metavar="KERNEL", help="Only this kernel; * matches any text. May be repeated.")
-]
-Skip = Annotated[list[str] | None, Option(metavar="KERNEL", help="Leave this kernel as it is. May be repeated.")]
-AnyLocalSize = Annotated[
-    list[str] | None,
-    Option(metavar="KERNEL", help="Declare this kernel right at every local size, although it uses work-groups."),
-]

@@ -1,50 +1,40 @@
 """`tunekit profile`."""
 
+import json
 import os
 import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Option
+from tunekit.cli.program_options import chosen_kernels, parse, parser_for
+from tunekit.errors import InputError
 
-from tunekit.cli import options
-
+PURPOSE = "Run a pyopencl program as it is, and rank its kernels by their time on the device."
 _MIB = 1 << 20
 
 
-def profile(
-    program: options.Program,
-    module: options.Module = False,
-    capture: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Save the launches that matter here, as TOML problems.")
-    ] = None,
-    capture_size: Annotated[int, Option(metavar="MIB", min=1, help="The most that the captures may hold.")] = 1024,
-    only: options.Only = None,
-    skip: options.Skip = None,
-    any_local_size: options.AnyLocalSize = None,
-    html: Annotated[Path | None, Option(metavar="FILE", help="Write the profile as an HTML report too.")] = None,
-    as_json: options.Json = False,
-) -> None:
-    """Run a pyopencl program as it is, and rank its kernels by their time on the device."""
-    import json
+def main(words: Sequence[str]) -> None:
+    options = parse(_parser(), words)
 
     from tunekit.runtime.programs.blocks import Report
     from tunekit.runtime.programs.execution import check_program, run_program
     from tunekit.runtime.programs.settings import RunSettings
 
-    check_program(program, module)
-    if html:
+    check_program(options.program, options.module)
+    if options.capture_size < 1:
+        raise InputError(f"--capture-size must be at least 1, not {options.capture_size}")
+    if html := options.html:
         from tunekit.report.page import check_report, write_report
 
         html = check_report(html).absolute()
-    chosen = {"only": only or [], "skip": skip or [], "any_local_size": any_local_size or []}
-    settings = RunSettings(capture_bytes=capture_size * _MIB if capture else 0, **chosen)  # type: ignore[arg-type]
-    if as_json:  # What the program prints goes to the standard error, so that the output is JSON alone.
+    if options.json:  # What the program prints goes to the standard error, so that the output is JSON alone.
         output = os.fdopen(os.dup(1), "w", encoding="utf-8")
         os.dup2(2, 1)
 
     def tell(report: Report) -> None:
-        if as_json:
+        if options.json:
             captures = list(map(str, report.captures))
             print(json.dumps(report.profile.to_dict() | {"captures": captures}, indent=2), file=output, flush=True)
         else:
@@ -52,4 +42,16 @@ def profile(
         if html:
             print(f"Wrote {write_report((), html, profile=report.profile)}.", file=sys.stderr)
 
-    run_program(program, module, settings, capture, tell)
+    chosen: Any = chosen_kernels(options)
+    settings = RunSettings(capture_bytes=options.capture_size * _MIB if options.capture else 0, **chosen)
+    run_program(options.program, options.module, settings, options.capture, tell)
+
+
+def _parser() -> ArgumentParser:
+    parser = parser_for("profile", PURPOSE)
+    add = parser.add_argument
+    add("--capture", type=Path, metavar="FOLDER", help="Save the launches that matter here, as TOML problems.")
+    add("--capture-size", type=int, default=1024, metavar="MIB", help="The most that they may hold. Default: 1024.")
+    add("--html", type=Path, metavar="FILE", help="Write the profile as an HTML report too.")
+    add("--json", action="store_true", help="Print JSON for scripts.")
+    return parser

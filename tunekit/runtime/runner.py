@@ -23,10 +23,11 @@ class Runner:
     def __init__(self, request: Request, plan: Plan) -> None:
         queue, args = request.queue, request.problem.args
         # The binary that the trials ran, if it is still at hand.
-        compiled = binaries.saved(request.subject.device.identity, plan.build)
-        self.launcher = Launcher(
-            programs_of(queue.context, queue.device).load(plan.build, compiled), plan, args, queue.device
-        )
+        identity, programs = request.subject.device.identity, programs_of(queue.context, queue.device)
+        if (compiled := binaries.saved(identity, plan.build)) is None and plan.build.rewritten:
+            binaries.put(identity, plan.build, compiled := programs.compile([plan.build], keep=True)[0])
+            binaries.save(identity, plan.build)
+        self.launcher = Launcher(programs.load(plan.build, compiled), plan, args, queue.device)
         self.launcher.aim(plan)
         self.names = tuple(launch.kernel for launch in plan.launches)
         owned: dict[Scratch, cl.Buffer] = {}

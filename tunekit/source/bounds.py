@@ -1,5 +1,6 @@
 """A build of kernels that notices any access outside a local or private array, and survives it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,8 @@ FIRST_SIZE = 2
 """The element of `tunekit_bounds` for the argument at index 0. The two before it take the report."""
 
 _UNKNOWN = "(tunekit_span)(0)"
+_UNROLLING = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+unroll\b.*", re.MULTILINE)
+"""Unrolled, the checks of a tiled kernel take seconds to compile."""
 
 
 class BoundsChecked(NamedTuple):
@@ -74,7 +77,7 @@ class _Checks:
         for variable, value in self._accesses.holders.assignments:
             self._follow(variable, value)
         preface = Path(__file__).with_suffix(".cl").read_text("utf-8")
-        return BoundsChecked(self._form.text(preface), tuple(self._arrays))
+        return BoundsChecked(_UNROLLING.sub("#pragma unroll 1", self._form.text(preface)), tuple(self._arrays))
 
     def _pass_spans(self) -> None:
         parameters = Parameters(self._form)
