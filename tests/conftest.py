@@ -25,15 +25,16 @@ def private_default_table(tmp_path, tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def favour(monkeypatch):
-    """`favour("restrict", ...)`: trials still run and are checked, but each rewrite named halves the time told."""
+    """`favour("restrict", FAST=1)`: trials still run and are checked, but each match halves the time told."""
     from dataclasses import replace
 
     from tunekit.measure.live import LiveMeasurer
 
     measure, sample, wanted = LiveMeasurer.measure, LiveMeasurer.sample, set()
+    values = set()
 
     def time_ms(config):
-        return 0.5 ** len(wanted & config.rewrites.keys())
+        return 0.5 ** (len(wanted & config.rewrites.keys()) + len(values & config.params.items()))
 
     async def measuring(self, configs):
         return [replace(t, samples_ms=(time_ms(t.config),)) if t.ok else t for t in await measure(self, configs)]
@@ -44,4 +45,4 @@ def favour(monkeypatch):
 
     monkeypatch.setattr(LiveMeasurer, "measure", measuring)
     monkeypatch.setattr(LiveMeasurer, "sample", sampling)
-    return lambda *columns: wanted.update(columns)
+    return lambda *columns, **params: (wanted.update(columns), values.update(params.items()))

@@ -208,8 +208,9 @@ def test_no_parameter_wins_on_an_output_that_shows_nothing(written, options, tmp
     assert result.best.config.params == {"B": 16} and "checks nothing" in result.notes[0]
 
 
-def test_the_search_is_made_again_once_the_data_shows_something(tmp_path):
-    problem = by_size("for (volatile int n = 0; n < (L == 16) * 3000; n++) {} out[i] = x[i];")
+def test_the_search_is_made_again_once_the_data_shows_something(tmp_path, favour):
+    favour(B=32)
+    problem = by_size("out[i] = x[i];")
     blank = replace(problem, args=[0 * X, 0 * X])
     winners = [tune(each, table=tmp_path / "t.db").best.config.params["B"] for each in (blank, problem, blank)]
     assert winners[0] == 16 != winners[1] == winners[2]
@@ -226,11 +227,11 @@ def test_an_index_past_local_memory_is_wrong_although_the_output_is_right(declar
     assert "outside the array t" in sized[(64,)].message
 
 
-def test_a_would_be_winner_that_reads_past_a_private_array_is_wrong():
+def test_a_would_be_winner_that_reads_past_a_private_array_is_wrong(favour):
+    favour(FAST=1)
     source = """kernel void k(global const float *x, global float *out) {
         float t[4] = {1, 2, 3, 4};
         const int i = get_global_id(0);
-        for (volatile int n = 0; n < !FAST * 3000; n++) {}
         volatile float unused = t[i % (4 + FAST)];
         out[i] = x[i];
     }"""
@@ -238,10 +239,10 @@ def test_a_would_be_winner_that_reads_past_a_private_array_is_wrong():
     assert result.best.config.params == {"FAST": 0} and result.trials[1].status == "wrong"
 
 
-def test_a_would_be_winner_that_changes_a_program_variable_is_wrong():
+def test_a_would_be_winner_that_changes_a_program_variable_is_wrong(favour):
+    favour(FAST=1)
     source = """global int calls = 0;
     kernel void k(global int *out) {
-        for (volatile int n = 0; n < !FAST * 3000; n++) {}
     #if FAST
         calls++;
     #endif

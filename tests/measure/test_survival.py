@@ -71,7 +71,8 @@ def spinning():
     return busy
 
 
-def test_each_kind_of_failure_costs_its_own_row_and_a_resume_skips_it(tmp_path, monkeypatch):
+def test_each_kind_of_failure_costs_its_own_row_and_a_resume_skips_it(tmp_path, monkeypatch, favour):
+    favour(MODE=5)
     with_builders(monkeypatch)
     options = {"table": tmp_path / "t.jsonl", "timeout_s": 6}
     result = tune(modes(*FATES), "exhaustive", **options)

@@ -16,14 +16,18 @@ from tunekit.runtime.trials import Trials
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning", "error::tunekit.TunekitWarning")
 
-# STEP = 4 is by far the quicker, and is right only where `used` is a multiple of 4.
+# STEP = 4 is told to be the quicker, and is right only where `used` is a multiple of 4.
 SUMS = """kernel void sums(global float *out, global const float *x, int used, float scale) {
     float sum = 0;
-    for (volatile int n = 0; n < (STEP == 1) * 20000; n++) {}
     for (int j = 0; j < used / STEP * STEP; j++) sum += x[get_global_id(0) * 64 + j];
     out[get_global_id(0)] = scale * sum;
 }"""
 VALUES = np.random.default_rng(0).integers(1, 9, (16, 64)).astype(np.float32)
+
+
+@pytest.fixture(autouse=True)
+def speeds(favour):
+    favour(STEP=4, FAST=1)
 
 
 @pytest.fixture
@@ -121,7 +125,6 @@ def test_an_expected_output_overrules_a_wrong_baseline_also_at_later_scalars(que
 
 def test_arguments_that_come_to_overlap_are_checked_again(queue):
     source = """kernel void k(global float *out, global float *x) {
-        for (volatile int n = 0; n < !FAST * 20000; n++) {}
         const int i = get_global_id(0);
         if (FAST) { out[i] = x[i]; out[i] += x[i]; out[i] += x[i]; } else out[i] = 3 * x[i];
     }"""

@@ -43,8 +43,8 @@ def test_constant_memory_is_not_declared_restrict():
     assert "restrict out" in rewritten and "restrict c" not in rewritten
 
 
-@pytest.mark.parametrize("kind", ["buffer", "image"])
-def test_a_rewrite_that_agrees_only_on_round_numbers_is_wrong(queue, favour, monkeypatch, kind):
+@pytest.mark.parametrize(("kind", "check"), [("buffer", tunekit.Tolerance(0, 0)), ("image", tunekit.Tolerance())])
+def test_a_rewrite_that_agrees_only_on_round_numbers_is_wrong(queue, favour, monkeypatch, kind, check):
     parameter, value, data = "global const float *a", "a[i]", DATA
     if kind == "image":
         parameter, value = "read_only image2d_t a", "read_imagef(a, (int2)(i % 16, i / 16)).x"
@@ -61,7 +61,7 @@ def test_a_rewrite_that_agrees_only_on_round_numbers_is_wrong(queue, favour, mon
     monkeypatch.setattr(rewriter, "rewrite", spoiling)
     favour("constants", "restrict")
     args = [data, np.zeros_like(DATA), N]
-    problem = tunekit.Problem(text, "k", args, (256,), local_size=4, rewrite={"constants", "restrict"})
+    problem = tunekit.Problem(text, "k", args, (256,), local_size=4, rewrite={"constants", "restrict"}, check=check)
     result = tunekit.tune(problem, device=queue.device, table=None)
     assert result.best.config.rewrites.keys() == {"restrict"}
     assert any("round numbers" in trial.message for trial in result.trials)

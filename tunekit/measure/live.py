@@ -32,6 +32,8 @@ from tunekit.space.space import Space
 BATCH_S = 0.2
 """About how long a batch runs: the most that a kill can lose."""
 MAX_BATCH = 128
+_EXACT = (Tolerance(), Tolerance(0, 0))
+"""The checks under which a rewrite must match bit for bit: the default, and that of a program's launches."""
 _DISAGREEMENT = "some outputs differ from the baseline's; if the baseline could be the wrong one, give expected outputs"
 _ROUNDS_OTHERWISE = (
     "its output is bit for bit the original's only because the inputs are round numbers; a tolerance would allow it"
@@ -298,7 +300,7 @@ class LiveMeasurer(Measurer):
     def _inexact(self, job: _Job) -> Failure | None:
         """The failure of a rewritten job that differs from its original, if that has run and no tolerance is set."""
         original = self._checked.get(self._original(job.config)) if job.config.rewrites else None
-        if original is None or original.digest == job.digest or self._problem.check != Tolerance():
+        if original is None or original.digest == job.digest or self._problem.check not in _EXACT:
             return None
         message = (
             f"its output is not bit for bit the original's; its largest error is {shown_error(job.max_error)}, "
@@ -308,7 +310,7 @@ class LiveMeasurer(Measurer):
 
     def _inexact_unrounded(self, job: _Job, original: _Job) -> Failure | None:
         """Whole numbers add up alike in any order, so agreement on them says little of the data that comes later."""
-        if self._problem.check != Tolerance():
+        if self._problem.check not in _EXACT:
             return None
         if original.config not in self._unrounded:
             try:

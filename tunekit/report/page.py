@@ -28,7 +28,12 @@ Reportable = Result | Campaign | Iterable[Result] | Table | str | PathLike[str]
 
 
 def write_report(
-    source: Reportable, path: str | PathLike[str] = "report.html", *, problem: str = "", device: str = "", profile: Profile | None = None
+    source: Reportable,
+    path: str | PathLike[str] = "report.html",
+    *,
+    problem: str = "",
+    device: str = "",
+    profile: Profile | None = None,
 ) -> Path:
     """Write one HTML file that needs no network, and return its path. Of existing files, only a report is replaced.
 

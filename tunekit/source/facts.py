@@ -9,8 +9,8 @@ from tunekit.source import builtin_functions as builtin
 from tunekit.source.caching import remember
 from tunekit.source.code import MAX_PARSED_CHARACTERS, Code, NotUnderstood
 from tunekit.source.directives import words
-from tunekit.source.effects import Effect, effect_on, effect_through
 from tunekit.source.disk_cache import kept
+from tunekit.source.effects import Effect, effect_on, effect_through
 from tunekit.source.isolation import isolated
 from tunekit.source.libclang import clang, string
 from tunekit.source.program import Reach, is_kernel, parse_code, program_of
