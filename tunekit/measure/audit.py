@@ -90,6 +90,10 @@ class Auditor:
         seen = {name for name, _ in plan.build.macros} | {name for formula in formulas for name in formula.names}
         return any(len(v) > 1 and (name in seen or callable(problem.source)) for name, v in problem.values.items())
 
+    def unread(self, plan: Plan) -> set[int]:
+        """Where no poison shows which outputs need no restoring between timed launches, the source does."""
+        return set() if self.needs_checks() else self.inspector.unread(plan)
+
     def spared(self, plan: Plan) -> set[int] | None:
         """Poison in whole numbers that the kernel updates could send it astray. Rewrites alone do not warrant that."""
         problem = self._problem

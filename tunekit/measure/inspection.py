@@ -54,6 +54,14 @@ class Inspector:
             return None
         return {p for launch, facts in steps for p, a in zip(launch.args, facts.arguments, strict=True) if a.written}
 
+    def unread(self, plan: Plan) -> set[int]:
+        """The positions of the arguments that it surely never reads."""
+        steps = list(zip(plan.launches, self.steps(plan), strict=True))
+        if any(len(facts.arguments) != len(launch.args) for launch, facts in steps):
+            return set()
+        pairs = [pair for launch, facts in steps for pair in zip(launch.args, facts.arguments, strict=True)]
+        return {p for p, _ in pairs} - {p for p, a in pairs if a.read}
+
     def updated_integers(self, plan: Plan) -> set[int]:
         """The positions of the arguments that it both reads and writes, and that may hold indices."""
         steps = zip(plan.launches, self.steps(plan), strict=True)

@@ -259,7 +259,9 @@ class LiveMeasurer(Measurer):
         if self._session.has_reference:
             return self._session.run(Measure(plans, compiled))
         plan, auditor = plans[0], self._auditor
-        request = Calibrate(plan, compiled, auditor.outputs(plan), auditor.needs_checks(), auditor.spared(plan))
+        request = Calibrate(
+            plan, compiled, auditor.outputs(plan), auditor.needs_checks(), auditor.spared(plan), auditor.unread(plan)
+        )
         try:
             calibration = self._session.calibrate(request)
         except Lost:

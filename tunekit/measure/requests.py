@@ -86,9 +86,10 @@ class Calibrate(BenchRequest[Calibration]):
     outputs: Collection[int] | None
     probe: bool
     spared: Collection[int] | None = None
+    unread: Collection[int] = ()
 
     def serve(self, bench: "Bench") -> Calibration:
-        return bench.calibrate(self.plan, self.binaries, self.outputs, self.probe, self.spared)
+        return bench.calibrate(self.plan, self.binaries, self.outputs, self.probe, self.spared, self.unread)
 
 
 @dataclass(frozen=True)

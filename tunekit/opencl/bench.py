@@ -87,6 +87,7 @@ class Bench:
         outputs: Collection[int] | None,
         probe: bool,
         spared: Collection[int] | None,
+        unread: Collection[int],
     ) -> Calibration:
         """Make this configuration the reference, or raise its `Failure`."""
         launcher, check = self._launcher(plan, binaries), self._workload.check
@@ -94,6 +95,8 @@ class Bench:
         check = pickle.loads(check) if isinstance(check, bytes) else check
         checker = Checker(self._chain, self._digests, self._timer, self._slots, check)
         calibration = checker.calibrate(partial(self._chain.launch, launcher, plan), outputs, probe, spared)
+        for slot in self._slots.all:
+            slot.read &= not all(position in unread for position in slot.positions)
         self._checker = checker
         self._timer.expect(calibration.passed.time_ms)
         return calibration
