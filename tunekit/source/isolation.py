@@ -115,12 +115,6 @@ def start_parser() -> None:
         _helper.start()
 
 
-def stop_parser() -> None:
-    """Ends the helper now. The next request starts another."""
-    with _helper.lock:
-        _helper.stop()
-
-
 def serve() -> None:
     """The helper's main loop."""
     from tunekit.source import libclang

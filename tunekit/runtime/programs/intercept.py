@@ -93,6 +93,13 @@ class Interception:
             kernel.__dict__[_GIVEN] = self._notes, (given := {})
         return given  # type: ignore[no-any-return]
 
+    def _sample(self, size: SizeRecord, event: cl.Event) -> None:
+        observer = self._observer
+        if observer.times_every_launch or size.count <= _ALL_TIMED:
+            observer.recorder.time(size, event)
+        elif not size.count % _THEN_EVERY:
+            observer.recorder.time(size, event, _THEN_EVERY)
+
     def _setting_one(self) -> Callable[..., None]:
         def set_arg(kernel: Any, index: int, value: Any) -> None:
             unpatched.set_arg(kernel, index, value)
@@ -137,10 +144,7 @@ class Interception:
                 event = call_tuned(build, kernel, queue, global_size, local_size, args, options)
             else:
                 event = plain(kernel, queue, global_size, local_size, *args, **options)
-            if observer.times_every_launch or size.count <= _ALL_TIMED:
-                observer.recorder.time(size, event)
-            elif not size.count % _THEN_EVERY:
-                observer.recorder.time(size, event, _THEN_EVERY)
+            self._sample(size, event)
             return event
 
         return call
@@ -191,10 +195,7 @@ class Interception:
             if size.count >= size.next_look:
                 return observer.look(record, size, launch, run)
             event = run()
-            if observer.times_every_launch or size.count <= _ALL_TIMED:
-                observer.recorder.time(size, event)
-            elif not size.count % _THEN_EVERY:
-                observer.recorder.time(size, event, _THEN_EVERY)
+            self._sample(size, event)
             return event
 
         return enqueue_nd_range_kernel

@@ -21,7 +21,7 @@ _LAST_WAIT_S = 2.0
 NEVER = float("inf")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Tally:
     count: int = 0
     timed: int = 0
@@ -43,11 +43,6 @@ class SizeRecord(Tally):
     """None where it stands for all further sizes, and for those that are not valid."""
     next_look: float = NEVER
     """The launch at which it is next considered for a capture."""
-
-    __hash__ = object.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        return self is other
 
 
 @dataclass(eq=False)
