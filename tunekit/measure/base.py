@@ -1,6 +1,7 @@
 """The interface of a measurer."""
 
 import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -46,6 +47,13 @@ class Measurer(ABC):
     deadline = math.inf
     """By `time.perf_counter`: when the loop stops proposing. Work that ends much later should not be taken on."""
 
+    builders = 1
+    """How many builds it runs at once."""
+
+    def clock(self) -> float:
+        """Seconds from any fixed moment."""
+        return time.perf_counter()
+
     @abstractmethod
     async def open(self) -> Opened:
         """Reach the device and list the space."""
@@ -56,7 +64,14 @@ class Measurer(ABC):
 
     @abstractmethod
     async def measure(self, configs: Sequence[Config]) -> list[Trial]:
-        """Take on `configs`, which may be none, and return at least one trial of those pending, in any order."""
+        """Take on `configs`, which may be none, and return trials of those pending, in any order.
+
+        It returns none only after it has waited a while for slow builds.
+        """
+
+    def abandon(self, configs: Sequence[Config]) -> list[Config]:
+        """Drop those of these pending configurations whose builds have not ended, and return them."""
+        return []
 
     @abstractmethod
     async def sample(self, configs: Sequence[Config]) -> list[float | Trial]:

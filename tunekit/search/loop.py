@@ -63,7 +63,7 @@ class _Loop:
         self.untold: list[tuple[int, Trial]] = []
         self.best: Trial | None = None
         self.worth: Mapping[str, float] = {}
-        self.cut_short = False
+        self.cut_short, self.clock_zero = False, measurer.clock() - (time.perf_counter() - began)
         measurer.deadline = began + (options.get("time_limit_s") or math.inf)
         self.last_gain = (0, math.inf)
         """How many trials there were at the last gain that renews the patience, and its time."""
@@ -120,10 +120,11 @@ class _Loop:
             is_open = not (is_late or self.measurer.findings.unverifiable)
             room = min(remaining, self.measurer.room(remaining)) if is_open and remaining > 0 else 0
             rows = await off_loop(self._consult, room)
+            has_dropped = self._abandon()
             configs = self._take(rows)
             if self.pending:
                 await self._measure(configs)
-            elif not rows:
+            elif not (rows or has_dropped):
                 self.cut_short = is_late and remaining > 0
                 return
 
@@ -136,6 +137,7 @@ class _Loop:
 
     def _consult(self, room: int) -> list[int]:
         """Tell the strategy what has arrived, and ask it for more."""
+        self.search.elapsed_s, self.search.builders = self.measurer.clock() - self.clock_zero, self.measurer.builders
         for row, trial in self.untold:
             self.strategy.tell(row, trial)
         self.untold.clear()
@@ -144,6 +146,14 @@ class _Loop:
         if not fresh or len(set(rows)) < len(rows) or len(rows) > max(room, 0):
             raise InputError(f"strategy {self.name} must propose at most {room} distinct, untaken rows, not {rows}")
         return rows
+
+    def _abandon(self) -> bool:
+        """Stop waiting for the builds that the strategy has given up. Returns whether there were any."""
+        rows = {int(row) for row in self.strategy.abandon()} if self.pending else ()
+        dropped = self.measurer.abandon([c for c, row in self.pending.items() if row in rows]) if rows else ()
+        for config in dropped:
+            del self.pending[config]
+        return bool(dropped)
 
     def _take(self, rows: Sequence[int]) -> list[Config]:
         """Reuse the rows that are stored, and return the others' configurations."""

@@ -36,6 +36,10 @@ class Search:
     """True when the user set the budget. Otherwise a strategy may stop once it expects no gain."""
     priors: Callable[[], Sequence[Prior]] = tuple
     """Reads the warm start from the table, the nearest subject first."""
+    elapsed_s: float = field(init=False, default=0.0)
+    """Since the search began. A replay counts the recorded costs."""
+    builders: int = field(init=False, default=1)
+    """How many builds can run at once."""
     taken: NDArray[np.bool_] = field(init=False)
     """Per row: whether it is measured or pending."""
     time_ms: NDArray[np.float64] = field(init=False)
@@ -78,6 +82,13 @@ class Strategy(ABC):
 
     def tell(self, row: int, trial: Trial) -> None:  # noqa: B027 - optional
         """Learn of a trial. Its time is in `search.time_ms` as well."""
+
+    def abandon(self) -> Sequence[int] | Rows:
+        """The pending rows that are no longer worth waiting for. It is asked several times a second during slow builds.
+
+        Those whose builds have not ended are never told, and count against no budget. They stay taken.
+        """
+        return ()
 
     def finish(self) -> None:  # noqa: B027 - optional
         """The search is over, even if by an error. Pending rows will not be told."""
