@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from tunekit.errors import DeviceError
-from tunekit.measure.process import WINDOW_BYTES, Role, Worker
+from tunekit.measure.process import Role, Worker
 from tunekit.measure.requests import BenchRequest, Reply, Unload, Write
 from tunekit.measure.staging import Reader
+from tunekit.measure.window import WINDOW_BYTES
 from tunekit.opencl.outcomes import Lost
 from tunekit.records import DeviceInfo
 

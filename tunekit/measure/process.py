@@ -10,14 +10,12 @@ import tempfile
 import threading
 from contextlib import AbstractContextManager, nullcontext, suppress
 from enum import StrEnum
-from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from tunekit.errors import DeviceError
 from tunekit.measure import wire
 from tunekit.measure.requests import BenchRequest, Reply
+from tunekit.measure.window import Window
 from tunekit.opencl.outcomes import Lost
 from tunekit.records import DeviceInfo, Status
 from tunekit.source.isolation import search_path
@@ -26,8 +24,6 @@ IDLE_S = 30.0
 """How long an unused worker, and the device memory of its context, is kept."""
 START_S = 120.0
 _DRIVER_VARIABLES = ("PYOPENCL_", "OCL_", "POCL_", "CL_", "CUDA_", "GPU_", "HIP_", "ROCR_")
-
-WINDOW_BYTES = 4 << 20
 
 
 class Role(StrEnum):
@@ -61,13 +57,10 @@ class Worker:
         self._info: DeviceInfo | None = None
         self.owes_reply = False
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
-        self._window_path = ""
-        if role is Role.bench:
-            # Arrays pass through this shared window: a pipe is several times slower, and needs a whole copy there.
-            folder = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
-            with tempfile.NamedTemporaryFile(prefix="tunekit-", dir=folder, delete=False) as file:
-                file.write(bytes(WINDOW_BYTES))
-                self._window_path, self.window = file.name, np.memmap(file, np.uint8, "r+")
+        self._role = role
+        window = Window() if role is Role.bench else None
+        if window:
+            self.window = window.data
         environment = {
             **os.environ,
             "PYTHONPATH": os.pathsep.join(search_path()),
@@ -75,18 +68,22 @@ class Worker:
             "OPENBLAS_NUM_THREADS": "1",
             "TUNEKIT_RUN": "",  # It is no child of a program that is being run.
         }
+        address, inherited = (window.address, window.descriptors) if window else ("", ())
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-W", "ignore", "-m", "tunekit.measure.worker", device, self._window_path],
+                [sys.executable, "-P", "-W", "ignore", "-m", "tunekit.measure.worker", device, address],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._errors,
                 env=environment,
                 start_new_session=True,
+                pass_fds=inherited,
             )
         except OSError as error:
-            self._remove_window()
             raise DeviceError(f"the worker process did not start: {error}") from None
+        finally:
+            if window:
+                window.handed_over()
         if sys.platform == "linux":
             import fcntl
 
@@ -135,7 +132,7 @@ class Worker:
         if self._info is None:
             try:
                 self.owes_reply = True
-                if self._window_path:
+                if self._role is Role.bench:
                     self._info = self._reply(START_S)
                 else:
                     self._reply(START_S)
@@ -175,13 +172,7 @@ class Worker:
             self._replies.put((False, value))
         raise value
 
-    def _remove_window(self) -> None:
-        if self._window_path:
-            with suppress(OSError):
-                Path(self._window_path).unlink()
-
     def kill(self) -> None:
-        self._remove_window()
         if self._process.poll() is None:
             with suppress(OSError):
                 if sys.platform == "win32":

@@ -6,16 +6,13 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import IO, Any
-
-import numpy as np
 
 from tunekit.errors import TunekitError
 from tunekit.measure import wire
+from tunekit.measure.window import attach
 from tunekit.opencl.outcomes import Failure
 
 
@@ -40,7 +37,7 @@ def _attempt(action: Callable[[], Any]) -> tuple[bool, Any]:
         return False, RuntimeError(f"in tunekit's worker process:\n{traceback.format_exc()}")
 
 
-def main(device: str, window_path: str) -> None:
+def main(device: str, window_address: str) -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     null = os.open(os.devnull, os.O_RDWR)
     os.dup2(null, 0)
@@ -56,16 +53,14 @@ def main(device: str, window_path: str) -> None:
     from tunekit.measure.requests import Write
     from tunekit.opencl.bench import Bench
 
-    if window_path:
-        window = np.memmap(window_path, np.uint8, "r")
-        with suppress(OSError):  # Windows keeps a mapped file, and the tuner removes it later.
-            Path(window_path).unlink()
+    if window_address:
+        window = attach(window_address)
     else:  # A builder waits for its turn to open the device.
         wire.send(replies, (True, None))
         inbox.get()
     opened, bench = _attempt(lambda: Bench.on(select(device)))
     wire.send(replies, _attempt(lambda: describe(bench.device)) if opened else (False, bench))
-    if opened and window_path:
+    if opened and window_address:
         bench.prebuild()
     while opened:
         request = inbox.get()
