@@ -27,11 +27,11 @@ kernel void talks(global int *out) { if (out[0] == 123456789) printf("hello"); }
 LAUNCHES = 20
 
 
-def program(device, n=20000):
+def program(device, n=20000, steps=range(LAUNCHES)):
     queue = cl.CommandQueue(context := cl.Context([device]))
     kernels = {kernel.function_name: kernel for kernel in cl.Program(context, SOURCE).build().all_kernels()}
     a, out = (cla.to_device(queue, np.arange(64, dtype=np.int32)) for _ in range(2))
-    for step in range(LAUNCHES):
+    for step in steps:
         kernels["hot"].set_args(a.data, out.data, np.int32(n), np.int32(step))
         cl.enqueue_nd_range_kernel(queue, kernels["hot"], (64,), (8,))
     kernels["grouped"](queue, (64,), None, out.data)
@@ -117,6 +117,23 @@ def test_a_run_tunes_after_the_block_and_the_next_applies_the_winner(device, fav
     ) as third:  # Its constant no longer holds, and nothing may be checked.
         got = program(device, n=7)
     assert got == program(device, n=7) and not by_name(third)["hot"].sizes[0].applied
+
+
+def test_a_scalar_that_only_alternates_gets_a_winner_for_each_value(device, favour, tmp_path):
+    favour("constants")
+    table, steps = tmp_path / "t.db", [1, 2] * 10
+    with tunekit.run(table, tune_for=60, budget=12, only="hot", quiet=True):
+        program(device, steps=steps)
+    winners = [entry.winner for entry in tunekit.open_table(table).entries()]
+    assert len({winner.best.source_digest for winner in winners}) == 2 and not any(w.varying.scalars for w in winners)
+    with tunekit.run(table, tune_for=0, only="hot", quiet=True) as second:
+        program(device, steps=steps[::-1])
+    (use,) = by_name(second)["hot"].sizes
+    assert use.applied and "+constants" in use.answer and "some calls" not in use.answer
+    for others in (steps[::-1], [1, 2, 3, 4, 1, 2]):
+        with tunekit.run(table, tune_for=0, only="hot", quiet=True):
+            got = program(device, steps=others)
+        assert got == program(device, steps=others)
 
 
 def test_a_search_that_the_allowance_stops_blames_no_configuration(device, tmp_path):

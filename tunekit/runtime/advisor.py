@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from cachetools import LRUCache
 
-from tunekit.records import UNCHECKED, Entry, Subject
+from tunekit.opencl.outcomes import Failure
+from tunekit.records import UNCHECKED, Entry, Subject, Trial
 from tunekit.rules.builtin import builtin_rules
 from tunekit.rules.rules import Rule
 from tunekit.runtime.answers import Origin, shown
@@ -27,7 +28,8 @@ class Advisor:
     def stored(self, request: Request, evidence: Evidence) -> Iterator[Proposal]:
         """The winners of this very launch: first that of this reference, then those that gained most."""
         finished = [e for e in reversed(evidence.entries) if e.winner and e.winner.best.reference != UNCHECKED]
-        finished.sort(key=lambda entry: _rank(request, entry), reverse=True)
+        if len(finished) > 1:
+            finished.sort(key=lambda entry: _rank(request, entry), reverse=True)
         for entry in (*finished, *self._labelled(request)):
             assert entry.winner
             best, baseline = entry.winner.best, entry.winner.baseline
@@ -82,9 +84,20 @@ class Advisor:
                     yield Proposal(request.answer(config, Origin.learned if rule.learned else Origin.static, why))
 
 
-def _rank(request: Request, entry: Entry) -> tuple[bool, bool, bool, float]:
+def _rank(request: Request, entry: Entry) -> tuple[bool, bool, bool, bool, float]:
     assert entry.winner
     best, baseline = entry.winner.best, entry.winner.baseline or entry.winner.best
     gain = baseline.time_ms / best.time_ms if best.samples_ms else 1.0
     is_like = entry.subject.code == request.subject.code
-    return is_like, best.reference == request.reference_digest, entry.subject.id == request.subject.id, gain
+    is_own = best.reference == request.reference_digest, entry.subject.id == request.subject.id
+    return is_like, *is_own, is_like and _fits_scalars(request, best), gain
+
+
+def _fits_scalars(request: Request, best: Trial) -> bool:
+    """Whether the source that it gives for this call is the one that won."""
+    if not best.config.rewrites:
+        return True
+    try:
+        return bool(request.legal(best.config)) and request.plan(best.config).build.id == best.source_digest
+    except Failure:
+        return False

@@ -12,16 +12,22 @@ _KEPT_LAUNCHES = 4096
 
 class Variations:
     def __init__(self) -> None:
-        self._first = LRUCache[object, tuple[dict[int, object], Size | None]](_KEPT_LAUNCHES)
+        self._seen = LRUCache[object, list[tuple[dict[int, object], Size | None]]](_KEPT_LAUNCHES)
         self._varying = LRUCache[object, Varying](_KEPT_LAUNCHES)
 
     def of(self, request: Request, winners: Sequence[Winner]) -> Varying:
         """Once a scalar has varied it does for good. Values that have a winner of their own are no variation."""
-        scalars, offset = dict(request.reference.scalars), request.problem.main.offset
-        first, first_offset = self._first.setdefault(request.key, (scalars, offset))
-        known = self._varying.get(request.key, Varying())
+        call = dict(request.reference.scalars), request.problem.main.offset
+        seen, known = self._seen.setdefault(request.key, [call]), self._varying.get(request.key, Varying())
         for winner in winners:
             known = Varying(known.scalars | winner.varying.scalars, known.offset or winner.varying.offset)
-        if known != Varying() or all(winner.best.reference != request.reference_digest for winner in winners):
-            known = self._varying[request.key] = known.with_changes(first, scalars, offset != first_offset)
+        # A program's launch may have been tuned once for each of its few sets of scalars, on copies of its arguments.
+        if not known.scalars and call not in seen and len(seen) < len(winners):
+            seen.append(call)
+        has_own = any(winner.best.reference == request.reference_digest for winner in winners)
+        if known != Varying() or not has_own:
+            is_case = not known.scalars and any(scalars == call[0] for scalars, _ in seen)
+            for scalars, offset in seen:
+                known = known.with_changes(scalars, scalars if is_case else call[0], offset != call[1])
+            self._varying[request.key] = known
         return known

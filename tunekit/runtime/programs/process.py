@@ -3,8 +3,8 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,22 +12,21 @@ import pyopencl as cl
 
 from tunekit.errors import InputError, TunekitError
 from tunekit.problem.problem import rewrite_names
-from tunekit.problem.reference import Reference
-from tunekit.records import Varying
 from tunekit.runtime import introspection
-from tunekit.runtime.answers import Decision, Origin, SearchState
+from tunekit.runtime.answers import Decision, SearchState
 from tunekit.runtime.builds import KernelBuild
 from tunekit.runtime.kernel_call import KernelLaunch, WrapOptions, problem_of
 from tunekit.runtime.pending import Pending
 from tunekit.runtime.programs.allowance import Allowance, least_search_s
 from tunekit.runtime.programs.intercept import Interception
 from tunekit.runtime.programs.minor import MinorLaunches
-from tunekit.runtime.programs.profile import NEGLIGIBLE, KernelUse, LaunchUse, Profile
+from tunekit.runtime.programs.profile import NEGLIGIBLE, LaunchUse, Profile
 from tunekit.runtime.programs.recorder import NEVER, KernelRecord, Recorder, SizeRecord
+from tunekit.runtime.programs.scalars import ScalarHistory
 from tunekit.runtime.programs.settings import RunSettings
+from tunekit.runtime.programs.uses import kernel_use, launch_use, name_of
 from tunekit.runtime.request import device_info
 from tunekit.runtime.tuner import Tuner
-from tunekit.source.text import digest
 
 if TYPE_CHECKING:
     from tunekit.problem.problem import Problem
@@ -44,16 +43,6 @@ _SECONDS_PER_CAPTURE, _SMALL_BYTES = 1.0, 1 << 20
 """Larger captures are kept only as far as the allowance could tune them."""
 _WORTH_A_PAUSE_S = 3.0
 """A launch is tuned while the program runs once it has taken this much device time."""
-
-
-@dataclass
-class _Seen:
-    """What the looks at one size have shown."""
-
-    scalars: dict[int, object]
-    offset: object
-    varying: Varying = field(default_factory=Varying)
-    tuned: LaunchUse | None = None
 
 
 class ProcessRun:
@@ -84,7 +73,8 @@ class ProcessRun:
         self._inherited.append(vars(self).get("recorder"))  # A parent's events are not ours to free.
         self.recorder, self._pending, self._lock = Recorder(), Pending(), threading.RLock()
         self._builds: dict[KernelRecord, KernelBuild | None] = {}
-        self._seen: dict[SizeRecord, _Seen] = {}
+        self._scalars: dict[SizeRecord, ScalarHistory] = {}
+        self._tuned: set[SizeRecord] = set()
         self._keeper: Keeper | None = None
         self._own_s = self._copying_s = 0.0
         self._allowance = Allowance(self.settings, self._folder, lambda: self.spent_s)
@@ -140,7 +130,7 @@ class ProcessRun:
         self._allowance.tell_others()
         for record in list(recorder.kernels.values()):
             sizes = [size for size in (*list(record.by_ranges.values()), record.others) if size.count]
-            kernel = self._kernel_use(record)
+            kernel = kernel_use(record)
             kernel.sizes = [self._launch_use(record, size) for size in sizes]
             if sizes and inspect:
                 from tunekit.runtime.programs.tunability import tunability
@@ -201,16 +191,19 @@ class ProcessRun:
             )
         except (InputError, cl.Error, TypeError):  # The launch itself will say if something is wrong with it.
             return
-        self._note_variation(size, problem)
+        case = self._scalars.setdefault(size, ScalarHistory(problem)).note(problem)
         wanted = self._wants_capture(record, size, number)
+        case = case if case and self._wants_case(size, case) else None
         is_hot = self.settings.by_allowance and size.total_ms > _WORTH_A_PAUSE_S * 1e3 and number > 0
         with self._lock:  # Waiting for the program's own work is no cost of tuning.
-            if not ((wanted or is_hot) and self._pending.finish(launch.queue, launch.wait_for)):
+            if not ((wanted or case or is_hot) and self._pending.finish(launch.queue, launch.wait_for)):
                 return
         with self._working():
             self.recorder.collect()
             if wanted and (number == 1 or size.total_ms >= NEGLIGIBLE * self.recorder.kernel_ms):
                 self._capture(record, size, problem, launch, number)
+            if case:
+                self._capture_case(size, case, problem, launch)
             if is_hot and self._keeper and self._keeper.launch_kept(size) is not None:
                 self._tune_now(record, size)
 
@@ -219,15 +212,23 @@ class ProcessRun:
         if self.settings.by_allowance:
             share = _COPYING_SHARE if kept is None else _RECOPYING_SHARE
             if self._copying_s > share * self._allowance.total_s() or self._minor.holds(
-                _name_of(record, size), size.total_ms
+                name_of(record, size), size.total_ms
             ):
                 return False
         return kept is None or (kept == 0 < number) or (kept < _TYPICAL_LAUNCH <= number)
 
-    def _note_variation(self, size: SizeRecord, problem: "Problem") -> None:
-        scalars, offset = dict(Reference(problem).scalars), problem.main.offset
-        seen = self._seen.setdefault(size, _Seen(scalars, offset))
-        seen.varying = seen.varying.with_changes(seen.scalars, scalars, seen.offset != offset)
+    def _wants_case(self, size: SizeRecord, case: str) -> bool:
+        """Only rewrites gain from a winner for each set of scalars."""
+        if not (self.settings.by_allowance and self._rewrites and self._keeper and self._keeper.lacks(size, case)):
+            return False
+        return self._copying_s <= _COPYING_SHARE * self._allowance.total_s()
+
+    def _capture_case(self, size: SizeRecord, case: str, problem: "Problem", launch: KernelLaunch) -> None:
+        assert self._keeper
+        began = time.perf_counter()
+        with suppress(TunekitError, cl.Error, OSError, MemoryError):  # The launch's one capture then stands for all.
+            self._keeper.keep_case(size, case, problem, launch)
+        self._copying_s += time.perf_counter() - began
 
     def _capture(
         self, record: KernelRecord, size: SizeRecord, problem: "Problem", launch: KernelLaunch, number: int
@@ -246,7 +247,7 @@ class ProcessRun:
         tunable = tunability(record, launch.local_size is not None, replace(settings, rewrite=self._rewrites))
         try:
             if tunable.any or (settings.capture_bytes and settings.wants(record.built.name)):
-                keeper.keep(size, problem, launch, tunable, self._folder() / _name_of(record, size), number, displaced)
+                keeper.keep(size, problem, launch, tunable, self._folder() / name_of(record, size), number, displaced)
                 if settings.by_allowance:
                     Worker.start_early(device_info(record.queue.device).selector)
             else:
@@ -263,31 +264,15 @@ class ProcessRun:
         slice_s = left_s * size.total_ms / self.recorder.kernel_ms
         if self.tuner and build and size.ranges and slice_s >= _SECONDS_PER_CAPTURE + least_search_s(size.each_ms):
             use, settings = self._launch_use(record, size), replace(self.settings, folder=str(self._folder()))
-            tune_capture(self._kernel_use(record), use, slice_s, left_s, self.tuner.chooser.table, settings)
+            tune_capture(kernel_use(record), use, slice_s, left_s, self.tuner.chooser.table, settings)
             if use.tuned_now:
-                self._seen[size].tuned = use
+                self._tuned.add(size)
                 build.forget(*size.ranges)
 
-    def _kernel_use(self, record: KernelRecord) -> KernelUse:
-        device = device_info(record.queue.device)
-        return KernelUse(record.built.name, _build_of(record), device.name, device.selector)
-
     def _launch_use(self, record: KernelRecord, size: SizeRecord) -> LaunchUse:
-        whole, local = size.ranges or ((), None)
-        use = LaunchUse(_name_of(record, size), list(whole), list(local) if local else None, size.count, size.total_ms)
-        if seen := self._seen.get(size):
-            use.varying_scalars, use.varying_offset = sorted(seen.varying.scalars), seen.varying.offset
-            use.tuned_now = bool(seen.tuned)
         build = self._builds.get(record)
-        if answers := build.answers(*size.ranges) if build and size.ranges else []:
-            answer = next((each for each in answers if each.measured), answers[0])
-            use.answer = str(answer.config) if answer.measured else f"{answer.origin}: {answer.why}"
-            use.answer += "" if answer is answers[0] else f"; some calls got none, as {answers[0].why}"
-            use.speedup = answer.before_ms / answer.after_ms if answer.before_ms and answer.after_ms else None
-            use.speedup = use.speedup or (1.0 if answer.measured else None)
-            use.applied = use.speedup if answers[0].measured and not (seen and seen.tuned) else None
-            use.tuned_now |= answer.origin is Origin.tuned
-        return use
+        answers = build.answers(*size.ranges) if build and size.ranges else []
+        return launch_use(record, size, self._scalars.get(size), answers, size in self._tuned)
 
 
 def _context_of(queue: cl.CommandQueue) -> cl.Context | None:
@@ -295,12 +280,3 @@ def _context_of(queue: cl.CommandQueue) -> cl.Context | None:
         return queue.context
     except cl.Error:
         return None
-
-
-def _build_of(record: KernelRecord) -> str:
-    return digest(record.built.source, record.built.options, device_info(record.queue.device).identity)
-
-
-def _name_of(record: KernelRecord, size: SizeRecord) -> str:
-    """A kernel's name is an identifier, and so safe in a path."""
-    return f"{record.built.name[:60]}-{digest(record.built.name, _build_of(record), size.ranges)[:8]}"

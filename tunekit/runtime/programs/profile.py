@@ -32,6 +32,8 @@ class LaunchUse:
     tuned_now: bool = False
     varying_scalars: list[int] = field(default_factory=list)
     varying_offset: bool = False
+    cases: list[str] = field(default_factory=list)
+    """Where its scalars took only a few sets of values: a name for each."""
 
     def matters(self, profile: "Profile") -> bool:
         return profile.share(self.device_ms) >= NEGLIGIBLE
@@ -119,6 +121,11 @@ class Profile:
         return made
 
 
+def case_folder(capture: Path, case: str) -> Path:
+    """Beside a launch's capture: the one for one of its `cases`."""
+    return capture.with_name(f"{capture.name}-{case}")
+
+
 def load_profile(path: Path) -> Profile:
     try:
         profile = Profile.from_dict(json.loads(path.read_bytes()))
@@ -147,6 +154,7 @@ def combined(profiles: Iterable[Profile]) -> Profile:
                     first.launches, first.device_ms = first.launches + use.launches, first.device_ms + use.device_ms
                     first.varying_scalars = sorted({*first.varying_scalars, *use.varying_scalars})
                     first.varying_offset |= use.varying_offset
+                    first.cases = first.cases if {*first.cases} == {*use.cases} else []
     total.kernels = sorted(kernels.values(), key=lambda kernel: -kernel.device_ms)
     for kernel in total.kernels:
         kernel.sizes.sort(key=lambda use: -use.device_ms)

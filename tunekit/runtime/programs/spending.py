@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from tunekit.errors import TunekitError, TunekitWarning
@@ -17,9 +18,10 @@ from tunekit.opencl.outcomes import Failure
 from tunekit.problem.arguments import Tolerance
 from tunekit.records import Varying
 from tunekit.runtime.programs.allowance import least_search_s
-from tunekit.runtime.programs.profile import KernelUse, LaunchUse
+from tunekit.runtime.programs.profile import KernelUse, LaunchUse, case_folder
 from tunekit.runtime.programs.settings import RunSettings
 from tunekit.search.loop import search
+from tunekit.search.result import Result
 from tunekit.tables.base import Table
 
 _LEAST_SLICE_S, _LEAST_LAUNCHES = 1.5, 40
@@ -30,6 +32,7 @@ _RACE_SHARE = 0.05
 """Of a slice, in device time. Restoring the arguments between launches may take twice as long again."""
 _RACE_LAUNCHES = 12
 """The least that is kept back for the race."""
+_GOES_ON = "its search goes on in the next run"
 
 
 def spend(due: Sequence[tuple[KernelUse, LaunchUse]], seconds: float, table: Table, settings: RunSettings) -> None:
@@ -56,40 +59,60 @@ def tune_capture(
     kernel: KernelUse, use: LaunchUse, slice_s: float, most_s: float, table: Table, settings: RunSettings
 ) -> bool:
     """Note the outcome in `use`, and return whether the search was cut short. It is stopped after `most_s`."""
-    began, host = time.perf_counter(), WorkerHost(kernel.selector)
+    capture, deadline = Path(settings.folder, use.name), time.perf_counter() + most_s
+    folders, varying = [case_folder(capture, case) for case in use.cases], Varying(offset=use.varying_offset)
+    launch_s = max(use.untuned_ms / use.launches / 1e3, 1e-6)
+    affords_each = slice_s >= len(folders) * max(_LEAST_SLICE_S, _LEAST_LAUNCHES * launch_s)
+    if not (folders and affords_each and all(folder.is_dir() for folder in folders)):
+        folders, varying = [capture], varying._replace(scalars=frozenset(use.varying_scalars))
+    search_one = partial(_search, kernel.selector, varying, slice_s / len(folders), launch_s, table, settings)
     try:
-        # A program's outputs must not change at all.
-        problem = replace(load_problem(Path(settings.folder, use.name)), check=Tolerance(0, 0))
-    except (TunekitError, OSError):  # A process that needed the room has removed it.
-        host.close()
+        results = [search_one(folder, deadline) for folder in folders]
+    except _Removed:
         return False
-    varying = Varying(frozenset(use.varying_scalars), use.varying_offset)
+    except (TunekitError, Failure) as error:
+        if in_time := time.perf_counter() < deadline:
+            warnings.warn(f"{kernel.kernel} is not tuned: {error}", TunekitWarning, stacklevel=1)
+        if not use.speedup:
+            use.answer = f"not tuned: {error}" if in_time else _GOES_ON
+        return False
+    cut_short = any(result.cut_short for result in results)
+    use.tuned_now = True
+    use.speedup = sum(result.baseline.time_ms for result in results) / sum(result.best.time_ms for result in results)
+    winners = " or ".join(dict.fromkeys(str(result.best.config) for result in results))
+    use.answer = "; ".join([winners, *results[0].notes, *[_GOES_ON] * cut_short])
+    return cut_short and not settings.time_limit_s
+
+
+class _Removed(Exception):
+    """A process that needed the room has removed the capture."""
+
+
+def _search(
+    device: str,
+    varying: Varying,
+    slice_s: float,
+    launch_s: float,
+    table: Table,
+    settings: RunSettings,
+    folder: Path,
+    deadline: float,
+) -> Result:
+    began, host = time.perf_counter(), WorkerHost(device)
+    try:
+        problem = replace(load_problem(folder), check=Tolerance(0, 0))  # A program's outputs must not change at all.
+    except (TunekitError, OSError):
+        host.close()
+        raise _Removed from None
     measurer = LiveMeasurer(problem, host, settings.timeout_s, varying=varying)
-    stop = threading.Timer(most_s - (time.perf_counter() - began), measurer.close)
+    stop = threading.Timer(deadline - time.perf_counter(), measurer.close)
     stop.daemon = True
     stop.start()
-    launch_s = max(use.untuned_ms / use.launches / 1e3, 1e-6)
     searching_s = min(_SEARCHING_SHARE * slice_s, slice_s - _RACE_LAUNCHES * launch_s) - (time.perf_counter() - began)
     limit_s = max(min(searching_s, settings.time_limit_s or slice_s), 1e-3)
     race = max(int(_RACE_SHARE * slice_s / launch_s), _RACE_LAUNCHES)
     try:
         options = {"table": table, "budget": settings.budget, "time_limit_s": limit_s, "race_launches": race}
-        result = run_inline(search(measurer, settings.strategy, **options))  # type: ignore[arg-type]
-    except (TunekitError, Failure) as error:
-        if stop.is_alive():
-            warnings.warn(f"{kernel.kernel} is not tuned: {error}", TunekitWarning, stacklevel=1)
-        use.answer = (
-            use.answer
-            if use.speedup
-            else f"not tuned: {error}"
-            if stop.is_alive()
-            else "its search goes on in the next run"
-        )
-        return False
+        return run_inline(search(measurer, settings.strategy, **options))  # type: ignore[arg-type]
     finally:
         stop.cancel()
-    use.tuned_now, use.speedup = True, result.speedup
-    use.answer = "; ".join(
-        [str(result.best.config), *result.notes, *["its search goes on in the next run"] * result.cut_short]
-    )
-    return result.cut_short and not settings.time_limit_s

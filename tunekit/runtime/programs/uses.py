@@ -1,0 +1,43 @@
+"""Describes a process's kernels and launches for its profile."""
+
+from tunekit.runtime.answers import Answer, Origin
+from tunekit.runtime.programs.profile import KernelUse, LaunchUse
+from tunekit.runtime.programs.recorder import KernelRecord, SizeRecord
+from tunekit.runtime.programs.scalars import ScalarHistory
+from tunekit.runtime.request import device_info
+from tunekit.source.text import digest
+
+
+def kernel_use(record: KernelRecord) -> KernelUse:
+    device = device_info(record.queue.device)
+    return KernelUse(record.built.name, _build_of(record), device.name, device.selector)
+
+
+def launch_use(
+    record: KernelRecord, size: SizeRecord, history: ScalarHistory | None, answers: list[Answer], tuned_now: bool
+) -> LaunchUse:
+    """`answers` are those of its calls, the latest first."""
+    whole, local = size.ranges or ((), None)
+    use = LaunchUse(name_of(record, size), list(whole), list(local) if local else None, size.count, size.total_ms)
+    use.tuned_now = tuned_now
+    if history:
+        use.varying_scalars, use.varying_offset = sorted(history.varying.scalars), history.varying.offset
+        use.cases = history.cases
+    if answers:
+        answer = next((each for each in answers if each.measured), answers[0])
+        use.answer = str(answer.config) if answer.measured else f"{answer.origin}: {answer.why}"
+        use.answer += "" if answer is answers[0] else f"; some calls got none, as {answers[0].why}"
+        use.speedup = answer.before_ms / answer.after_ms if answer.before_ms and answer.after_ms else None
+        use.speedup = use.speedup or (1.0 if answer.measured else None)
+        use.applied = use.speedup if answers[0].measured and not tuned_now else None
+        use.tuned_now |= answer.origin is Origin.tuned
+    return use
+
+
+def name_of(record: KernelRecord, size: SizeRecord) -> str:
+    """A kernel's name is an identifier, and so safe in a path."""
+    return f"{record.built.name[:60]}-{digest(record.built.name, _build_of(record), size.ranges)[:8]}"
+
+
+def _build_of(record: KernelRecord) -> str:
+    return digest(record.built.source, record.built.options, device_info(record.queue.device).identity)
