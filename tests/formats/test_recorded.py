@@ -141,3 +141,47 @@ def test_written_t4_fits_its_schema(tmp_path):
     write_t4(SUBJECT, TRIALS, tmp_path / "out.json")
     validator = jsonschema.Draft202012Validator(schema)
     assert not list(validator.iter_errors(json.loads((tmp_path / "out.json").read_text())))
+
+
+@pytest.mark.parametrize(("unit", "time_ms"), [("Microseconds", 0.05), ("us", 0.05), ("µs", 0.05), ("s", 50_000)])
+def test_a_t4_unit_may_stand_on_the_measurement_alone(read, unit, time_ms):
+    times = {"compilation_time": 1000, "runtimes": [50]}
+    failed = {"configuration": {"W": 1}, "times": {"compilation_time": 1000}, "invalidity": "compile"}
+    measured = [{"name": "TotalDuration", "value": 50, "unit": unit}]
+    worked = {"configuration": {"W": 2}, "times": times, "invalidity": "correct", "measurements": measured}
+    _, (first, second) = read(json.dumps({"results": [failed, worked]}))
+    assert second.time_ms == pytest.approx(time_ms)
+    assert (first.cost_s, second.cost_s) == pytest.approx((20 * time_ms / 1e3, 21 * time_ms / 1e3))
+
+
+def test_a_t4_measurement_keeps_its_own_unit_and_an_unknown_one_is_refused(read):
+    assert read(t4("seconds", measurements=[{"name": "time", "value": 4, "unit": "ms"}]))[1][0].time_ms == 4
+    with pytest.raises(TunekitError, match="'cycles' is no unit of time"):
+        read(t4(measurements=[{"name": "time", "value": 4, "unit": "cycles"}]))
+
+
+def test_ktts_t4_names_its_device_and_has_numbers_as_text(read):
+    document = json.loads(t4(configuration={"W": "32", "T": "half"}, times={"runtimes": [1]}))
+    document["metadata"] |= {"autotuner": "KTT", "device": "Some GPU"}
+    subject, [trial] = read(json.dumps(document))
+    assert (subject.device.name, trial.config.params) == ("Some GPU", {"W": 32, "T": "half"})
+
+
+def test_tuples_and_nulls_become_text(read):
+    rows = {str(i): {"p": value, "time": 1} for i, value in enumerate([[1, 2], [[1], "a"], None])}
+    _, trials = read(json.dumps({"tune_params_keys": ["p"], "cache": rows}))
+    assert [trial.config.params["p"] for trial in trials] == ["(1, 2)", "((1,), 'a')", "None"]
+    assert read(t4(configuration={"p": [1, 2], "q": None}))[1][0].config.params == {"p": "(1, 2)", "q": "None"}
+
+
+@pytest.mark.parametrize(("objective", "higher"), [("GFLOP/s", True), ("nvml_energy", False), ("score", None)])
+def test_other_numbers_and_the_objective_are_kept(tmp_path, objective, higher):
+    cache = CACHE.replace('"cache"', f'"objective": "{objective}", "cache"')
+    cache = cache.replace("500}", f'500, "{objective}": 7, "note": "x", "bad": NaN, "framework_time": 3}}')
+    measured = [{"name": "TotalDuration", "value": 2000, "unit": "us"}, {"name": objective, "value": 7}]
+    for text in (cache, t4(measurements=measured, objectives=[objective])):
+        (tmp_path / "run.json").write_text(text)
+        [found] = recorded.read_recorded(tmp_path / "run.json")
+        assert found.objective == (objective, higher)
+        assert found.numbers(found.trials[0].config) == {"time": 2, objective: 7}
+        assert not any(found.numbers(trial.config) for trial in found.trials if not trial.ok)

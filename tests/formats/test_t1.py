@@ -32,6 +32,12 @@ def test_the_problem() -> None:
     assert (np.asarray(problem.expected[1])[3], problem.check) == (1.5, tunekit.Tolerance(rtol=0, atol=0.001))
 
 
+@pytest.mark.parametrize("version", ["1", "1.0", '"1"', '"0.0.1"', '"1.0.0"'])
+def test_a_version_may_be_a_number_or_text(tmp_path: Path, version: str) -> None:
+    path = edited(tmp_path, '"Search"', f'"General": {{"FormatVersion": {version}}}, "Search"')
+    assert load_problem(path).params == load_problem(SCALE).params
+
+
 def test_search_and_budget(tmp_path: Path) -> None:
     assert file_options(SCALE) == {"strategy": "exhaustive", "budget": 3, "time_limit_s": 60}
     path = edited(tmp_path, '"brute_force"', '"pso", "Attributes": [{"Name": "max_fevals", "Value": 2}]')
@@ -83,6 +89,7 @@ def test_absolute_difference_adds_up(tmp_path: Path) -> None:
         ('"Random"', '"Script"', "Script is not supported"),
         ('"Local",', '"Shared",', r"Arguments\[3\].MemoryType: should be"),
         ('"Search"', '"General": {"FormatVersion": 2}, "Search"', "FormatVersion"),
+        ('"Search"', '"General": {"FormatVersion": "10.0.1"}, "Search"', "versions up to 1"),
         ("[256],", "[256],,", "not valid JSON.*line 15"),
     ],
 )

@@ -1,90 +1,76 @@
-"""Reads the results that other tuners recorded: Kernel Tuner caches and T4 files."""
+"""Reads the results that other tuners recorded: Kernel Tuner caches, KTT's results and T4 files."""
 
 import gzip
 import json
 import math
 import zlib
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 
 from tunekit.errors import InputError
-from tunekit.formats.t4 import T4, Metadata
+from tunekit.formats.kernel_tuner import Cache, parse_unfinished
+from tunekit.formats.ktt import Ktt, parse_xml
+from tunekit.formats.readings import TIME, Metadata, Objective, Reading, Run, is_number
+from tunekit.formats.t4 import T4
 from tunekit.records import Config, DeviceInfo, Status, Subject, Trial
 from tunekit.source.text import digest
 
 MAX_BYTES = 1 << 30
 """Of a recording, after decompression."""
+_EMPTY = "it holds no measurements"
 
 
-class _Row(BaseModel):
-    model_config = ConfigDict(extra="allow")
+@dataclass(frozen=True)
+class Recorded:
+    """One subject of a file, with one trial per configuration."""
 
-    time: float | str | None = None
-    times: list[float] = []
-    error: str = Field("", alias="__error__")
-    compile_time: float = 0
-    verification_time: float = 0
-    benchmark_time: float = 0
+    subject: Subject
+    trials: list[Trial]
+    objective: Objective
+    """Of several, the first."""
+    _measured: Mapping[Config, Mapping[str, Any]]
 
+    def numbers(self, config: Config) -> dict[str, float]:
+        """Every finite number that was measured for a configuration, by name. One that failed has none.
 
-class _Cache(Metadata):
-    tune_params_keys: list[str]
-    cache: dict[str, _Row]
-
-    def trials(self) -> Iterator[Trial]:
-        for key, row in self.cache.items():
-            fields = row.model_extra or {}
-            params = {name: fields.get(name, fields) for name in self.tune_params_keys}
-            for name, value in params.items():
-                if not isinstance(value, int | float | str):
-                    raise ValueError(f"cache.{key}: the parameter {name!r} needs a number or text")
-            cost_s = (row.compile_time + row.verification_time + row.benchmark_time) / 1e3
-            # Before version 1.5, a failure's name stands in place of the objective, which need not be `time`.
-            names = (value for value in (row.time, *fields.values()) if isinstance(value, str))
-            error = row.error or next((name for name in names if name.endswith("Config")), "")
-            if error:
-                status = Status.build_failed if error == "CompilationFailedConfig" else Status.launch_failed
-                if error != "InvalidConfig":
-                    yield Trial(Config(params), status, message=error, cost_s=cost_s)
-            elif isinstance(row.time, float):
-                yield Trial(Config(params), Status.ok, tuple(row.times or [row.time]), cost_s=cost_s)
-            else:
-                raise ValueError(f"cache.{key}: 'time' must be a number of milliseconds, not {row.time!r}")
+        `time` is in milliseconds. The others, such as `GFLOP/s` or `energy`, are in the file's own units.
+        """
+        return {name: float(value) for name, value in self._measured[config].items() if is_number(value)}
 
 
 def read_recordings(path: str | Path, *, kernel: str = "") -> list[tuple[Subject, list[Trial]]]:
-    """The subjects in a Kernel Tuner cache or a T4 file, gzipped or not, each with one trial per configuration.
+    """What a table can hold of `read_recorded`."""
+    return [(each.subject, each.trials) for each in read_recorded(path, kernel=kernel)]
+
+
+def read_recorded(path: str | Path, *, kernel: str = "") -> list[Recorded]:
+    """The subjects in a Kernel Tuner cache, a KTT result file or a T4 file, gzipped or not.
 
     `kernel` replaces the kernel's name, by which a warm start finds the trials. The file's name stands in for a kernel
     or device that the file does not name.
     """
     path = Path(path)
-    data = read_bytes(path)
-    origin: Metadata
+    data, stem = read_bytes(path), path.name.split(".")[0]
     try:
-        document = _parse(data.decode("utf-8-sig"))
-        if isinstance(document, dict) and "cache" in document:
-            origin = cache = _Cache.model_validate(document)
-            trials = _distinct(cache.trials())
-        elif isinstance(document, dict) and "results" in document:
-            t4 = T4.model_validate(document)
-            origin, trials = t4.metadata, _distinct(t4.trials())
-        else:
-            raise ValueError("this is neither a Kernel Tuner cache (no 'cache' key) nor a T4 file (no 'results' key)")
+        text = data.decode("utf-8-sig").rstrip()
+        runs = _runs(parse_xml(text) if path.name.lower().endswith((".xml", ".xml.gz")) else _parse(text), stem)
+        if not runs:
+            raise ValueError(_EMPTY)
+        return [_recorded(run, kernel, stem) for run in runs]
     except ValidationError as error:
         first = error.errors()[0]
-        raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        reason = first["msg"].removeprefix("Value error, ")
+        raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {reason}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8, or name it .gz if it is gzipped") from None
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: this is not valid JSON: {error.msg}") from None
     except (ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
-    return [(_subject(origin, kernel, path.name.split(".")[0], trials[0].config.params), trials)]
 
 
 def read_bytes(path: Path) -> bytes:
@@ -102,33 +88,49 @@ def read_bytes(path: Path) -> bytes:
 
 
 def _parse(text: str) -> Any:
-    text = text.rstrip()
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        # Kernel Tuner appends a line per row and closes the braces last. A killed run leaves whole rows, then a part.
-        if '"tune_params_keys"' not in text or "\n" in text[error.pos :]:
-            raise
-        try:
-            return json.loads(text[: text.rfind("}") + 1] + "}}")
-        except json.JSONDecodeError:
-            raise error from None
+        return parse_unfinished(text, error)
 
 
-def _distinct(trials: Iterable[Trial]) -> list[Trial]:
-    """The last trial of each configuration, without the readings that no timer can give."""
-    kept: dict[Config, Trial] = {}
-    for trial in trials:
-        samples = tuple(sample for sample in trial.samples_ms if 0 < sample < math.inf)
-        if trial.ok and not samples:
-            trial = replace(trial, status=Status.launch_failed, message="no valid time was recorded")
-        cost_s = trial.cost_s if 0 < trial.cost_s < math.inf else 0.0
-        kept[trial.config] = replace(trial, samples_ms=samples, cost_s=cost_s, strategy="imported")
-    if not kept:
-        raise ValueError("it holds no measurements")
-    if len({frozenset(config.params) for config in kept}) > 1:
+def _runs(document: Any, stem: str) -> list[Run]:
+    keys = document if isinstance(document, dict) else ()
+    if "cache" in keys:
+        return Cache.model_validate(document).runs()
+    if "results" in keys:
+        return T4.model_validate(document).runs()
+    if "Results" in keys:
+        return Ktt.model_validate(document).runs(stem)
+    raise ValueError(
+        "this is neither a Kernel Tuner cache (no 'cache' key), a T4 file (no 'results' key) nor KTT's results "
+        "(no 'Results' key)"
+    )
+
+
+def _recorded(run: Run, kernel: str, stem: str) -> Recorded:
+    """The last reading of each configuration counts."""
+    readings = {reading.trial.config: _plausible(reading) for reading in run.readings}
+    if not readings:
+        raise ValueError(_EMPTY)
+    if len({frozenset(config.params) for config in readings}) > 1:
         raise ValueError("its configurations do not all have the same parameters")
-    return list(kept.values())
+    trials = [trial for trial, _ in readings.values()]
+    subject = _subject(run.origin, kernel, stem, trials[0].config.params)
+    return Recorded(subject, trials, run.objective, {config: each.measured for config, each in readings.items()})
+
+
+def _plausible(reading: Reading) -> Reading:
+    """Without the times that no timer can give. A row that worked but was not timed keeps its other numbers."""
+    trial, measured = reading.trial, dict(reading.measured) if reading.trial.ok else {}
+    samples = tuple(sample for sample in trial.samples_ms if 0 < sample < math.inf)
+    cost_s = trial.cost_s if 0 < trial.cost_s < math.inf else 0.0
+    trial = replace(trial, samples_ms=samples, cost_s=cost_s, strategy="imported")
+    if trial.ok and not samples:
+        trial = replace(trial, status=Status.launch_failed, message="no valid time was recorded")
+    if not (is_number(measured.get(TIME)) and measured[TIME] > 0):
+        measured[TIME] = trial.time_ms
+    return Reading(trial, measured)
 
 
 def _subject(origin: Metadata, kernel: str, stem: str, params: Iterable[str]) -> Subject:

@@ -1,9 +1,10 @@
 """The parts of T1, the auto-tuning community's problem format (schema 1.0.0), that tunekit uses."""
 
 import difflib
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from tunekit.formats.schema import Listed
 
@@ -99,7 +100,15 @@ class T1Limit(T1Section):
 
 
 class GeneralKeys(T1Section):
-    FormatVersion: Annotated[int, Field(le=1)] = 1
+    FormatVersion: str = "1"
+
+    @field_validator("FormatVersion")
+    @classmethod
+    def _not_newer(cls, version: str) -> str:
+        """The schema asks for a whole number, but files also have versions such as "0.0.1"."""
+        if not re.fullmatch(r"v?[01](\.\S+)?", version):
+            raise ValueError(f"this tunekit reads versions up to 1, not {version!r:.40}")
+        return version
 
 
 class T1Document(T1Section):

@@ -2,13 +2,25 @@
 
 import gzip
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, field_validator
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, field_validator, model_validator
 
 from tunekit.errors import InputError
+from tunekit.formats.readings import (
+    TIME,
+    Metadata,
+    Objective,
+    Reading,
+    RecordedValue,
+    Run,
+    is_number,
+    milliseconds_in,
+    number_or_text,
+)
+from tunekit.formats.schema import Listed
 from tunekit.problem.formulas import LOCAL_NAMES
 from tunekit.records import Config, Status, Subject, Trial, Value
 
@@ -21,28 +33,20 @@ _INVALIDITY = {
     Status.timeout: "timeout",
 }
 _STATUS = {word: status for status, word in _INVALIDITY.items()}
-# The benchmark hub's files spell it "miliseconds".
-_MILLISECONDS = {"seconds": 1e3, "milliseconds": 1.0, "miliseconds": 1.0, "microseconds": 1e-3, "nanoseconds": 1e-6}
 _Word = BeforeValidator(lambda text: text.strip().lower() if isinstance(text, str) else text)
-
-
-class Metadata(BaseModel):
-    """What was tuned, and where. T4 has no place for it, so tunekit puts Kernel Tuner's keys into `metadata`."""
-
-    kernel_name: str = ""
-    device_name: str = ""
-    problem_size: list[int | str] | int | str | None = None
-    sizes: dict[str, Value] = {}
+_TIME_NAMES = ("time", "totalduration", "runtime", "duration")
+"""What tuners call a launch's time, in lower case."""
 
 
 class _Metadata(Metadata):
-    timeunit: Annotated[str, _Word] = "milliseconds"
+    timeunit: str = Field(default="", validation_alias=AliasChoices("timeunit", "time_unit", "TimeUnit"))
+    autotuner: str = Field(default="", exclude=True)
 
     @field_validator("timeunit")
     @classmethod
     def _known(cls, unit: str) -> str:
-        if unit not in _MILLISECONDS:
-            raise ValueError("use seconds, milliseconds, microseconds or nanoseconds")
+        if unit:
+            milliseconds_in(unit)
         return unit
 
 
@@ -56,13 +60,22 @@ class _Times(BaseModel):
 class _Measurement(BaseModel):
     name: str = ""
     value: Any = None
+    unit: str | None = None
+
+    @model_validator(mode="after")
+    def _known_unit(self) -> Self:
+        if self.unit and self.name.lower() in _TIME_NAMES:
+            milliseconds_in(self.unit)
+        return self
 
 
 class _Result(BaseModel):
-    configuration: dict[str, Value]
+    configuration: dict[str, RecordedValue]
     times: _Times
     invalidity: Annotated[Literal["correct", "compile", "runtime", "correctness", "timeout", "constraints"], _Word]
     measurements: list[_Measurement] = []
+    objectives: Annotated[list[str], Listed] = []
+    compilation_data: dict[str, Any] = {}
     message: str = ""
 
     @field_validator("configuration")
@@ -73,29 +86,47 @@ class _Result(BaseModel):
             raise ValueError(f"{', '.join(LOCAL_NAMES)} must be whole numbers")
         return values
 
-    def trial(self, to_ms: float) -> Trial:
+    @property
+    def time(self) -> _Measurement:
+        named = {measurement.name.lower(): measurement for measurement in self.measurements}
+        return next((named[name] for name in _TIME_NAMES if name in named), _NO_TIME)
+
+    def reading(self, unit: str, values_are_text: bool) -> Reading:
+        """`unit` is that of `times`, and of a measured time that states none."""
         params = {name: value for name, value in self.configuration.items() if name not in LOCAL_NAMES}
+        if values_are_text:
+            params |= {name: number_or_text(value) for name, value in params.items() if isinstance(value, str)}
         local = tuple(int(self.configuration[name]) for name in LOCAL_NAMES if name in self.configuration)
-        times, status = self.times, _STATUS[self.invalidity]
-        means = [m.value for m in self.measurements if m.name in ("time", "TotalDuration")]
-        samples = times.runtimes or [mean for mean in means[:1] if isinstance(mean, int | float)]
-        cost = times.compilation + times.validation + (sum(samples) if times.benchmark is None else times.benchmark)
-        samples_ms = tuple(sample * to_ms for sample in samples) if status is Status.ok else ()
-        return Trial(
-            Config(params, local if any(local) else None), status, samples_ms, self.message, cost * to_ms / 1e3
-        )
+        times, time, status, to_ms = self.times, self.time, _STATUS[self.invalidity], milliseconds_in(unit)
+        mean_ms = [time.value * milliseconds_in(time.unit or unit)] if is_number(time.value) else []
+        samples_ms = tuple([sample * to_ms for sample in times.runtimes] or mean_ms)
+        cost_ms = (times.compilation + times.validation) * to_ms
+        cost_ms += sum(samples_ms) if times.benchmark is None else times.benchmark * to_ms
+        config = Config(params, local if any(local) else None)
+        trial = Trial(config, status, samples_ms if status is Status.ok else (), self.message, cost_ms / 1e3)
+        measured = self.compilation_data | {each.name: each.value for each in self.measurements if each is not time}
+        return Reading(trial, measured | {TIME: mean_ms[0] if mean_ms else None})
+
+
+_NO_TIME = _Measurement()
 
 
 class T4(BaseModel):
     """A T4 file as Kernel Tuner, KTT, the benchmark hub and tunekit write it."""
 
-    schema_version: Annotated[str, Field(pattern=r"^[01]\.")] = "1.0.0"
-    metadata: _Metadata = _Metadata()
+    schema_version: Annotated[str, Field(pattern=r"^[01](\.|$)", coerce_numbers_to_str=True)] = "1.0.0"
+    metadata: _Metadata = Field(_Metadata(), validation_alias=AliasChoices("metadata", "Metadata"))
     results: list[_Result]
 
-    def trials(self) -> Iterator[Trial]:
-        to_ms = _MILLISECONDS[self.metadata.timeunit]
-        return (result.trial(to_ms) for result in self.results if result.invalidity != "constraints")
+    def runs(self) -> list[Run]:
+        results = [result for result in self.results if result.invalidity != "constraints"]
+        # A failed row has no time to state a unit with, yet its build took some.
+        usual = next((result.time.unit for result in results if result.time.unit), None) or "milliseconds"
+        is_ktt = self.metadata.autotuner == "KTT"  # Some of its versions write 32 as "32".
+        readings = (result.reading(self.metadata.timeunit or result.time.unit or usual, is_ktt) for result in results)
+        name, timed = next(((r.objectives[0], r.time.name) for r in results if r.objectives), (TIME, TIME))
+        is_time = name == timed or (not timed and name.lower() in _TIME_NAMES)
+        return [Run(self.metadata, readings, Objective.named(TIME if is_time else name))]
 
 
 def write_t4(subject: Subject, trials: Sequence[Trial], path: str | Path) -> None:
@@ -107,6 +138,7 @@ def write_t4(subject: Subject, trials: Sequence[Trial], path: str | Path) -> Non
         device_name=subject.device.name,
         problem_size=list(subject.global_size),
         sizes=dict(subject.sizes),
+        timeunit="milliseconds",
     )
     results = [_result(trial, rank) for trial in trials]
     data = json.dumps({"schema_version": "1.0.0", "metadata": metadata.model_dump(), "results": results}).encode()

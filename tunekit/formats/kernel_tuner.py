@@ -1,0 +1,67 @@
+"""Kernel Tuner's cache files."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from tunekit.formats.readings import TIME, Metadata, Objective, Reading, Run, value_of
+from tunekit.formats.schema import Listed
+from tunekit.records import Config, Status, Trial
+
+_BOOKKEEPING = ("strategy_time", "framework_time")
+"""Numbers that describe the tuner, and not the configuration."""
+
+
+class _Row(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    time: float | str | None = None
+    times: list[float] = []
+    error: str = Field("", alias="__error__")
+    compile_time: float = 0
+    verification_time: float = 0
+    benchmark_time: float = 0
+
+
+class Cache(Metadata):
+    tune_params_keys: list[str]
+    objective: Annotated[list[str | None], Listed] = Field(default_factory=list)
+    objective_higher_is_better: Annotated[list[bool | None], Listed] = Field(default_factory=list)
+    cache: dict[str, _Row]
+
+    def runs(self) -> list[Run]:
+        name, higher = next(iter(self.objective), None), next(iter(self.objective_higher_is_better), None)
+        return [Run(self, self._readings(), Objective.named(name or TIME, higher))]
+
+    def _readings(self) -> Iterator[Reading]:
+        for key, row in self.cache.items():
+            fields = row.model_extra or {}
+            if absent := [name for name in self.tune_params_keys if name not in fields]:
+                raise ValueError(f"cache.{key}: the parameter {absent[0]!r} has no value")
+            config = Config({name: value_of(fields[name]) for name in self.tune_params_keys})
+            measured = {name: v for name, v in fields.items() if name not in config.params and name not in _BOOKKEEPING}
+            cost_s = (row.compile_time + row.verification_time + row.benchmark_time) / 1e3
+            # Before version 1.5, a failure's name stands in place of the objective, which need not be `time`.
+            names = (value for value in (row.time, *measured.values()) if isinstance(value, str))
+            error = row.error or next((name for name in names if name.endswith("Config")), "")
+            if error:
+                status = Status.build_failed if error == "CompilationFailedConfig" else Status.launch_failed
+                if error != "InvalidConfig":
+                    yield Reading(Trial(config, status, message=error, cost_s=cost_s), {})
+            elif isinstance(row.time, float):
+                trial = Trial(config, Status.ok, tuple(row.times or [row.time]), cost_s=cost_s)
+                yield Reading(trial, {TIME: row.time, **measured})
+            else:
+                raise ValueError(f"cache.{key}: 'time' must be a number of milliseconds, not {row.time!r}")
+
+
+def parse_unfinished(text: str, error: json.JSONDecodeError) -> Any:
+    """Kernel Tuner appends a line per row and closes the braces last. A killed run leaves whole rows, then a part."""
+    if '"tune_params_keys"' not in text or "\n" in text[error.pos :]:
+        raise error
+    try:
+        return json.loads(text[: text.rfind("}") + 1] + "}}")
+    except json.JSONDecodeError:
+        raise error from None
