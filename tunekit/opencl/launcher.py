@@ -62,7 +62,8 @@ class Launcher:
     def __init__(
         self, loaded: Loaded, plan: Plan, args: Sequence[Any], device: cl.Device, strict: bool = False
     ) -> None:
-        self._capacity, planned = device.local_mem_size, dict(plan.variables)
+        self._capacity = quirks.local_memory_to_try(device.platform.name, device.local_mem_size)
+        planned = dict(plan.variables)
         self.steps = [_step(loaded, launch, args, planned, device, strict) for launch in plan.launches]
         self.started = False
         """Whether the last `enqueue` has launched anything."""

@@ -3,10 +3,18 @@
 `platform` is always a platform's name. Importing this does not load pyopencl.
 """
 
+_MOST_NVIDIA_LOCAL_BYTES = 256 << 10
+"""More than any of its GPUs has for one work-group."""
+
 
 def understates_group_limit(platform: str) -> bool:
     """NVIDIA's driver 580 gives 256 as the limit of kernels that launch, and are often fastest, with 1024."""
     return _is_nvidia(platform)
+
+
+def local_memory_to_try(platform: str, reported_bytes: int) -> int:
+    """NVIDIA's driver 580 reports 48 KiB on an H100, but runs kernels with 144 KiB, and refuses what it cannot run."""
+    return max(reported_bytes, _MOST_NVIDIA_LOCAL_BYTES) if _is_nvidia(platform) else reported_bytes
 
 
 def opens_contexts_in_turn(platform: str) -> bool:
