@@ -181,6 +181,57 @@ class Varying(NamedTuple):
         return Varying(self.scalars | changed, self.offset or has_moved)
 
 
+class Launch(NamedTuple):
+    """One kernel to enqueue. `args` are positions in the problem's arguments."""
+
+    kernel: str
+    args: tuple[int, ...]
+    global_size: Size
+    local_size: Size | None
+    offset: Size | None
+
+
+class Makeup(NamedTuple):
+    """The parts that a subject's keys are made of, each on its own, so that a miss can tell which has changed."""
+
+    source: str
+    """Digest of the source and its includes, less comments and spacing."""
+    options: str
+    parameters: tuple[str, ...]
+    rewrite: bool
+    """Whether rewrites were searched."""
+    ranges: str
+    """Digest of what `Subject.launch` holds beside the source, the options, the rewrites and the device."""
+    arguments: str
+    """Digest of the arguments' types and shapes, which outlasts a change of parameters and their formulas."""
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """What a winner was tuned for and how to launch it, for those who have the table but not the problem."""
+
+    makeup: Makeup
+    files_digest: int
+    """Of the source's files, as the C header's `tunekit_digest` gives it."""
+    launches: tuple[Launch, ...]
+    local_bytes: tuple[tuple[int, int], ...] = ()
+    """The size of each local-memory argument, by position."""
+    computed: tuple[tuple[int, float], ...] = ()
+    """The value of each scalar that follows from the parameters."""
+    integers: tuple[tuple[int, int], ...] = ()
+    """The integer scalars that it was checked with."""
+    offset: Size | None = None
+    """That of the step whose local size it holds."""
+    text: str = ""
+    """The whole source to build, where that is not the problem's own: rewritten, or written by a function."""
+    conditions: tuple[str, ...] = ()
+    """What else must hold of a launch for it to be right."""
+    declared_right: bool = False
+    """As `Problem.right_at_every_size`."""
+    is_local_size_only: bool = False
+    """Whether it is the baseline's one launch with a searched local size, on which nothing else depends."""
+
+
 @dataclass(frozen=True, slots=True)
 class Winner:
     """The outcome of a finished search. An unfinished one has trials and no winner."""
@@ -204,6 +255,8 @@ class Winner:
     """What its rewrites were told to assume nothing of."""
     cut_short: bool = False
     """Whether a time limit ended its search, so that another may find more."""
+    recipe: Recipe | None = None
+    """None in a winner from a recording or Arm's file, and in those that release 0.1 stored."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,22 +54,29 @@ def _folder(text: str) -> Path:
 
 def expand(source: str | Path, folders: Sequence[Path] = ()) -> str:
     """The source with each `#include` replaced by its file. One that is not found is left to the compiler."""
+    return expand_and_list(source, folders)[0]
+
+
+def expand_and_list(source: str | Path, folders: Sequence[Path] = ()) -> tuple[str, list[str]]:
+    """What `expand` gives, and the texts that went into it: the source's, then each file's as it is first included."""
     if isinstance(source, Path):
         text, home = read_text(source, MAX_SOURCE_BYTES), source.parent
     else:
         text, home = source.removeprefix("\ufeff").replace("\r\n", "\n"), Path.cwd()
     if "include" not in text:
-        return text
+        return text, [text]
     spec = find_spec("pyopencl")
     shipped = [Path(spec.origin).parent / "cl"] if spec and spec.origin else []
     # Compilers also look in the current folder, and what they found there would be missing from the digest.
-    return _Inliner([*folders, home, *shipped, Path()]).inline(text, home, "<source>", ())
+    inliner = _Inliner([*folders, home, *shipped, Path()])
+    return inliner.inline(text, home, "<source>", ()), [text, *inliner.files.values()]
 
 
 class _Inliner:
     def __init__(self, folders: Sequence[Path]) -> None:
         self.folders = folders
         self.size = 0
+        self.files: dict[Path, str] = {}
 
     def inline(self, text: str, home: Path, shown: str, parents: tuple[Path, ...]) -> str:
         self.size += len(text) + 100
@@ -90,6 +97,7 @@ class _Inliner:
             if path in parents:  # Its include guard would empty it.
                 return ""
             raw, name = read_text(path, MAX_SOURCE_BYTES), name.replace("\\", "/")
+            self.files[path] = raw
             body, once = _ONCE.subn("", self.inline(raw, path.parent, name, (*parents, path)))
             body = f'#line 1 "{name}"\n{body}\n'
             if once:

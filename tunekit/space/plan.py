@@ -9,8 +9,11 @@ import numpy as np
 
 from tunekit.problem.arguments import kind_of
 from tunekit.problem.formulas import LOCAL_NAMES, Formula
+from tunekit.problem.makeup import files_digest_of, makeup_of
 from tunekit.problem.problem import scope_of
-from tunekit.records import Config, Size, Value
+from tunekit.problem.reference import Reference
+from tunekit.records import Config, Recipe, Value
+from tunekit.records import Launch as Launch
 from tunekit.source.code import Code
 from tunekit.source.text import digest, identifiers
 from tunekit.space.generator import Generator
@@ -39,14 +42,6 @@ class Build:
         return f"{self.code.define_lines}#line 1\n{self.text}" if self.macros else self.text
 
 
-class Launch(NamedTuple):
-    kernel: str
-    args: tuple[int, ...]
-    global_size: Size
-    local_size: Size | None
-    offset: Size | None
-
-
 class Plan(NamedTuple):
     build: Build
     launches: tuple[Launch, ...]
@@ -61,6 +56,8 @@ class WinnerSource(NamedTuple):
     changes: tuple[tuple[str, str], ...] = ()
     """Each rewrite's name, and what it changed."""
     conditions: tuple[str, ...] = ()
+    recipe: Recipe | None = None
+    """The part that a table keeps."""
 
 
 @lru_cache(maxsize=256)
@@ -71,6 +68,7 @@ def _read(text: str) -> tuple[str, frozenset[str]]:
 class Planner:
     def __init__(self, generator: Generator) -> None:
         self._problem, self._rules, self._device = generator.problem, generator.rules, generator.device
+        self._generator = generator
 
     def plan(self, config: Config) -> Plan:
         problem, scope, launches = self._problem, scope_of(config), []
@@ -85,7 +83,8 @@ class Planner:
         return Plan(self._build(config.params), tuple(launches), variables)
 
     def source_of(self, config: Config) -> WinnerSource:
-        return WinnerSource(self.plan(config))
+        plan = self.plan(config)
+        return WinnerSource(plan, recipe=self._recipe(config, plan))
 
     def unused(self, params: Mapping[str, Value]) -> list[str]:
         """Parameters that neither the source nor any size mentions."""
@@ -93,6 +92,28 @@ class Planner:
         read = {name for formula in problem.launch_formulas for name in formula.names}
         read |= {name for name, _ in self._build(params).macros}
         return [] if callable(problem.source) else [name for name in params if name not in read]
+
+    def _recipe(self, config: Config, plan: Plan, conditions: tuple[str, ...] = ()) -> Recipe:
+        problem, params = self._problem, self._generator.params
+        baseline = params.config(params.baseline).params
+        local = {position for position, _ in plan.variables if kind_of(problem.args[position]) == "local"}
+        scalars = Reference(problem).scalars
+        # A structure or a vector is more than a look-up in C can compare.
+        conditions += tuple(f"argument {i} is as it was in tuning" for i, value in scalars if isinstance(value, bytes))
+        is_alone = len(problem.stages) == 1 and not (problem.variables or problem.conditions)
+        return Recipe(
+            makeup_of(problem, baseline),
+            files_digest_of(problem, baseline),
+            plan.launches,
+            local_bytes=tuple((position, int(value)) for position, value in plan.variables if position in local),
+            computed=tuple((position, float(value)) for position, value in plan.variables if position not in local),
+            integers=tuple((position, value) for position, value in scalars if isinstance(value, int)),
+            offset=problem.main.offset,
+            text=plan.build.source if plan.build.rewritten or callable(problem.source) else "",
+            conditions=conditions,
+            declared_right=problem.right_at_every_size,
+            is_local_size_only=is_alone and problem.main.searched and config.params == baseline,
+        )
 
     def _build(self, params: Mapping[str, Value]) -> Build:
         kernels = tuple(dict.fromkeys(stage.kernel for stage in self._problem.stages))

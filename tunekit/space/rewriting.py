@@ -62,8 +62,9 @@ class RewritingPlanner(Planner):
     def source_of(self, config: Config) -> WinnerSource:
         if not config.rewrites:
             return super().source_of(config)
-        rewritten = self._rewritten(config)[0]
-        return WinnerSource(self.plan(config), rewritten.changes, rewritten.conditions)
+        rewritten, plan = self._rewritten(config)[0], self.plan(config)
+        recipe = self._recipe(config, plan, rewritten.conditions)
+        return WinnerSource(plan, rewritten.changes, rewritten.conditions, recipe)
 
     def _rewritten(self, config: Config) -> tuple[Rewritten, Build]:
         settings, (plan, launch) = config.rewrites, self._original(config)

@@ -8,7 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from tunekit.errors import TableError
-from tunekit.records import Config, DeviceInfo, Status, Subject, Trial, Value, Varying, Winner
+from tunekit.records import (
+    Config,
+    DeviceInfo,
+    Launch,
+    Makeup,
+    Recipe,
+    Size,
+    Status,
+    Subject,
+    Trial,
+    Value,
+    Varying,
+    Winner,
+)
 
 VERSION = 1
 """Of the stored form. Raise it when an older release would misread what this one writes."""
@@ -114,6 +127,7 @@ def encode_winner(winner: Winner) -> Data:
         **({"varying_scalars": sorted(winner.varying.scalars)} if winner.varying.scalars else {}),
         **({"varying_offset": True} if winner.varying.offset else {}),
         **({"cut_short": True} if winner.cut_short else {}),
+        **({"recipe": _encode_recipe(winner.recipe)} if winner.recipe else {}),
     }
 
 
@@ -129,7 +143,42 @@ def decode_winner(data: Mapping[str, Any]) -> Winner:
         dict(data.get("worth", {})),
         Varying(frozenset(data.get("varying_scalars", ())), data.get("varying_offset", False)),
         data.get("cut_short", False),
+        recipe=_decode_recipe(recipe) if (recipe := data.get("recipe")) else None,
     )
+
+
+def _encode_recipe(recipe: Recipe) -> Data:
+    return {name: value for name in Recipe.__dataclass_fields__ if (value := getattr(recipe, name))} | {
+        "makeup": recipe.makeup._asdict(),
+        "files_digest": f"{recipe.files_digest:016x}",  # Other readers of JSON would round so large a number.
+        "launches": [launch._asdict() for launch in recipe.launches],
+    }
+
+
+def _decode_recipe(data: Mapping[str, Any]) -> Recipe:
+    makeup = Makeup(*(data["makeup"][name] for name in Makeup._fields))
+    return Recipe(
+        makeup._replace(parameters=tuple(makeup.parameters)),
+        int(data["files_digest"], 16),
+        tuple(map(_decode_launch, data["launches"])),
+        tuple((int(position), int(nbytes)) for position, nbytes in data.get("local_bytes", ())),
+        tuple((int(position), float(value)) for position, value in data.get("computed", ())),
+        tuple((int(position), int(value)) for position, value in data.get("integers", ())),
+        _size(data.get("offset")),
+        data.get("text", ""),
+        tuple(data.get("conditions", ())),
+        data.get("declared_right", False),
+        data.get("is_local_size_only", False),
+    )
+
+
+def _decode_launch(data: Mapping[str, Any]) -> Launch:
+    args, whole = tuple(map(int, data["args"])), tuple(map(int, data["global_size"]))
+    return Launch(data["kernel"], args, whole, _size(data["local_size"]), _size(data["offset"]))
+
+
+def _size(extents: Any) -> Size | None:
+    return None if extents is None else tuple(map(int, extents))
 
 
 def encode_subject(subject: Subject) -> Data:

@@ -1,0 +1,50 @@
+"""A problem's keys taken apart. No look-up that hits needs this, so it may cost more than the keys do."""
+
+import copy
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from tunekit.errors import InputError
+from tunekit.problem.arguments import kind_of
+from tunekit.problem.keys import form_of, subject_of
+from tunekit.problem.problem import Problem
+from tunekit.records import DeviceInfo, Makeup, Value
+from tunekit.source.essence import essence_digest, files_digest
+from tunekit.source.text import digest, expand_and_list
+
+
+def makeup_of(problem: Problem, baseline: Mapping[str, Value]) -> Makeup:
+    """A source that a function writes is known by the text that it gives for the `baseline` parameters."""
+    kinds = [kind_of(argument) for argument in problem.args]
+    forms = [kind if kind in ("scalar", "local") else form_of(a) for kind, a in zip(kinds, problem.args, strict=True)]
+    return Makeup(
+        source=essence_digest(problem.text(baseline)),
+        options=" ".join(" ".join(problem.options).split()),
+        parameters=tuple(sorted(problem.values)),
+        rewrite=bool(problem.rewrites),
+        ranges=_ranges(problem),
+        arguments=digest(forms, problem.config_id),
+    )
+
+
+def files_digest_of(problem: Problem, baseline: Mapping[str, Value]) -> int:
+    """Of the files as a C program has them, before any include is put in place."""
+    text = problem.text(baseline)
+    if not callable(problem.source):
+        with suppress(InputError):
+            expanded, files = expand_and_list(problem.source, problem._folders)
+            if expanded == text:  # Otherwise a file has been edited since, and is not what was tuned.
+                return files_digest(files)
+    return files_digest([text])
+
+
+def _ranges(problem: Problem) -> str:
+    """The launch's own key with the rest blanked out, so that it covers whatever that does.
+
+    Offsets go as well, as the run-time tuner files equal slices of one range as one launch.
+    """
+    blank = copy.copy(problem)
+    blank.source, blank.options, blank.rewrites = str, [], frozenset()  # The key takes no text from a function.
+    blank.stages = tuple(replace(stage, offset=None) for stage in problem.stages)
+    return subject_of(blank, DeviceInfo(""), ()).launch
