@@ -119,7 +119,7 @@ def test_an_export_leaves_a_refuted_winner_out(tmp_path: Path, name: str) -> Non
     with pytest.raises(InputError, match="refuted"):
         export(table, table.entries(), tmp_path / name, None)
     table.store(sample_subject("b"), [SLOW], Winner(SLOW))
-    written, (note,) = export(table, table.entries(), tmp_path / name, None)
+    written, (note, *_) = export(table, table.entries(), tmp_path / name, None)
     assert (written, "refuted" in note, "label_a" in (tmp_path / name).read_text()) == ("1 winner(s)", True, False)
 
 

@@ -202,7 +202,8 @@ class _Loop:
             self.worth = stored.winner.worth
             self.cut_short &= stored.winner.cut_short
             is_news = stored.winner.best.reference != self.opened.reference or self.cut_short != stored.winner.cut_short
-            if is_news or stored.winner.best.config.rewrites:
+            source = await off_loop(self.measurer.source_of, stored.winner.best.config)
+            if is_news or stored.winner.best.config.rewrites or (source and source.recipe != stored.winner.recipe):
                 await self._certify(Verdict(stored.winner.best, stored.winner.baseline or baseline, verdict.finalists))
             return verdict
         champion = replace(stored.winner.best, reused=True) if stored.winner else None
@@ -227,6 +228,7 @@ class _Loop:
         if failed := [trial for trial in (best, baseline) if not trial.ok]:
             raise Disqualified(failed)
         intended = self.trials[self.space.config(self.space.baseline)]
+        source = await off_loop(self.measurer.source_of, best.config)
         winner = Winner(
             best,
             baseline,
@@ -237,6 +239,7 @@ class _Loop:
             worth=self.worth if best.config.rewrites else {},
             varying=self.opened.varying,
             cut_short=self.cut_short,
+            recipe=source.recipe if source else None,
         )
         if not (self.measurer.findings.blind and self.stored.winner):  # Such data cannot overturn a stored winner.
             judged = {

@@ -25,7 +25,7 @@ def essence(text: str) -> str:
     """
 
     def shortened(found: re.Match[str]) -> str:
-        if found["literal"] or found[0] == " ":
+        if found["literal"]:
             return found[0]
         is_outermost = found.start() == 0 or found.end() == len(found.string)
         return "" if is_outermost else "\n" if "\n" in _COMMENT.sub("", found[0]) else " "

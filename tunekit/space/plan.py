@@ -106,7 +106,7 @@ class Planner:
             files_digest_of(problem, baseline),
             plan.launches,
             local_bytes=tuple((position, int(value)) for position, value in plan.variables if position in local),
-            computed=tuple((position, float(value)) for position, value in plan.variables if position not in local),
+            computed=tuple((i, np.asarray(value).item()) for i, value in plan.variables if i not in local),
             integers=tuple((position, value) for position, value in scalars if isinstance(value, int)),
             offset=problem.main.offset,
             text=plan.build.source if plan.build.rewritten or callable(problem.source) else "",

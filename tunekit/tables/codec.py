@@ -162,7 +162,7 @@ def _decode_recipe(data: Mapping[str, Any]) -> Recipe:
         int(data["files_digest"], 16),
         tuple(map(_decode_launch, data["launches"])),
         tuple((int(position), int(nbytes)) for position, nbytes in data.get("local_bytes", ())),
-        tuple((int(position), float(value)) for position, value in data.get("computed", ())),
+        tuple((int(i), value if isinstance(value, int) else float(value)) for i, value in data.get("computed", ())),
         tuple((int(position), int(value)) for position, value in data.get("integers", ())),
         _size(data.get("offset")),
         data.get("text", ""),

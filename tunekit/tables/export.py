@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tunekit.errors import InputError, suggest
 from tunekit.formats.acl import AclFile, format_acl, obstacle, row_of
-from tunekit.formats.header import format_header
+from tunekit.formats.header import count_hidden, format_header
 from tunekit.records import Entry
 from tunekit.tables import holds_table
 from tunekit.tables.base import Table
@@ -16,6 +16,7 @@ from tunekit.tables.verdicts import searched, standing, without_untimed_checks
 Exported = tuple[str, list[str]]
 """What was written, and notes on what was left out."""
 
+_TUNE_AGAIN = "tune it again with this table, which adds that"
 _SUFFIXES = {".csv": "acl", ".txt": "acl", ".h": "c", ".hpp": "c", ".json": "t4", ".gz": "t4"}
 
 
@@ -55,15 +56,22 @@ def _acl(table: Table, entries: Sequence[Entry], path: Path) -> Exported:
 
 def _header(table: Table, entries: Sequence[Entry], path: Path) -> Exported:
     finished, refuted = _finished(table, entries)
-    rewritten = [entry for entry in finished if entry.winner and entry.winner.best.config.rewrites]
-    refuted += [f"left out {e.subject.label!r}: its winner is rewritten; use 'tune --save-source'" for e in rewritten]
-    if not (finished := [entry for entry in finished if entry not in rewritten]):
-        raise InputError(f"no winner can go into a header; {refuted[-1]}")
-    replace_file(path, format_header(finished))
-    subjects = [entry.subject for entry in finished if entry.subject.kernel]
-    hidden = len(subjects) - len({(s.kernel, s.device.name, s.global_size, *s.sizes.items()) for s in subjects})
-    note = f"{hidden:,} winner(s) have the kernel, device and sizes of a newer one, which tunekit_lookup finds instead"
-    return f"{len(finished):,} winner(s)", [*refuted, note] if hidden else refuted
+    kept, notes = list[Entry](), list[str]()
+    for entry in finished:
+        assert entry.winner
+        subject, lacks_launch = entry.subject, entry.winner.recipe is None
+        if lacks_launch and entry.winner.best.config.rewrites:
+            notes.append(f"left out {subject.label!r}: it was stored without its rewritten source; {_TUNE_AGAIN}")
+            continue
+        if lacks_launch and subject.launch:
+            notes.append(f"tunekit_find passes over {subject.label!r}, stored without its launch; {_TUNE_AGAIN}")
+        kept.append(entry)
+    if not kept:
+        raise InputError(f"no winner can go into a header; {notes[-1]}")
+    replace_file(path, format_header(kept))
+    if hidden := count_hidden(kept):
+        notes.append(f"{hidden:,} winner(s) are for the same look-up as a newer one, which is found instead")
+    return f"{len(kept):,} winner(s)", refuted + notes
 
 
 def _t4(table: Table, entries: Sequence[Entry], path: Path) -> Exported:

@@ -1,12 +1,23 @@
 """Moves trials and winners between tables."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from tunekit.formats.acl import Row, row_of
 from tunekit.records import Config, Entry, Subject, Trial, Winner
 from tunekit.tables.base import Batch, Table
-from tunekit.tables.verdicts import is_conclusive_failure, is_refuted, refutes
+from tunekit.tables.memory import MemoryTable
+from tunekit.tables.verdicts import (
+    CHECK,
+    annex_of,
+    is_conclusive_failure,
+    is_refuted,
+    lasting_failures,
+    refutes,
+    sibling_refutation,
+)
 
 _ROWS_PER_WRITE = 20_000  # Other writers wait for one write, not for the whole merge.
 
@@ -24,8 +35,12 @@ class Merged:
 
 
 def contents(table: Table) -> Iterator[Batch]:
-    """Everything in a table, a subject at a time."""
-    return (Batch(entry.subject, table.trials(entry.subject), entry.winner) for entry in table.entries())
+    """Everything in a table, a subject at a time. Those of one launch come together, as they judge each other."""
+    launches: dict[str, list[Entry]] = {}
+    for entry in table.entries():
+        launches.setdefault(_launch_key(entry.subject), []).append(entry)
+    entries = (entry for siblings in launches.values() for entry in siblings)
+    return (Batch(entry.subject, table.trials(entry.subject), entry.winner) for entry in entries)
 
 
 def merge(batches: Iterable[Batch], target: Table, *, replace: bool = False) -> Merged:
@@ -36,38 +51,77 @@ def merge(batches: Iterable[Batch], target: Table, *, replace: bool = False) -> 
     if target.winners_only:
         return _merge_winners(batches, target, replace)
     merged, pending, rows = Merged(), list[Batch](), 0
-    held = {entry.subject.id: entry.winner for entry in target.entries()}
-    waiting = set[str]()
-    for batch in batches:
-        subject = batch.subject
-        if rows >= _ROWS_PER_WRITE or subject.id in waiting:  # A subject that comes twice must meet its first batch.
-            target.store_all(pending)
-            pending, rows, waiting = [], 0, set()
-        known = target.trials(subject) if subject.id in held else []
-        _, trials, winner = news = _news(batch, known, held.get(subject.id), replace, merged)
-        if trials or winner or subject.id not in held:
-            pending.append(news)
-            waiting.add(subject.id)
-            held[subject.id] = winner or held.get(subject.id)
-            merged.trials += len(trials)
-            merged.winners += winner is not None
-            rows += len(trials) + 1
+    entries, waiting = target.entries(), set[str]()
+    held = {entry.subject.id: entry.winner for entry in entries}
+    launches = {entry.subject.launch for entry in entries}
+    for due, siblings in _by_launch(batches):
+        judges = [*siblings, *[target] * (due[0].subject.launch in launches)]
+        launches.add(due[0].subject.launch)
+        while due:
+            subject = (batch := due.pop(0)).subject
+            # A subject that comes twice must meet its first batch.
+            if rows >= _ROWS_PER_WRITE or subject.id in waiting:
+                target.store_all(pending)
+                pending, rows, waiting = [], 0, set()
+            known = target.trials(subject) if subject.id in held else []
+            _, trials, winner = news = _news(batch, known, held.get(subject.id), judges, replace, merged)
+            due += _sheltered(batch, known, trials)
+            if trials or winner or subject.id not in held:
+                pending.append(news)
+                waiting.add(subject.id)
+                held[subject.id] = winner or held.get(subject.id)
+                merged.trials += len(trials)
+                merged.winners += winner is not None
+                rows += len(trials) + 1
     if pending:
         target.store_all(pending)
     return merged
 
 
-def _news(batch: Batch, trials: Sequence[Trial], own: Winner | None, replace: bool, merged: Merged) -> Batch:
-    """The part of a batch to store in a subject that has these trials and this winner."""
+def _launch_key(subject: Subject) -> str:
+    return subject.launch or subject.id
+
+
+def _by_launch(batches: Iterable[Batch]) -> Iterator[tuple[list[Batch], list[Table]]]:
+    """Each run of batches of one launch; and if there are several, a table of them in which to seek refutations."""
+    for _, run in groupby(batches, key=lambda batch: _launch_key(batch.subject)):
+        siblings, table = list(run), MemoryTable()
+        if len(siblings) > 1:
+            table.store_all(siblings)
+        yield siblings, [table] if len(siblings) > 1 else []
+
+
+def _sheltered(batch: Batch, known: Sequence[Trial], taken: Sequence[Trial]) -> list[Batch]:
+    """A subject has one trial of each configuration. A failure that loses its place to another reference's moves."""
+    subject = batch.subject
+    if not (known and subject.launch):
+        return []
+    after = {trial.config: trial for trial in (*known, *taken)}
+    return [
+        Batch(annex, [dataclasses.replace(failure, strategy=CHECK)])
+        for failure in (*lasting_failures(subject, known), *lasting_failures(subject, batch.trials))
+        if after[failure.config].ok or after[failure.config].reference != failure.reference
+        if (annex := annex_of(subject, failure.reference)).id != subject.id
+    ]
+
+
+def _news(
+    batch: Batch, trials: Sequence[Trial], own: Winner | None, judges: Sequence[Table], replace: bool, merged: Merged
+) -> Batch:
+    """The part of a batch to store in a subject that has these trials and this winner. `judges` hold its siblings."""
     known, offered = ({trial.config: trial for trial in side} for side in (trials, batch.trials))
     taken = {config: t for config, t in offered.items() if config not in known or _displaces(t, known[config], replace)}
     after = known | taken
+
+    def falls(winner: Winner, *sides: Mapping[Config, Trial]) -> bool:
+        by_sibling = (sibling_refutation(judge, batch.subject, winner) for judge in judges)
+        return any(_falls_to(side, winner) for side in sides) or any(by_sibling)
+
     new = batch.winner
-    if new and any(_falls_to(side, new) for side in (offered, after)):
+    if new and falls(new, known, offered, after):
         merged.notes.append(refuted_note(batch.subject))
         new = None
-    own_stands = own and not any(_falls_to(side, own) for side in (known, offered))
-    if new and own and own_stands and (new == own or not (replace or _beats(new, own))):
+    if new and own and (new == own or not (replace or _beats(new, own))) and not falls(own, known, offered):
         merged.kept += (new.best.config, new.wbsm) != (own.best.config, own.wbsm)
         new = None
     if own and not new and not _falls_to(after, own):
@@ -103,9 +157,10 @@ def _merge_winners(batches: Iterable[Batch], target: Table, replace: bool) -> Me
     """The target keeps no trials, so the incoming ones judge its winners as well as their own."""
     merged, entries, dropped, fallen = Merged(), list[Entry](), 0, set[str]()
     held = {entry.subject.label: entry.winner for entry in target.entries() if entry.winner}
-    for subject, trials, winner in batches:
+    for (subject, trials, winner), judges in ((each, judges) for due, judges in _by_launch(batches) for each in due):
         dropped += len(trials)
-        if winner and _falls_to({trial.config: trial for trial in trials}, winner):
+        by_sibling = winner and any(sibling_refutation(judge, subject, winner) for judge in judges)
+        if winner and (by_sibling or _falls_to({trial.config: trial for trial in trials}, winner)):
             merged.notes.append(refuted_note(subject))
         else:
             entries.append(Entry(subject, winner))

@@ -1,8 +1,10 @@
 """What a table's trials say about its winners. A winner that has since failed is refuted, and must not be served."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from tunekit.records import UNCHECKED, Entry, Status, Trial, Winner
+from tunekit.records import UNCHECKED, Entry, Status, Subject, Trial, Winner
+from tunekit.source.text import digest
 from tunekit.tables.base import Table
 
 CHECK = "check"
@@ -32,9 +34,39 @@ def is_refuted(winner: Winner, trial: Trial | None) -> bool:
 def standing(table: Table, entry: Entry) -> Entry:
     """The entry, without its winner if the table's trials refute that."""
     winner = entry.winner
-    if winner and is_refuted(winner, table.trial(entry.subject, winner.best.config)):
-        return Entry(entry.subject)
-    return entry
+    return Entry(entry.subject) if winner and refutation_of(table, entry.subject, winner) else entry
+
+
+def refutation_of(table: Table, subject: Subject, winner: Winner) -> Trial | None:
+    """The trial that refutes the winner, in its own entry or in another of the same launch."""
+    own = table.trial(subject, winner.best.config)
+    return own if is_refuted(winner, own) else sibling_refutation(table, subject, winner)
+
+
+def sibling_refutation(table: Table, subject: Subject, winner: Winner) -> Trial | None:
+    """One reference may have several entries, as with other floats, and one rewritten source several references."""
+    best = winner.best
+    for sibling in (entry.subject for entry in table.entries(launch=subject.launch)) if subject.launch else ():
+        trial = None if sibling.id == subject.id else table.trial(sibling, best.config)
+        if trial is None or trial.ok:
+            continue
+        applies = refutes(trial, best) or trial.source_digest == best.source_digest != ""
+        if applies and trial in lasting_failures(sibling, table.trials(sibling)):
+            return trial
+    return None
+
+
+def lasting_failures(subject: Subject, trials: Sequence[Trial]) -> list[Trial]:
+    """The subject's trials that count against its whole launch. Where nothing worked, the data may be at fault."""
+    failures = [trial for trial in trials if trial.status in (Status.wrong, Status.crashed) and trial.reference]
+    if any(trial.ok for trial in trials):
+        return failures
+    return [trial for trial in failures if subject.id == annex_of(subject, trial.reference).id]
+
+
+def annex_of(subject: Subject, reference: str) -> Subject:
+    """The entry of a launch that keeps the failures against one reference, once other trials have taken their place."""
+    return replace(subject, id=digest(subject.launch, reference))
 
 
 def is_checked_only(table: Table, entry: Entry) -> bool:
