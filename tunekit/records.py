@@ -13,6 +13,8 @@ REWRITE = "rewrite."
 """What the name of a rewrite's column starts with. No parameter's can, as those are C identifiers."""
 UNCHECKED = "unchecked"
 """The `Trial.reference` of a winner that was found on data that could check nothing, so the search is still due."""
+BANDWIDTH = "GB/s"
+"""A metric of this name says how many bytes a launch moves."""
 
 
 class Status(StrEnum):
@@ -90,6 +92,8 @@ class Trial:
     """Of the rewritten source that was checked. It differs with the scalars that are constants, for example."""
     bit_exact: bool = False
     """Whether that source gave the original's output bit for bit."""
+    passes: tuple[int, ...] = ()
+    """For a finalist: the pass of the race that each sample is from. Samples of one pass were taken side by side."""
 
     @property
     def ok(self) -> bool:
@@ -232,6 +236,56 @@ class Recipe:
     """Whether it is the baseline's one launch with a searched local size, on which nothing else depends."""
 
 
+class Usage(NamedTuple):
+    """What a winner takes of its device. With several steps, the most that any one takes."""
+
+    local_bytes: int
+    """For each work-group."""
+    private_bytes: int
+    """For each work-item, as the driver reports it."""
+    copy_gb_per_s: float | None = None
+    """How fast the device copies the problem's data, reads and writes together. Only if the bytes moved are known."""
+
+
+class Exclusion(NamedTuple):
+    """Listed values of one parameter that no legal configuration has."""
+
+    name: str
+    values: tuple[Value, ...]
+    """The first few of them."""
+    total: int
+    reason: str
+    """Why, and what would bring them back: the end of a sentence."""
+    is_unexpected: bool = False
+    """Whether nothing but a missing declaration keeps them out."""
+
+    def __str__(self) -> str:
+        more = f" and {self.total - len(self.values):,} more" * (self.total > len(self.values))
+        verb = "was" if self.total == 1 else "were"
+        return f"{self.name}={', '.join(map(str, self.values))}{more} {verb} never legal: {self.reason}"
+
+
+class MetricValues(NamedTuple):
+    """What the metrics that are Python functions gave for one configuration at one time."""
+
+    config: Config
+    time_ms: float
+    values: Mapping[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Details:
+    """What a report needs beyond the trials, and could not work out without the problem and the device."""
+
+    usage: Usage | None = None
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """The least and the greatest listed value of each parameter that is a quantity."""
+    exclusions: tuple[Exclusion, ...] = ()
+    metrics: Mapping[str, str] = field(default_factory=dict)
+    """Each metric's expression; empty for a Python function, which a table cannot hold."""
+    metric_values: tuple[MetricValues, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Winner:
     """The outcome of a finished search. An unfinished one has trials and no winner."""
@@ -257,6 +311,7 @@ class Winner:
     """Whether a time limit ended its search, so that another may find more."""
     recipe: Recipe | None = None
     """None in a winner from a recording or Arm's file, and in those that release 0.1 stored."""
+    details: Details = field(default_factory=Details)
 
 
 @dataclass(frozen=True, slots=True)

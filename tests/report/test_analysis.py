@@ -35,7 +35,7 @@ def test_a_cell_holds_the_best_time_of_its_local_size():
     sizes = {(2, 1, 1): 3.0, (2, 1, 2): 2.0, (4, 8, 1): 5.0, None: 1.0}
     grid = tuned([Trial(Config({}, size), Status.ok, (time_ms,)) for size, time_ms in sizes.items()]).grid()
     assert (grid.xs, grid.ys) == ([2, 4], [1, 8])
-    np.testing.assert_array_equal(grid.time_ms, [[2, np.nan], [np.nan, 5]])
+    np.testing.assert_array_equal(grid.values, [[2, np.nan], [np.nan, 5]])
     assert tuned([Trial(Config(), Status.ok, (1.0,))]).grid() is None
 
 

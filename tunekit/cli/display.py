@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from tunekit.campaign.outcomes import COLUMNS, Campaign, Outcome
 from tunekit.records import shown_error
 from tunekit.search.result import Progress, Result
+from tunekit.search.summary import NEXT
 
 if TYPE_CHECKING:
     import rich.progress
@@ -113,25 +114,19 @@ def print_campaign(campaign: Campaign) -> None:
 
 
 def print_result(result: Result) -> None:
-    subject, baseline = result.subject, result.baseline
+    subject, summary = result.subject, result.summary
     shape = f"global size {'×'.join(map(str, subject.global_size))}"
     if "+" in subject.kernel:  # Each step has a range of its own.
         shape = " ".join(f"{name}={value}" for name, value in subject.sizes.items()) or shape
     print(f"{subject.title}, {shape}, on {subject.device.name}")
     print_rows(*result.standings(SHOWN))
-    untuned = "the driver's choice" if not (baseline.config.params or baseline.config.local_size) else "the baseline"
-    if result.best.config == baseline.config:
-        print(f"Winner: {untuned}; nothing was faster by more than the noise.")
-    else:
-        print(f"Winner: {result.best.config}, {result.speedup:.2f}× as fast as {untuned}.")
+    print(summary.verdict, *summary.usage, sep="\n")
     if result.changes:
         print("What changed:", *(f"  {change}" for change in result.changes), sep="\n")
     if result.conditions:
         print("It is right only while:", *(f"  {condition}" for condition in result.conditions), sep="\n")
     if error := result.best.max_error:
         print(f"Its largest error is {shown_error(error)}.")
-    if any(trial.time_ms < result.best.time_ms for trial in result.ranked[:SHOWN] if trial.config != baseline.config):
-        print("Rows that look faster show earlier timings; only the winner and the baseline show the final ones.")
     counts = Counter(trial.status.value for trial in result.trials if not trial.ok)
     counts["from the table"] = sum(trial.reused for trial in result.trials)
     details = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
@@ -139,5 +134,7 @@ def print_result(result: Result) -> None:
         f"Tried {len(result.trials):,} of {result.space_size:,} configurations in {result.elapsed_s:.2f} s"
         + (f" ({details})." if details else ".")
     )
-    for note in result.notes:
+    for note in summary.notes:
         print(f"Note: {note}.")
+    if summary.advice:
+        print(f"{NEXT}:", *(f"  - {advice}." for advice in summary.advice), sep="\n")

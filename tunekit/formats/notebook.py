@@ -10,7 +10,13 @@ if TYPE_CHECKING:
     import pandas
 
 
-def html_table(caption: str, header: Sequence[str], rows: Iterable[Sequence[object]], notes: Sequence[str] = ()) -> str:
+def html_table(
+    caption: str,
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    notes: Sequence[str] = (),
+    lists: Mapping[str, Sequence[str]] | None = None,
+) -> str:
     """Everything in it stays text; the classes keep Jupyter from reading dollar signs as mathematics."""
 
     def line(tag: str, cells: Sequence[object]) -> str:
@@ -18,6 +24,9 @@ def html_table(caption: str, header: Sequence[str], rows: Iterable[Sequence[obje
 
     table = "".join([line("th", header), *(line("td", row) for row in rows)])
     above, *below = (f"<p>{escape(text)}</p>" for text in (caption, *notes))
+    for title, items in (lists or {}).items():
+        bullets = "".join(f"<li>{escape(item)}</li>" for item in items)
+        below += [f"<p>{escape(title)}:</p><ul>{bullets}</ul>"] if items else []
     return f'<div class="tex2jax_ignore mathjax_ignore">{above}<table>{table}</table>{"".join(below)}</div>'
 
 

@@ -3,10 +3,10 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from tunekit.records import Config, Subject, Trial, Varying
+from tunekit.records import Config, Details, Subject, Trial, Usage, Varying
 from tunekit.space.plan import WinnerSource
 from tunekit.space.space import Space
 
@@ -86,6 +86,10 @@ class Measurer(ABC):
         Returns its failure, or else the trial with its largest error on this data.
         """
         return trial
+
+    async def details(self, best: Trial, shown: Callable[[], Sequence[Trial]], usage: Usage | None) -> Details:
+        """For reports on this winner. `shown` gives the rows of its ranking, and `usage` is not measured if given."""
+        return Details()
 
     def source_of(self, config: Config) -> WinnerSource | None:
         """Its source and launches, if this measurer knows them."""

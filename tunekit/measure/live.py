@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from tunekit.errors import InputError, TunekitWarning, TuningError
@@ -11,6 +11,7 @@ from tunekit.measure.audit import Auditor, is_spared
 from tunekit.measure.base import Findings, Measurer, Opened
 from tunekit.measure.binaries import binaries
 from tunekit.measure.blocking import off_loop
+from tunekit.measure.details import details_of, usage_of
 from tunekit.measure.hosts import Host
 from tunekit.measure.pipeline import Pipeline
 from tunekit.measure.requests import Calibrate, DigestUnrounded, Measure, Sample
@@ -21,7 +22,7 @@ from tunekit.problem.arguments import Tolerance
 from tunekit.problem.keys import subject_of
 from tunekit.problem.problem import Problem
 from tunekit.problem.reference import Reference
-from tunekit.records import Config, Status, Trial, Varying, shown_error
+from tunekit.records import Config, Details, Status, Trial, Usage, Varying, shown_error
 from tunekit.source.code import NotUnderstood
 from tunekit.source.isolation import start_parser
 from tunekit.space.generator import Generator
@@ -128,6 +129,13 @@ class LiveMeasurer(Measurer):
     async def certify(self, trial: Trial) -> Trial:
         return await off_loop(self._certify, trial, abandon=True)
 
+    async def details(self, best: Trial, shown: Callable[[], Sequence[Trial]], usage: Usage | None) -> Details:
+        def gather() -> Details:
+            measured = usage_of(self._session, self._generator, self._planner.plan(best.config), usage)
+            return details_of(self._generator, measured, shown)
+
+        return await off_loop(gather, abandon=True)
+
     def source_of(self, config: Config) -> WinnerSource:
         return self._planner.source_of(config)
 
@@ -143,7 +151,7 @@ class LiveMeasurer(Measurer):
         if not is_spared(problem):
             start_parser()  # It starts while the worker does.
         self._device = self._session.open()
-        generator = Generator(problem, self._device)
+        self._generator = generator = Generator(problem, self._device)
         self._planner, params = Planner(generator), generator.params
         self._variants, baseline = len(params), params.config(params.baseline)
         self._baseline, plan, limits = baseline, self._planner.plan(baseline), None

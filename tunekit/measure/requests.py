@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Overflow, Passed
 from tunekit.opencl.workload import Workload
+from tunekit.records import Usage
 from tunekit.space.legality import KernelLimits
 from tunekit.space.plan import Build, Plan
 
@@ -125,6 +126,16 @@ class FindOverflow(BenchRequest[Overflow | None]):
 
     def serve(self, bench: "Bench") -> Overflow | None:
         return bench.overflow(self.plan)
+
+
+@dataclass(frozen=True)
+class AskUsage(BenchRequest[Usage]):
+    plan: Plan
+    binaries: Binaries
+    with_copy_rate: bool
+
+    def serve(self, bench: "Bench") -> Usage:
+        return bench.usage(self.plan, self.binaries, self.with_copy_rate)
 
 
 class Unload(BenchRequest[None]):

@@ -21,8 +21,9 @@ from tunekit.opencl.program_cache import programs_of
 from tunekit.opencl.programs import check_kernels
 from tunekit.opencl.slots import Slots
 from tunekit.opencl.timing import Enqueue, Timer
+from tunekit.opencl.usage import copy_rate, memory_of
 from tunekit.opencl.workload import Workload
-from tunekit.records import Status
+from tunekit.records import Status, Usage
 from tunekit.space.legality import KernelLimits
 from tunekit.space.plan import Build, Plan
 
@@ -120,6 +121,12 @@ class Bench:
         args = [*self._workload.args, *[None] * len(plan.launches)]
         launcher = Launcher(self._programs.load(plan.build), plan, args, self.device)
         return find_overflow(self._chain, self._slots, launcher, plan)
+
+    def usage(self, plan: Plan, binaries: Binaries, with_copy_rate: bool) -> Usage:
+        """Launches nothing of the plan's."""
+        local_bytes, private_bytes = memory_of(self._launcher(plan, binaries), plan, self.device)
+        rate = copy_rate(self._chain, self._timer, self._slots) if with_copy_rate else None
+        return Usage(local_bytes, private_bytes, rate)
 
     def unload(self) -> None:
         """Free the problem's memory."""

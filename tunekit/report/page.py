@@ -10,10 +10,12 @@ from pathlib import Path
 
 from tunekit.campaign.outcomes import Campaign, Outcome
 from tunekit.errors import InputError, needs_extra
-from tunekit.records import Entry, Subject, Winner
+from tunekit.records import Entry, Subject, Trial
 from tunekit.report.analysis import TunedProblem
 from tunekit.runtime.programs.profile import Profile
+from tunekit.search.readings import UNIT, has_value, value_of
 from tunekit.search.result import Result
+from tunekit.search.summary import NEXT
 from tunekit.tables import borrowed, views
 from tunekit.tables.base import Table
 from tunekit.tables.disk import replace_file
@@ -64,7 +66,8 @@ def write_report(
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, finalize=_printable, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"ms": _ms, "count": "{:,}".format, "shape": _shape, "geomean": _geomean}
+    environment.filters |= {"value": _value, "count": "{:,}".format, "shape": _shape, "geomean": _geomean}
+    environment.globals |= {"unit": UNIT, "next_steps": NEXT}
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     plots = {number: plots_of(tuned) for number, tuned in plotted}
     shown = {"kinds": kinds, "problems": problems, "broken": broken, "plots": plots, "profile": profile}
@@ -100,7 +103,7 @@ def _problems(source: Reportable, problem: str, device: str) -> list[TunedProble
         raise InputError(f"a report is made from results, a campaign or a table, not {type(source).__name__}")
     wanted = {entry.subject.id for entry in views.select([Entry(r.subject) for r in results], problem, device)}
     return [
-        TunedProblem(r.subject, Winner(r.best, r.baseline, r.finalists), r.trials, [*r.notes, *map(str, r.changes)])
+        TunedProblem(r.subject, r.summary.winner, r.trials, [*r.notes, *map(str, r.changes)], r.figures)
         for r in results
         if r.subject.id in wanted
     ]
@@ -125,8 +128,8 @@ def _printable(value: object) -> object:
     return _UNPRINTABLE.sub("", value) if type(value) is str else value
 
 
-def _ms(time_ms: float) -> str:
-    return f"{time_ms:.4g}" if math.isfinite(time_ms) else ""
+def _value(trial: Trial) -> str:
+    return f"{value_of(trial):.4g}" if has_value(trial) else ""
 
 
 def _geomean(values: Iterable[float]) -> float:

@@ -14,10 +14,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from tunekit.report.analysis import TunedProblem
+from tunekit.search.readings import QUANTITY, UNIT, samples_of, value_of
 
 LEADERS = 6
 _BLUE, _PALE, _ORANGE = "#2563b0", "#9db8dc", "#d9701a"
 _MAX_DOTS, _MAX_BARS, _MAX_TICKS = 400, 10, 11
+_LABEL = f"{QUANTITY}, {UNIT}"
 _ROUND = [1, 2, 5, 10]
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # Names come from the user.
@@ -67,7 +69,7 @@ def _best_so_far(axes: Axes, tuned: TunedProblem) -> str | None:
     clock = tuned.clock_s()
     when = np.arange(1.0, len(tuned.working) + 1) if clock is None else clock
     order = np.argsort(when, kind="stable")
-    when, times = when[order], tuned.time_ms[order]
+    when, times = when[order], tuned.values[order]
     best = np.minimum.accumulate(times)
     steps = np.r_[0, np.flatnonzero(np.diff(best)) + 1]
     steps = np.r_[steps[_spread(len(steps), _MAX_DOTS)], len(best) - 1]
@@ -76,8 +78,8 @@ def _best_so_far(axes: Axes, tuned: TunedProblem) -> str | None:
     axes.step(when[steps], best[steps], where="post", color=_BLUE, linewidth=1.6)
     baseline = tuned.winner.baseline if tuned.winner and tuned.speedup else None
     if baseline:
-        axes.axhline(baseline.time_ms, color=_ORANGE, linewidth=1, linestyle="--")
-    axes.set(xlabel="working trials" if clock is None else "seconds of tuning", ylabel="kernel time, ms", yscale="log")
+        axes.axhline(value_of(baseline), color=_ORANGE, linewidth=1, linestyle="--")
+    axes.set(xlabel="working trials" if clock is None else "seconds of tuning", ylabel=_LABEL, yscale="log")
     axes.xaxis.set(major_locator=MaxNLocator(5, steps=_ROUND), major_formatter=_PLAIN)
     _plain_ticks(axes.yaxis, *axes.get_ylim())
     shown = "Dots are trials" if len(dots) == len(times) else f"Dots are {len(dots)} of the trials"
@@ -87,7 +89,7 @@ def _best_so_far(axes: Axes, tuned: TunedProblem) -> str | None:
 def _local_sizes(axes: Axes, tuned: TunedProblem) -> str | None:
     if (grid := tuned.grid()) is None:
         return None
-    ratios = grid.time_ms / np.nanmin(grid.time_ms)
+    ratios = grid.values / np.nanmin(grid.values)
     worst = float(np.clip(np.nanmax(ratios), 1.05, 20))
     image = axes.imshow(ratios, "viridis_r", LogNorm(1, worst), aspect="auto", interpolation="none", origin="lower")
     x, y, *_ = *((tuned.winner and tuned.winner.best.config.local_size) or (0,)), 1
@@ -118,22 +120,22 @@ def _importance(axes: Axes, tuned: TunedProblem) -> str | None:
 def _finalists(axes: Axes, tuned: TunedProblem) -> str | None:
     if tuned.winner is None or not tuned.winner.finalists:
         return None
-    raced = {trial.config: trial for trial in (tuned.winner.best, *tuned.winner.finalists) if len(trial.samples_ms) > 1}
-    ranks = {f"#{rank}": raced[t.config] for rank, t in enumerate(tuned.leaders(LEADERS), 1) if t.config in raced}
+    leaders = enumerate(tuned.ranking.confirmed[:LEADERS], 1)
+    ranks = {f"#{place}": row.trial for place, row in leaders if row.samples > 1}
     if not ranks:
         return None
     for row, trial in enumerate(ranks.values()):
-        samples = np.sort(trial.samples_ms)[_spread(len(trial.samples_ms), 60)]
+        samples = np.sort(samples_of(trial))[_spread(len(samples_of(trial)), 60)]
         heights = row + np.random.default_rng(row).uniform(-0.18, 0.18, len(samples))
         axes.plot(samples, heights, ".", color=_PALE, markersize=5)
-        axes.plot([trial.time_ms] * 2, [row - 0.3, row + 0.3], color=_BLUE, linewidth=2)
+        axes.plot([value_of(trial)] * 2, [row - 0.3, row + 0.3], color=_BLUE, linewidth=2)
     _rows(axes, list(ranks))
-    slowest = max(trial.time_ms for trial in ranks.values())
+    slowest = max(map(value_of, ranks.values()))
     if spiked := axes.get_xlim()[1] > 2 * slowest:
-        axes.set_xlim(0.9 * min(min(trial.samples_ms) for trial in ranks.values()), 1.5 * slowest)
+        axes.set_xlim(0.9 * min(min(samples_of(trial)) for trial in ranks.values()), 1.5 * slowest)
     axes.xaxis.set(major_locator=MaxNLocator(5, steps=_ROUND), major_formatter=_PLAIN)
-    axes.set_xlabel("kernel time, ms")
-    return "Launches in the final race, with their median." + " Spikes lie beyond the edge." * bool(spiked)
+    axes.set_xlabel(_LABEL)
+    return "Each leader's samples, with their median." + " Spikes lie beyond the edge." * bool(spiked)
 
 
 def _rows(axes: Axes, names: Sequence[str]) -> None:

@@ -3,21 +3,22 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import chain
 from typing import Unpack
 
 import numpy as np
 
-from tunekit.errors import InputError, TuningError
+from tunekit.errors import InputError, TableError, TuningError
 from tunekit.measure.base import Measurer, Opened
 from tunekit.measure.blocking import off_loop
-from tunekit.records import Config, Trial, Winner
+from tunekit.records import Config, Details, Trial, Winner
 from tunekit.search.ledger import Ledger, with_verdict
 from tunekit.search.options import Options, check_options, strategy_of
 from tunekit.search.priors import WarmStart
 from tunekit.search.race import Disqualified, Race, Verdict
+from tunekit.search.ranking import Ranking
 from tunekit.search.result import Progress, Result
 from tunekit.search.resume import Stored
 from tunekit.search.strategy import Search, Strategy
@@ -63,6 +64,7 @@ class _Loop:
         self.untold: list[tuple[int, Trial]] = []
         self.best: Trial | None = None
         self.worth: Mapping[str, float] = {}
+        self.details = Details()
         self.cut_short, self.clock_zero = False, measurer.clock() - (time.perf_counter() - began)
         measurer.deadline = began + (options.get("time_limit_s") or math.inf)
         self.last_gain = (0, math.inf)
@@ -90,6 +92,7 @@ class _Loop:
             adoption=source,
             worth=self.worth,
             cut_short=self.cut_short,
+            details=self.details,
         )
 
     def _prepare(self) -> None:
@@ -205,6 +208,9 @@ class _Loop:
             source = await off_loop(self.measurer.source_of, stored.winner.best.config)
             if is_news or stored.winner.best.config.rewrites or (source and source.recipe != stored.winner.recipe):
                 await self._certify(Verdict(stored.winner.best, stored.winner.baseline or baseline, verdict.finalists))
+            elif (described := await self._described(stored.winner)) != stored.winner:
+                with suppress(TableError):  # A table that can only be read still gives its winner.
+                    self.ledger.table.store(self.subject, winner=described)
             return verdict
         champion = replace(stored.winner.best, reused=True) if stored.winner else None
         if findings.unverifiable:
@@ -241,6 +247,7 @@ class _Loop:
             cut_short=self.cut_short,
             recipe=source.recipe if source else None,
         )
+        winner = await self._described(winner)
         if not (self.measurer.findings.blind and self.stored.winner):  # Such data cannot overturn a stored winner.
             judged = {
                 t.config: with_verdict(self.trials.get(t.config) or self.ledger.marked(t), t) for t in (baseline, best)
@@ -249,8 +256,17 @@ class _Loop:
             self.ledger.table.store(self.subject, list(judged.values()), winner)
         return Verdict(best, baseline, verdict.finalists)
 
+    async def _described(self, winner: Winner) -> Winner:
+        """With the details that reports show. What the table knows of the same winner is not measured again."""
+        stored = self.stored.winner
+        usage = stored.details.usage if stored and stored.best.config == winner.best.config else None
+        ranking = Ranking(winner, tuple(self.trials.values()))
+        self.details = await self.measurer.details(winner.best, ranking.shown_trials, usage)
+        return replace(winner, details=self.details)
+
     def _notes(self, baseline: Trial) -> tuple[str, ...]:
         notes = [*self.stored.notes, *self.measurer.findings.notes]
+        notes += [str(exclusion) for exclusion in self.details.exclusions if exclusion.is_unexpected]
         if baseline.config != (intended := self.space.config(self.space.baseline)):
             status = self.trials[intended].status
             notes.append(f"the baseline ({intended}) is {status}, so {baseline.config} stands in for it")

@@ -91,7 +91,9 @@ class Race:
         self._noise = self._floor = _NOISE_FLOORS.get(device_kind, _LEAST_NOISE)
         self._samples: dict[Config, list[float]] = {}
         self._known: dict[Config, Trial] = {}
-        self._launches, self._drift = 0, 0.0
+        self._history: dict[Config, dict[int, float]] = {}
+        """Every valid sample since the start, by the number of its pass."""
+        self._launches, self._passes_made, self._drift = 0, 0, 0.0
 
     async def run(
         self, trials: Sequence[Trial], baseline: Trial, champion: Trial | None, search_s: float, most: int | None
@@ -104,7 +106,7 @@ class Race:
         lead_ms = min(_retimed(trial, self._samples[trial.config]).time_ms for trial in leaders)
         ranked = [t for t in ranked if t.config != baseline.config and t.time_ms <= HOPELESS * lead_ms]
         if not ranked:
-            return await self._duel(baseline, baseline, 0, self._finalists())
+            return await self._duel(baseline, baseline, 0, list(self._samples))
         # Noisy timings earn more launches, as far as they stay cheap beside the search itself.
         earned = _QUIET_LAUNCHES + len(ranked) / _RUNNERS_PER_LAUNCH
         earned *= min(max(self._noise / _ORDINARY_NOISE, 1) ** 3, _MOST_EXTRA)
@@ -116,7 +118,7 @@ class Race:
         if champion and champion.config not in (*field, baseline.config):
             field.append(champion.config)
         leader = await self._eliminate(field, allowance)
-        return await self._duel(self._known[leader], baseline, allowance // _DUEL_PARTS, self._finalists())
+        return await self._duel(self._known[leader], baseline, allowance // _DUEL_PARTS, list(self._samples))
 
     async def compare(self, field: Sequence[Config], tie: float) -> tuple[dict[Config, float], float]:
         """After `run`: each one's typical time, infinite if it fails, and the factor within which two tie."""
@@ -133,10 +135,11 @@ class Race:
 
     async def duel(self, config: Config, baseline: Trial, finalists: tuple[Trial, ...]) -> Verdict:
         """After `compare`: the end of a race for another leader."""
-        return await self._duel(self._known[config], baseline, 0, finalists)
+        return await self._duel(self._known[config], baseline, 0, [trial.config for trial in finalists])
 
-    def _finalists(self) -> tuple[Trial, ...]:
-        return tuple(_retimed(self._known[config], samples) for config, samples in self._samples.items())
+    def _finalist(self, config: Config) -> Trial:
+        history = self._history.get(config, {})
+        return replace(_retimed(self._known[config], list(history.values())), passes=tuple(history))
 
     async def _gauge(self, leaders: Sequence[Trial], most: int | None) -> None:
         """Estimate the noise, and the drift since the first samples."""
@@ -180,7 +183,7 @@ class Race:
             field, times = [field[index] for index in order], times[:, order]
         return field[0]
 
-    async def _duel(self, best: Trial, baseline: Trial, allowance: int, finalists: tuple[Trial, ...]) -> Verdict:
+    async def _duel(self, best: Trial, baseline: Trial, allowance: int, raced: Sequence[Config]) -> Verdict:
         """Fresh samples, since the leader's own were the ones that made it look best."""
         self._samples, pair = {}, list(dict.fromkeys([best.config, baseline.config]))
         times = await self._passes(pair, _QUIET_DUEL_PASSES if self._noise < _NOISY else _NOISY_DUEL_PASSES)
@@ -193,6 +196,7 @@ class Race:
                 break
             times = np.vstack([times, await self._passes(pair, len(times))])
         best, baseline = (_retimed(trial, self._samples[trial.config]) for trial in (best, baseline))
+        finalists = tuple(map(self._finalist, dict.fromkeys([*raced, *pair])))
         return Verdict(best if wins and best.time_ms < baseline.time_ms else baseline, baseline, finalists)
 
     def _levels(self, times: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
@@ -223,6 +227,8 @@ class Race:
             if isinstance(reading, float) and plausible(reading):
                 samples.append(reading)
                 times[row, column] = reading
+                self._history.setdefault(field[column], {})[self._passes_made + row] = reading
+        self._passes_made += count
         slowest = [max(self._samples[config], default=self._known[config].time_ms) for config in field]
         return np.log(np.where(np.isnan(times), slowest, times))
 

@@ -3,11 +3,16 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tunekit.formats.notebook import dataframe, html_table
 from tunekit.problem.formulas import Formula
-from tunekit.records import Subject, Trial
+from tunekit.records import Config, Details, Subject, Trial, Winner
+from tunekit.search.advice import Advice
+from tunekit.search.ranking import MOST_SHOWN, Row
+from tunekit.search.readings import value_of
+from tunekit.search.summary import NEXT, Summary
 from tunekit.space.export import commented_source, described
 from tunekit.space.plan import Launch, WinnerSource
 
@@ -49,7 +54,7 @@ class Result:
     trials: tuple[Trial, ...]
     """One per configuration, in the order tried."""
     finalists: tuple[Trial, ...] = ()
-    """The configurations that raced, with their samples from the race."""
+    """The configurations that raced, with all their samples from the race, as they were taken."""
     space_size: int = 0
     elapsed_s: float = 0.0
     notes: tuple[str, ...] = ()
@@ -60,6 +65,7 @@ class Result:
     worth: Mapping[str, float] = field(default_factory=dict)
     cut_short: bool = False
     """Whether the time limit ended the search. Another with the same table carries on from there."""
+    details: Details = field(default_factory=Details)
 
     @property
     def source(self) -> str:
@@ -88,25 +94,42 @@ class Result:
         """What must hold of a launch for `source` to be right."""
         return self.adoption.conditions if self.adoption else ()
 
+    @cached_property
+    def summary(self) -> Summary:
+        winner = Winner(self.best, self.baseline, self.finalists, details=self.details)
+        return Summary(self.subject, winner, self.trials, self.notes, self.figures)
+
     @property
     def speedup(self) -> float:
-        return self.baseline.time_ms / self.best.time_ms
+        return value_of(self.baseline) / value_of(self.best)
+
+    @property
+    def speedup_interval(self) -> tuple[float, float] | None:
+        """With 95% confidence. None if the baseline won."""
+        return speedup.interval if (speedup := self.summary.ranking.speedup) else None
 
     @property
     def ranked(self) -> list[Trial]:
-        """The working trials: the winner, then the others by their best-known time."""
-        timed = {trial.config: trial for trial in (*self.trials, *self.finalists, self.baseline) if trial.ok}
-        timed.pop(self.best.config, None)
-        return [self.best, *sorted(timed.values(), key=lambda trial: trial.time_ms)]
+        """The working trials with their samples corrected for drift: the winner, then the others from the fastest."""
+        return [row.trial for row in self.summary.ranking.rows]
+
+    @property
+    def ties(self) -> list[Trial]:
+        """Those of `ranked` that cannot be told from the winner."""
+        return [row.trial for row in self.summary.ranking.rows if row.standing == "tie"]
+
+    @property
+    def advice(self) -> list[Advice]:
+        """What to try next."""
+        return self.summary.advice
 
     def metrics(self, trial: Trial | None = None) -> dict[str, float]:
         """The problem's derived figures for a working trial; by default, the winner."""
-        trial = trial or self.best
-        scope = {**trial.config.params, "time_ms": trial.time_ms}
-        return {name: float(formula(scope)) for name, formula in self.figures.items() if trial.ok}
+        return self.summary.metrics(trial or self.best)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for JSON."""
+        summary, usage = self.summary, self.details.usage
         return {
             "kernel": self.subject.kernel,
             "device": self.subject.device.name,
@@ -116,58 +139,62 @@ class Result:
             "best": self._row(self.best),
             "baseline": self._row(self.baseline),
             "speedup": self.speedup,
+            "speedup_interval": self.speedup_interval,
+            "ranking": [self._row(row.measured) for _, row in summary.ranking.shown()],
+            "usage": usage and {**usage._asdict(), "copy_share": summary.copy_share},
+            "advice": [advice._asdict() for advice in self.advice],
             "launches": [launch._asdict() for launch in self.launches],
             "changes": [change._asdict() for change in self.changes],
             "conditions": self.conditions,
             "space_size": self.space_size,
             "elapsed_s": self.elapsed_s,
-            "notes": self.notes,
+            "notes": [*dict.fromkeys([*self.notes, *summary.notes])],
             "trials": [self._row(trial) for trial in self.trials],
         }
 
     def standings(self, count: int) -> tuple[list[str], list[list[str]]]:
-        """A header and rows to show: the first `count` of `ranked`, and the baseline."""
-        baseline = self.baseline
+        """A header and rows to show: the first `count` of the ranking, and the baseline."""
         rows = [
-            [
-                str(rank),
-                f"{trial.config}{' (baseline)' * (trial.config == baseline.config)}",
-                f"{trial.time_ms:.4g}",
-                f"{baseline.time_ms / trial.time_ms:.2f}×",
-                *(f"{value:,.1f}" if value >= 100 else f"{value:.3g}" for value in self.metrics(trial).values()),
-            ]
-            for rank, trial in enumerate(self.ranked, 1)
-            if rank <= count or trial.config == baseline.config
+            [place, f"{config} ({', '.join(marks)})" if marks else config, *figures]
+            for place, config, marks, figures in self.summary.lines(count)
         ]
-        return ["#", "Configuration", "ms", "Speed-up", *self.figures], rows
+        return ["#", "Configuration", *self.summary.headings], rows
 
     def to_dataframe(self) -> "pandas.DataFrame":
-        """One row per trial, in the order tried, at its best-known time. A failure's time is NaN."""
-        timed, rows = {trial.config: trial for trial in self.ranked}, []
+        """One row per trial, in the order tried, at its time on the winner's scale. A failure's time is NaN."""
+        rows = []
         for trial in self.trials:
-            row = self._row(timed.get(trial.config, trial) if trial.ok else trial)
+            row = self._row(trial)
             params, metrics = row.pop("params"), row.pop("metrics")
-            row |= {"time_ms": row["time_ms"] or math.nan, "reused": trial.reused}
+            row |= {name: row[name] or math.nan for name in ("time_ms", "measured_ms")}
             rows.append((params, metrics | row | {"winner": trial.config == self.best.config}))
         return dataframe(rows, "param_")
 
     def _repr_html_(self) -> str:
-        failed = sum(not trial.ok for trial in self.trials)
+        failed, summary = sum(not trial.ok for trial in self.trials), self.summary
         caption = (
             f"{self.subject.kernel} on {self.subject.device.name}: {self.speedup:.2f}× as fast as the baseline, "
             f"from {len(self.trials):,} trials" + f", of which {failed:,} failed" * bool(failed)
         )
-        return html_table(
-            caption, *self.standings(10), [*map(str, self.changes), *(f"Note: {note}." for note in self.notes)]
-        )
+        below = [" ".join([summary.verdict, *summary.usage]), *map(str, self.changes)]
+        below += [f"Note: {note}." for note in summary.notes]
+        return html_table(caption, *self.standings(MOST_SHOWN), below, {NEXT: [f"{each}." for each in self.advice]})
+
+    @cached_property
+    def _rows(self) -> dict[Config, Row]:
+        return {row.config: row for row in self.summary.ranking.rows}
 
     def _row(self, trial: Trial) -> dict[str, Any]:
+        row = self._rows.get(trial.config) if trial.ok else None
         return {
             "params": dict(trial.config.params),
             "local_size": trial.config.local_size,
             "status": trial.status.value,
-            "time_ms": trial.time_ms if trial.ok else None,
-            "metrics": self.metrics(trial),
+            "time_ms": row and row.trial.time_ms,
+            "measured_ms": row and row.measured.time_ms,
+            "samples": row.samples if row else 0,
+            "standing": row and row.standing,
+            "metrics": self.metrics(row.trial) if row else {},
             "max_error": trial.max_error,
             "message": trial.message,
             "reused": trial.reused,

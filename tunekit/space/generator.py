@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,15 @@ from tunekit.records import Config, DeviceInfo, Size
 from tunekit.space.legality import GroupRules, KernelLimits
 from tunekit.space.listing import MAX_ROWS, SAMPLE_ROWS, Filter, list_params
 from tunekit.space.space import Integers, Rows, Space
+
+
+class Hurdle(NamedTuple):
+    """One cause for which parameters are not legal."""
+
+    filters: Sequence[Filter]
+    """It stops those that pass all of these but the last."""
+    reason: str
+    is_unexpected: bool = False
 
 
 class Generator:
@@ -115,6 +124,41 @@ class Generator:
             )
         except InputError:  # such as a division by zero
             return False
+
+    def hurdles(self) -> list[Hurdle]:
+        """The tests that list the parameters, taken apart so that each has one cause and one remedy."""
+        device, unlimited = self.device, 2**62
+        any_divisor = replace(self.rules, padded=True)
+        any_size = replace(any_divisor, max_total=unlimited, max_extents=(unlimited,) * 3)
+        fractional = "a range or a local size would not be a whole number of at least 1; ceil_div rounds one up"
+        too_large = (
+            f"the work-group would pass this device's limit of {device.max_work_group_size:,} work-items, or of "
+            f"{'×'.join(map(str, device.max_work_item_sizes))} along the axes; a smaller local size would fit"
+        )
+        undivided = (
+            "the local size would not divide the global size; if the kernel ignores work-items outside its data, "
+            "set bounds_checked"
+        )
+        too_much = (
+            f"the local memory would pass this device's {device.local_mem_bytes:,} bytes; smaller tiles would fit"
+        )
+        found = [
+            Hurdle([Filter(c.names, c)], f"{c.what} stands in the way; loosen it, or list values that meet it")
+            for c in self.problem.conditions
+        ]
+        for stage in self.problem.stages:
+            names = _names((stage.when, *stage.global_size, *(stage.local_size or ())))
+            whole, fits, divides = (
+                Filter(names, partial(_launches, rules, stage)) for rules in (any_size, any_divisor, self.rules)
+            )
+            found += [Hurdle([whole], fractional), Hurdle([whole, fits], too_large)]
+            found += [Hurdle([fits, divides], undivided, is_unexpected=True)]
+            found += [Hurdle([self._fitting(stage, 0)], too_much)] if self._memory(stage) else []
+        return [
+            hurdle._replace(filters=[self._bound(each) for each in hurdle.filters])
+            for hurdle in found
+            if not self._needs_search(hurdle.filters[-1])
+        ]
 
     def _allows_rewrites(self, config: Config) -> bool:
         """Whether they are among the problem's, and the local size suits their range."""

@@ -10,14 +10,18 @@ from typing import Any
 from tunekit.errors import TableError
 from tunekit.records import (
     Config,
+    Details,
     DeviceInfo,
+    Exclusion,
     Launch,
     Makeup,
+    MetricValues,
     Recipe,
     Size,
     Status,
     Subject,
     Trial,
+    Usage,
     Value,
     Varying,
     Winner,
@@ -44,6 +48,7 @@ _TRIAL_EXTRAS = (
     "max_error",
     "source_digest",
     "bit_exact",
+    "passes",
 )
 _PLAIN_TEXT = re.compile(r"[\w .,+-]*", re.ASCII)
 """Text that every writer of JSON spells alike."""
@@ -88,8 +93,17 @@ def _spellings(value: Value) -> str:
     return {0: "false|-?", 1: "true|"}.get(int(value), "") + rf"{int(value)}(?:\.0)?"
 
 
+def _encode_config(config: Config) -> Data:
+    return {"params": dict(config.params), "local_size": config.local_size}
+
+
+def _decode_config(data: Mapping[str, Any]) -> Config:
+    local = data["local_size"]
+    return Config(dict(data["params"]), None if local is None else tuple(map(int, local)))
+
+
 def encode_trial(trial: Trial) -> Data:
-    data: Data = {"params": dict(trial.config.params), "local_size": trial.config.local_size, "status": trial.status}
+    data: Data = {**_encode_config(trial.config), "status": trial.status}
     data |= {name: value for name in _TRIAL_EXTRAS if (value := getattr(trial, name))}
     if not math.isfinite(trial.max_error):  # JSON has no such numbers, and `float` reads their names.
         data["max_error"] = str(trial.max_error)
@@ -97,9 +111,8 @@ def encode_trial(trial: Trial) -> Data:
 
 
 def decode_trial(data: Mapping[str, Any]) -> Trial:
-    local = data["local_size"]
     return Trial(
-        Config(dict(data["params"]), None if local is None else tuple(map(int, local))),
+        _decode_config(data),
         Status(data["status"]),
         tuple(map(float, data.get("samples_ms", ()))),
         data.get("message", ""),
@@ -111,6 +124,7 @@ def decode_trial(data: Mapping[str, Any]) -> Trial:
         max_error=float(data.get("max_error", 0.0)),
         source_digest=data.get("source_digest", ""),
         bit_exact=data.get("bit_exact", False),
+        passes=tuple(map(int, data.get("passes", ()))),
     )
 
 
@@ -127,6 +141,7 @@ def encode_winner(winner: Winner) -> Data:
         **({"varying_scalars": sorted(winner.varying.scalars)} if winner.varying.scalars else {}),
         **({"varying_offset": True} if winner.varying.offset else {}),
         **({"cut_short": True} if winner.cut_short else {}),
+        **({"details": details} if (details := _encode_details(winner.details)) else {}),
         **({"recipe": _encode_recipe(winner.recipe)} if winner.recipe else {}),
     }
 
@@ -144,6 +159,39 @@ def decode_winner(data: Mapping[str, Any]) -> Winner:
         Varying(frozenset(data.get("varying_scalars", ())), data.get("varying_offset", False)),
         data.get("cut_short", False),
         recipe=_decode_recipe(recipe) if (recipe := data.get("recipe")) else None,
+        details=_decode_details(data.get("details", {})),
+    )
+
+
+def _encode_details(details: Details) -> Data:
+    data = {
+        "usage": details.usage and details.usage._asdict(),
+        "ranges": dict(details.ranges),
+        "exclusions": [exclusion._asdict() for exclusion in details.exclusions],
+        "metrics": dict(details.metrics),
+        "metric_values": [
+            {**_encode_config(config), "time_ms": time_ms, "values": dict(values)}
+            for config, time_ms, values in details.metric_values
+        ],
+    }
+    return {name: value for name, value in data.items() if value}
+
+
+def _decode_details(data: Mapping[str, Any]) -> Details:
+    usage = data.get("usage")
+    copy_rate = float(usage["copy_gb_per_s"]) if usage and usage["copy_gb_per_s"] else None
+    return Details(
+        Usage(int(usage["local_bytes"]), int(usage["private_bytes"]), copy_rate) if usage else None,
+        {name: (float(low), float(high)) for name, (low, high) in data.get("ranges", {}).items()},
+        tuple(
+            Exclusion(each["name"], tuple(each["values"]), int(each["total"]), each["reason"], each["is_unexpected"])
+            for each in data.get("exclusions", ())
+        ),
+        {name: str(text) for name, text in data.get("metrics", {}).items()},
+        tuple(
+            MetricValues(_decode_config(each), float(each["time_ms"]), {n: float(v) for n, v in each["values"].items()})
+            for each in data.get("metric_values", ())
+        ),
     )
 
 
