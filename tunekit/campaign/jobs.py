@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from tunekit.campaign.captured import homes_of, load_capture
 from tunekit.errors import InputError, TunekitError, TuningError
+from tunekit.files import user_path
 from tunekit.formats.captures import PROBLEM_FILE, captures_in, is_intercept_capture, no_captures, usage_of
 from tunekit.formats.problems import Named, file_options, is_folder, load_problem, parse_sizes, sweep_of
 from tunekit.problem.problem import Problem, rewrite_names
@@ -68,8 +69,8 @@ def jobs_of(
     jobs: list[Job] = []
     for source in dict.fromkeys(map(_checked, sources)):
         if isinstance(source, str) and is_folder(source):
-            jobs += _captures(Path(source).expanduser(), sizes, any_local_size)
-        elif isinstance(source, str) and _is_captured_file(path := Path(source).expanduser()):
+            jobs += _captures(user_path(source), sizes, any_local_size)
+        elif isinstance(source, str) and _is_captured_file(path := user_path(source)):
             jobs += _captures(path.parent, sizes, any_local_size)
         elif isinstance(source, str):
             jobs += _named(source, sizes)

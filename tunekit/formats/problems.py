@@ -11,6 +11,7 @@ import numpy as np
 
 from tunekit import registry
 from tunekit.errors import InputError, suggest
+from tunekit.files import user_path
 from tunekit.formats.captures import PROBLEM_FILE, captures_in, is_intercept_capture, no_captures
 from tunekit.formats.template import ProblemTemplate, located
 from tunekit.problem.problem import Problem
@@ -56,11 +57,11 @@ def sweep_of(name_or_path: Named) -> list[dict[str, Value]]:
 def is_folder(name_or_path: Named) -> bool:
     """A bundled kernel's bare name means that kernel, even beside a folder of the same name."""
     name = os.fspath(name_or_path)
-    return bool(name) and os.path.isdir(os.path.expanduser(name)) and name.lower() not in registry.plugins("kernels")  # noqa: PTH111, PTH112
+    return bool(name) and os.path.isdir(user_path(name)) and name.lower() not in registry.plugins("kernels")  # noqa: PTH112
 
 
 def _template_of(name_or_path: Named) -> ProblemTemplate:
-    path = Path(name_or_path).expanduser()
+    path = user_path(name_or_path)
     if is_folder(name_or_path):
         if is_intercept_capture(path):
             from tunekit.formats.intercept_layer import InterceptCapture  # It loads the parser.

@@ -105,6 +105,12 @@ class Problem:
         self._check_defaults()
         options = [*_words(self.build_options), *os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()]
         self._folders, self.options = split_options(options)
+        for what, text in (
+            ("build_options", " ".join(self.options)),
+            ("config_id", self.config_id),
+            ("operation", self.operation),
+        ):
+            _check_text(text, what)
         self.own_options = split_options(_words(self.build_options))[1]
         """`options` without those of the environment."""
         self._generator = self._formula(self.source, "source") if callable(self.source) else None
@@ -168,6 +174,7 @@ class Problem:
             raise InputError(f"source {source!r} looks like a file name; pass it as a pathlib.Path")
         if not (text := expand(source, self._folders)).strip():
             raise InputError(f"{source if isinstance(source, Path) else 'the source'} is empty")
+        _check_text(text, "the source")
         return text
 
     def _formula(self, spec: Spec, what: str, extra: Sequence[str] = ()) -> Formula:
@@ -324,12 +331,19 @@ def _name(spec: Spec) -> str:
     return repr(getattr(spec, "__name__", spec))
 
 
+def _check_text(text: object, what: str) -> None:
+    """Python keeps bytes that it could not decode as surrogates, which neither a compiler nor a table takes."""
+    if isinstance(text, str) and not text.isascii() and (found := re.search("[\ud800-\udfff]", text)):
+        raise InputError(f"{what} holds {found[0]!a}, which is no character; it may have been read in a wrong encoding")
+
+
 def _plain(value: object, what: str) -> Value:
     value = value.item() if isinstance(value, np.generic) else value
     if not isinstance(value, bool | int | float | str):
         raise InputError(f"{what} takes ints, floats, bools and text, not {value!r}")
     if isinstance(value, str) and re.search(r"[\x00-\x1f\\]|/[*/]", value):
         raise InputError(f"{what}: {value!r} cannot hold a line break, a backslash or a comment")
+    _check_text(value, what)
     if not isinstance(value, str) and not abs(value) < (2**63 if isinstance(value, int) else float("inf")):
         raise InputError(f"{what}: {value!r} is out of range")
     return value

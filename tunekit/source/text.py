@@ -11,13 +11,21 @@ from tunekit.errors import InputError
 from tunekit.files import read_text
 
 MAX_SOURCE_BYTES = 16 << 20
+_DEEPEST_INCLUDE = 200
+"""As in Clang."""
 
-_COMMENT = r"//[^\n]*|/\*.*?\*/"
-_GAP = r"(?:[ \t]|\\\n|/\*.*?\*/)*+"
+# What is not closed is taken whole, and so is a gap that leads to no directive. Trying again from each later character
+# or line would take quadratic time.
+_BLOCK_COMMENT = r"/\*.*?(?:\*/|\Z)"
+_COMMENT = rf"//[^\n]*|{_BLOCK_COMMENT}"
+_QUOTED = r""""(?:\\.|[^"\\\n])*+"?|'\\?"'"""
+_BLANK = rf"(?:[ \t]|\\\n|{_BLOCK_COMMENT})"
 _INCLUDE = re.compile(
-    rf'^{_GAP}#{_GAP}include{_GAP}(?:["<](?P<name>[^">\n]+)[">]|(?P<macro>\w+))|{_COMMENT}|"(?:\\.|[^"\\\n])*"',
+    rf'^{_BLANK}*+#{_BLANK}*+include{_BLANK}*+(?:["<](?P<name>[^">\n]+)[">]|(?P<macro>\w+))'
+    rf"|^{_BLANK}++|{_COMMENT}|{_QUOTED}",
     re.DOTALL | re.MULTILINE,
 )
+_COMMENT_OR_QUOTED = re.compile(rf"{_COMMENT}|({_QUOTED})", re.DOTALL)
 _ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
 
 
@@ -28,7 +36,7 @@ def digest(*parts: object) -> str:
 
 def identifiers(text: str) -> set[str]:
     """Every word outside comments."""
-    return set(re.findall(r"[A-Za-z_]\w*", re.sub(_COMMENT, " ", text, flags=re.DOTALL)))
+    return set(re.findall(r"[A-Za-z_]\w*", _COMMENT_OR_QUOTED.sub(r" \1", text)))
 
 
 def split_options(options: Sequence[str]) -> tuple[list[Path], list[str]]:
@@ -77,33 +85,45 @@ class _Inliner:
         self.folders = folders
         self.size = 0
         self.files: dict[Path, str] = {}
+        self._found: dict[tuple[str, Path], Path | None] = {}
+
+    def _find(self, name: str, home: Path) -> Path | None:
+        """A name that no file could have is not found."""
+        if (name, home) not in self._found:
+            paths = (folder / name for folder in (home, *self.folders))
+            self._found[name, home] = next((path.resolve() for path in paths if os.path.isfile(path)), None)  # noqa: PTH113
+        return self._found[name, home]
 
     def inline(self, text: str, home: Path, shown: str, parents: tuple[Path, ...]) -> str:
         self.size += len(text) + 100
         if self.size > MAX_SOURCE_BYTES:
             raise InputError(f"the source and its includes exceed the limit of {MAX_SOURCE_BYTES >> 20} MiB")
 
+        line, counted = 1, 0
+
         def replace(match: re.Match[str]) -> str:
+            nonlocal line, counted
             if match["macro"]:
                 raise InputError(
                     f"'#include {match['macro']}' names its file through a macro, so an edit to that file could not "
                     "be noticed; choose among plain #include lines with #if"
                 )
             name = match["name"]
-            found = (folder / name for folder in (home, *self.folders) if name)
-            path = next((path.resolve() for path in found if path.is_file()), None)
-            if path is None:
+            if not name or (path := self._find(name, home)) is None:
                 return match[0]
             if path in parents:  # Its include guard would empty it.
                 return ""
-            raw, name = read_text(path, MAX_SOURCE_BYTES), name.replace("\\", "/")
-            self.files[path] = raw
+            if len(parents) >= _DEEPEST_INCLUDE:
+                raise InputError(f"the includes are nested more than {_DEEPEST_INCLUDE} deep")
+            if path not in self.files:
+                self.files[path] = read_text(path, MAX_SOURCE_BYTES)
+            raw, name = self.files[path], name.replace("\\", "/")
             body, once = _ONCE.subn("", self.inline(raw, path.parent, name, (*parents, path)))
             body = f'#line 1 "{name}"\n{body}\n'
             if once:
                 guard = f"TUNEKIT_ONCE_{digest(raw)}"
                 body = f"#ifndef {guard}\n#define {guard}\n{body}#endif\n"
-            line = text.count("\n", 0, match.end()) + 1
+            line, counted = line + text.count("\n", counted, match.end()), match.end()
             return f'{body}#line {line} "{shown}"\n'
 
         return _INCLUDE.sub(replace, text)

@@ -1,19 +1,24 @@
 """What the tables that live in plain files share: a lock between processes, and writes that happen whole."""
 
 import errno
+import glob
 import os
 import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from tunekit.errors import TableError
 
 LOCK_TIMEOUT_S = 120
 _POLL_S = 0.002
 _NEW_FILE_MODE = 0o666
+_DRAFT_NAME_CHARACTERS = 48
+"""Of the target's name, so that a draft's name is never too long where the target's is not."""
+_ABANDONED_S = 600
 
 
 @contextmanager
@@ -29,16 +34,20 @@ def explained(verb: str, path: Path) -> Iterator[None]:
 def write_lock(path: Path) -> Iterator[None]:
     """Keeps other writers of a file out, and makes its folder. The system releases the lock when its holder dies."""
     with explained("write", path), ExitStack() as stack:
-        name = Path(f"{path.resolve()}.lock")
-        if not _flock(name, stack):
+        name, deadline = Path(f"{os.path.realpath(path)}.lock"), time.monotonic() + LOCK_TIMEOUT_S
+        while (is_locked := _flock(name, stack, deadline)) is None:
+            pass
+        if not is_locked:
             from filelock import FileLock
 
             stack.enter_context(FileLock(name, timeout=LOCK_TIMEOUT_S).acquire(poll_interval=_POLL_S))
         yield
 
 
-def _flock(name: Path, stack: ExitStack) -> bool:
+def _flock(name: Path, stack: ExitStack, deadline: float) -> bool | None:
     """Takes the lock that filelock would, until `stack` closes. False where the system has no such lock.
+
+    None if it must be tried again.
 
     Importing filelock registers handlers for forks, and a fork that was already waiting for this write would then
     run only their second halves.
@@ -50,7 +59,6 @@ def _flock(name: Path, stack: ExitStack) -> bool:
     name.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, _NEW_FILE_MODE)
     stack.callback(os.close, descriptor)
-    deadline = time.monotonic() + LOCK_TIMEOUT_S
     while True:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -62,27 +70,76 @@ def _flock(name: Path, stack: ExitStack) -> bool:
         except OSError as error:
             if error.errno == errno.ENOSYS:
                 return False
+            if error.errno == errno.ESTALE:  # Its holder, on another machine, has deleted it.
+                break
             raise
+    # Each holder deletes the file before it lets go, and a lock on a deleted file keeps nobody out.
+    if not _is_named(descriptor, name):
+        stack.close()
+        return None
     stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # A child that C code forked may share the descriptor.
-    # Some releases of filelock delete the file as they let go, and a lock on a deleted file keeps nobody out.
-    return os.fstat(descriptor).st_nlink > 0 or _flock(name, stack)
+    stack.callback(_remove, name)
+    return True
+
+
+def _is_named(descriptor: int, name: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), name.stat())
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ESTALE):
+            return False
+        raise
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):  # It may be another user's.
+        path.unlink()
 
 
 def replace_file(path: Path, text: str) -> None:
     """Write UTF-8 with Unix line ends, so that a reader or a crash finds all of the old file or all of the new."""
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
     with explained("write", path):
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f"{_draft_prefix(target)}{os.urandom(4).hex()}.tmp")
         target.parent.mkdir(parents=True, exist_ok=True)
+        if target.exists() and not os.access(target, os.W_OK):  # Renaming would get past the file's own protection.
+            raise TableError(f"cannot write {path}: it is read-only")
         try:
-            with draft.open("xb") as file:
-                file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())
+            _write_draft(draft, text.encode(errors="backslashreplace"))
             if target.exists():
-                if not os.access(target, os.W_OK):  # Renaming would get past the file's own protection.
-                    raise TableError(f"cannot write {path}: it is read-only")
                 shutil.copymode(target, draft)
             draft.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
+            _remove(draft)
+        _remove_abandoned_drafts(target)
+
+
+def _draft_prefix(target: Path) -> str:
+    return f".{target.name[:_DRAFT_NAME_CHARACTERS]}."
+
+
+def _write_draft(draft: Path, data: bytes) -> None:
+    """Where the system allows, it gets its name only once it is whole, so that a kill meanwhile leaves nothing."""
+    if sys.platform == "linux":
+        with suppress(OSError), ExitStack() as stack:  # Not every file system can.
+            folder = os.open(draft.parent, os.O_PATH)
+            stack.callback(os.close, folder)
+            unnamed = os.open(".", os.O_TMPFILE | os.O_WRONLY, _NEW_FILE_MODE, dir_fd=folder)
+            _write_through(stack.enter_context(os.fdopen(unnamed, "wb")), data)
+            os.link(f"/proc/self/fd/{unnamed}", draft.name, dst_dir_fd=folder)
+            return
+    with draft.open("xb") as file:
+        _write_through(file, data)
+
+
+def _write_through(file: BinaryIO, data: bytes) -> None:
+    file.write(data)
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def _remove_abandoned_drafts(target: Path) -> None:
+    with suppress(OSError):
+        for draft in target.parent.glob(f"{glob.escape(_draft_prefix(target))}{'[0-9a-f]' * 8}.tmp"):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_S:
+                _remove(draft)

@@ -1,0 +1,74 @@
+"""Each runs the command in a process of its own, as signals and streams belong to a process."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import tunekit
+from tunekit.plugin import Config, DeviceInfo, Status, Subject, Trial
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's signals and devices")
+
+
+def command(*words, before="", **options):
+    script = f"{before}\nfrom tunekit.cli import main\nmain()"
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    return subprocess.run([sys.executable, "-c", script, *map(str, words)], check=False, **options)
+
+
+@pytest.fixture
+def table(tmp_path):
+    subject = Subject("id", "launch", "code", "label", "blur", DeviceInfo("Zoë's GPU"), (64, 32))
+    with tunekit.open_table(tmp_path / "t.db") as opened:
+        opened.store(subject, [Trial(Config({}, (8, 4)), Status.ok, (1.0,))])
+    return tmp_path / "t.db"
+
+
+def test_a_narrow_output_gets_what_it_lacks_in_ascii(table):
+    done = command("table", "show", table, "--problem", "blur", env=os.environ | {"PYTHONIOENCODING": "cp1251"})
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"8x4" in done.stdout and rb"Zo\xeb" in done.stdout
+
+
+def test_an_output_that_is_full_or_closed(table):
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        done = command("table", "show", table, stdout=full)
+    assert done.returncode == 1 and done.stderr.splitlines() == [b"tunekit: [Errno 28] No space left on device"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert command("table", "show", table, stdout=writer).stderr == b""
+    os.close(writer)
+
+
+@pytest.mark.parametrize("name", ["x" * 300 + ".db", "~no-such-user/t.db"], ids=["long", "home"])
+def test_a_bad_path_gets_one_line(name):
+    done = command("table", "show", name)
+    assert done.returncode == 1 and done.stderr.startswith(b"tunekit: ") and done.stderr.count(b"\n") == 1
+
+
+@pytest.mark.parametrize(("words", "module"), [(["devices"], "typer"), (["run", "x.py"], "tunekit.cli.run")])
+def test_ctrl_c_during_the_imports(words, module):
+    before = f"""
+import signal, sys
+class Interrupter:
+    def find_spec(name, *_):
+        if name == {module!r}:
+            signal.raise_signal(signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Interrupter)"""
+    done = command(*words, before=before)
+    assert (done.returncode, done.stderr) == (130, b"")
+
+
+def test_a_kill_closes_the_table(table):
+    before = """
+import signal
+from tunekit.tables.sqlite import SqliteTable
+store_all = SqliteTable.store_all
+SqliteTable.store_all = lambda *given: (store_all(*given), signal.raise_signal(signal.SIGTERM))"""
+    done = command("table", "merge", table, "--into", table.with_name("all.db"), before=before)
+    assert (done.returncode, done.stderr.strip()) == (128 + signal.SIGTERM, b"")
+    assert sorted(path.name for path in table.parent.iterdir()) == ["all.db", "t.db"]
