@@ -60,6 +60,8 @@ def _edges(rows: Sequence[Row], ranges: Mapping[str, tuple[float, float]]) -> It
     """Nothing lies below a count of 1 or 0. A parameter whose other end ties has nothing to give."""
     for name, (low, high) in ranges.items():
         value = rows[0].config.params.get(name)
+        if all(row.config.params.get(name) == value for row in rows):  # Then nothing shows a trend.
+            continue
         tied = {row.config.params.get(name) for row in rows if row.standing == "tie"}
         if value == high and low not in tied:
             yield Advice(
@@ -85,7 +87,8 @@ def _good_values(rows: Sequence[Row]) -> Iterator[Advice]:
         good = [v for v, row in leaders.items() if row.standing == "tie" or row.value <= _GOOD * rows[0].value]
         if good and (others := [row.value for value, row in leaders.items() if value not in good]):
             verb, slower = "is" if len(good) == 1 else "are", min(others) / rows[0].value
-            text = f"{_named(name, good, leaders)} {verb} good; the best trial with another value was {slower:.2f}× as slow"
+            named = _named(name, good, leaders)
+            text = f"{named} {verb} good; the best trial with another value was {slower:.2f}× as slow"
             yield Advice("good_values", name, _ordered(good), text)
 
 

@@ -63,7 +63,7 @@ def _nearest_legal(values: Sequence[Value], missing: NDArray[np.intp]) -> NDArra
 
 
 def _spread(rows: NDArray[np.intp], count: int) -> NDArray[np.intp]:
-    return rows[np.linspace(0, len(rows) - 1, count).astype(int)]
+    return np.asarray(rows[np.linspace(0, len(rows) - 1, count).astype(int)])
 
 
 def _stops(hurdle: Hurdle, scope: Mapping[str, Any], rows: int) -> NDArray[np.bool_]:
