@@ -11,8 +11,8 @@ from random_kernels import INPUT_LENGTH, SLOTS, source
 
 from tunekit.opencl.programs import build_program
 from tunekit.source.code import Code
-from tunekit.source.rewrites.interface import Situation
-from tunekit.source.rewrites.rewriter import combinations, launch_range, obstacle, rewrite, without
+from tunekit.source.rewrites.interface import Situation, launch_range, without
+from tunekit.source.rewrites.rewriter import combinations, obstacle, rewrite
 
 MARGIN = 256
 """Elements after those of the range, which must stay as they are."""

@@ -173,7 +173,9 @@ class Request(Fitter, ABC):
     def _rewriter(self) -> "RewritingPlanner":
         from tunekit.space.rewriting import RewritingPlanner
 
-        return RewritingPlanner(self.generator, self._inspector.code, self.varying)
+        planner = RewritingPlanner(self.generator, self._inspector.code, self.varying)
+        planner.keeps_texts = True
+        return planner
 
     @cached_property
     def _plan(self) -> Plan:

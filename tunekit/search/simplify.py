@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tunekit.records import Config, Trial
 from tunekit.search.race import Race
-from tunekit.source.rewrites.rewriter import pins, used, without
+from tunekit.source.rewrites.interface import pins, used, without
 from tunekit.space.space import Space
 
 _SHARE_GIVEN_UP = 0.01

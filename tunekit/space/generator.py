@@ -14,6 +14,7 @@ from tunekit.problem.expressions import truth
 from tunekit.problem.formulas import LOCAL_NAMES, Formula
 from tunekit.problem.problem import Problem, Stage
 from tunekit.records import Config, DeviceInfo, Size
+from tunekit.source.rewrites.interface import launch_range, pins, used
 from tunekit.space.legality import GroupRules, KernelLimits
 from tunekit.space.listing import MAX_ROWS, SAMPLE_ROWS, Filter, list_params
 from tunekit.space.space import Integers, Rows, Space
@@ -162,8 +163,6 @@ class Generator:
 
     def _allows_rewrites(self, config: Config) -> bool:
         """Whether they are among the problem's, and the local size suits their range."""
-        from tunekit.source.rewrites.rewriter import launch_range, pins, used
-
         main, settings = self.problem.main, config.rewrites
         if not (self.problem.rewrites.issuperset(used(settings)) and main.when(config.params)):
             return False

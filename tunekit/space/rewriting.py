@@ -10,10 +10,10 @@ from cachetools import LRUCache
 
 from tunekit.problem.overlap import overlaps
 from tunekit.records import Config, Size, Varying
+from tunekit.source import disk_cache
 from tunekit.source.code import Code, NotUnderstood
 from tunekit.source.facts import ArgumentFacts, kernel_facts
-from tunekit.source.rewrites import rewriter
-from tunekit.source.rewrites.interface import Rewritten, Settings, Situation
+from tunekit.source.rewrites.interface import Rewritten, Settings, Situation, launch_range, pins
 from tunekit.source.text import digest
 from tunekit.space.generator import Generator
 from tunekit.space.legality import round_up
@@ -31,8 +31,25 @@ class Offer(NamedTuple):
     """Why there are none, if so."""
 
 
+class _Order(NamedTuple):
+    """All that decides a rewritten text."""
+
+    code: Code
+    kernel: str
+    settings: Settings
+    situation: Situation
+
+    def text(self) -> Rewritten:
+        from tunekit.source.rewrites import rewriter
+
+        return rewriter.rewrite(*self)
+
+
 class RewritingPlanner(Planner):
     """It rewrites the step whose local size a `Config` holds. `plan` raises `NotUnderstood` where it cannot."""
+
+    keeps_texts = False
+    """Whether its texts go to the disk, so that later processes need not load the rewrites to use a winner."""
 
     def __init__(self, generator: Generator, code_of: Callable[[Build], Code | None], varying: Varying) -> None:
         super().__init__(generator)
@@ -40,6 +57,8 @@ class RewritingPlanner(Planner):
         self._texts = LRUCache[object, tuple[Rewritten, Build]](_KEPT_TEXTS)
 
     def offer(self, baseline: Config) -> Offer:
+        from tunekit.source.rewrites import rewriter
+
         try:
             plan, launch = self._original(baseline)
             code, situation = self._code(plan.build), self._situation(plan, launch, None)
@@ -54,7 +73,7 @@ class RewritingPlanner(Planner):
             return super().plan(config)
         plan, launch = self._original(config)
         build = self._rewritten(config)[1]
-        whole, padded = rewriter.launch_range(config.rewrites, self._range(config))
+        whole, padded = launch_range(config.rewrites, self._range(config))
         whole = round_up(whole, launch.local_size) if padded else whole
         changed = launch._replace(global_size=whole)
         return Plan(build, tuple(changed if each is launch else each for each in plan.launches), plan.variables)
@@ -67,17 +86,22 @@ class RewritingPlanner(Planner):
         return WinnerSource(plan, rewritten.changes, rewritten.conditions, recipe)
 
     def _rewritten(self, config: Config) -> tuple[Rewritten, Build]:
-        settings, (plan, launch) = config.rewrites, self._original(config)
-        pinned = launch.local_size if rewriter.pins(settings) else None
-        key = Config(config.params, pinned)
+        plan, launch = self._original(config)
+        key = Config(config.params, launch.local_size if pins(config.rewrites) else None)
         if key not in self._texts:
-            if rewriter.pins(settings) and not pinned:
-                raise NotUnderstood("a pinned group size needs a local size")
-            situation = self._situation(plan, launch._replace(global_size=self._range(config)), pinned)
-            found = rewriter.rewrite(self._code(plan.build), launch.kernel, settings, situation)
+            order = self._order(config)
+            found = disk_cache.kept(order, order.text) if self.keeps_texts else order.text()
             name, kernels = digest(found.text, found.options, plan.build.kernels), plan.build.kernels
             self._texts[key] = found, Build(name, found.text, (), found.options, kernels, rewritten=True)
         return self._texts[key]
+
+    def _order(self, config: Config) -> _Order:
+        settings, (plan, launch) = config.rewrites, self._original(config)
+        if pins(settings) and not launch.local_size:
+            raise NotUnderstood("a pinned group size needs a local size")
+        pinned = launch.local_size if pins(settings) else None
+        situation = self._situation(plan, launch._replace(global_size=self._range(config)), pinned)
+        return _Order(self._code(plan.build), launch.kernel, dict(sorted(settings.items())), situation)
 
     def _original(self, config: Config) -> tuple[Plan, Launch]:
         plan = super().plan(replace(config, params=config.own_params))

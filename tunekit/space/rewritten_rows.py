@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tunekit.records import REWRITE, Size, Value
-from tunekit.source.rewrites.interface import Settings
-from tunekit.source.rewrites.rewriter import launch_range, pins
+from tunekit.source.rewrites.interface import Settings, launch_range, pins
 from tunekit.space.generator import Generator
 from tunekit.space.legality import GroupRules, KernelLimits
 from tunekit.space.space import Integers, Rows, Space

@@ -6,8 +6,8 @@ import pytest
 
 from tunekit.opencl.programs import build_program
 from tunekit.source.code import Code
-from tunekit.source.rewrites.interface import Situation
-from tunekit.source.rewrites.rewriter import launch_range, rewrite
+from tunekit.source.rewrites.interface import Situation, launch_range
+from tunekit.source.rewrites.rewriter import rewrite
 
 SIZE = 22
 SITUATION = Situation((SIZE,), scalars=((2, SIZE),), device_kind="gpu")

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from tunekit.source.code import Code, NotUnderstood
-from tunekit.source.rewrites.interface import NAMES, Situation
-from tunekit.source.rewrites.rewriter import combinations, launch_range, obstacle, pins, rewrite, used, without
+from tunekit.source.rewrites.interface import NAMES, Situation, launch_range, pins, used, without
+from tunekit.source.rewrites.rewriter import combinations, obstacle, rewrite
 
 PRODUCT = Code("""
 kernel void k(global const float *a, global const float *b, global float *c, int n) {

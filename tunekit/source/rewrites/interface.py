@@ -26,6 +26,8 @@ COLUMNS: Mapping[str, tuple[str, ...]] = {
 NAMES: tuple[str, ...] = tuple(COLUMNS)
 NEEDS: Mapping[str, str] = {"accumulate": "restrict"}
 """The rewrites that rest on another."""
+OWNERS = {column: name for name, columns in COLUMNS.items() for column in columns}
+COUNTS = ("unroll", *(f"coarsen_{axis}" for axis in AXES))
 
 
 @dataclass(frozen=True)
@@ -54,3 +56,28 @@ class Rewritten(NamedTuple):
     """A rewrite's name, and a sentence on what it changed."""
     conditions: tuple[str, ...]
     """What must hold of a launch for the text to be right."""
+
+
+def launch_range(settings: Settings, global_size: Size) -> tuple[Size, bool]:
+    """The global size of the rewritten launch, and whether it may be rounded up to a multiple of any local size."""
+    sizes = [-(-size // int(settings.get(column, 1))) for size, column in zip(global_size, COUNTS[1:], strict=False)]
+    if settings.get("swap"):
+        sizes[:2] = sizes[1::-1]
+    return tuple(sizes), bool(settings.get("pad"))
+
+
+def pins(settings: Settings) -> bool:
+    """Whether the text depends on the local size."""
+    return bool(settings.get("pin"))
+
+
+def used(settings: Settings) -> list[str]:
+    """The names of the rewrites."""
+    owners = {OWNERS.get(column) for column, value in settings.items() if value}
+    return [name for name in NAMES if name in owners]
+
+
+def without(settings: Settings, name: str) -> Settings:
+    """Less one rewrite, and those that rest on it."""
+    gone = {name, *(needy for needy, needed in NEEDS.items() if needed == name)}
+    return {column: value for column, value in settings.items() if OWNERS.get(column) not in gone}

@@ -1,8 +1,7 @@
-"""The front door of the rewrites: which combinations are worth trying, and the text and the launch of each."""
+"""The front door of the rewrites: which combinations are worth trying, and the text of each."""
 
 from collections.abc import Collection, Mapping
 
-from tunekit.records import Size
 from tunekit.source.caching import remember
 from tunekit.source.code import Code, NotUnderstood
 from tunekit.source.disk_cache import kept
@@ -11,7 +10,7 @@ from tunekit.source.isolation import isolated
 from tunekit.source.rewrites import accumulate, align, coarsen, constants, interior, pad, pin, restrict, swap, unroll
 from tunekit.source.rewrites.assembly import assemble
 from tunekit.source.rewrites.draft import Draft, Rewrite
-from tunekit.source.rewrites.interface import AXES, COLUMNS, NAMES, NEEDS, Rewritten, Settings, Situation
+from tunekit.source.rewrites.interface import COUNTS, NAMES, OWNERS, Rewritten, Settings, Situation, used
 from tunekit.source.rewrites.model import Kernel
 from tunekit.source.rewrites.ranking import ranked
 from tunekit.source.rewrites.read_kernel import read_kernel
@@ -30,8 +29,6 @@ _REWRITES: Mapping[str, Rewrite] = {
 }
 _MOVING = ("swap", "pad", "coarsen", "interior")
 """These take the body out of its work-item, or out of its kernel."""
-_OWNERS = {column: name for name, columns in COLUMNS.items() for column in columns}
-_COUNTS = ("unroll", *(f"coarsen_{axis}" for axis in AXES))
 _LARGEST_COUNT = 1024
 
 
@@ -54,9 +51,9 @@ def obstacle(code: Code, kernel: str) -> str | None:
 def rewrite(code: Code, kernel: str, settings: Settings, situation: Situation) -> Rewritten:
     """Applies each setting as far as is safe in this situation. Raises `NotUnderstood` if one cannot be honoured."""
     for column, value in settings.items():
-        if column not in _OWNERS:
+        if column not in OWNERS:
             raise NotUnderstood(f"no rewrite has the column {column!r}")
-        if column in _COUNTS and not (isinstance(value, int) and 1 <= value <= _LARGEST_COUNT):
+        if column in COUNTS and not (isinstance(value, int) and 1 <= value <= _LARGEST_COUNT):
             raise NotUnderstood(f"{column} cannot be {value!r}")
     model, names = _understood(code, kernel, situation), used(settings)
     if any(name in _MOVING for name in names):
@@ -68,31 +65,6 @@ def rewrite(code: Code, kernel: str, settings: Settings, situation: Situation) -
         _REWRITES[name].apply(draft, settings)
     text = assemble(draft)
     return Rewritten(text, code.options, situation.offset, tuple(draft.changes), tuple(dict.fromkeys(draft.conditions)))
-
-
-def launch_range(settings: Settings, global_size: Size) -> tuple[Size, bool]:
-    """The global size of the rewritten launch, and whether it may be rounded up to a multiple of any local size."""
-    sizes = [-(-size // int(settings.get(column, 1))) for size, column in zip(global_size, _COUNTS[1:], strict=False)]
-    if settings.get("swap"):
-        sizes[:2] = sizes[1::-1]
-    return tuple(sizes), bool(settings.get("pad"))
-
-
-def pins(settings: Settings) -> bool:
-    """Whether the text depends on the local size."""
-    return bool(settings.get("pin"))
-
-
-def used(settings: Settings) -> list[str]:
-    """The names of the rewrites."""
-    owners = {_OWNERS.get(column) for column, value in settings.items() if value}
-    return [name for name in NAMES if name in owners]
-
-
-def without(settings: Settings, name: str) -> Settings:
-    """Less one rewrite, and those that rest on it."""
-    gone = {name, *(needy for needy, needed in NEEDS.items() if needed == name)}
-    return {column: value for column, value in settings.items() if _OWNERS.get(column) not in gone}
 
 
 def _understood(code: Code, kernel: str, situation: Situation) -> Kernel:
