@@ -13,7 +13,9 @@ def understates_group_limit(platform: str) -> bool:
 
 
 def local_memory_to_try(platform: str, reported_bytes: int) -> int:
-    """NVIDIA's driver 580 reports 48 KiB on an H100, but runs kernels with 144 KiB, and refuses what it cannot run."""
+    """NVIDIA's driver 580 reports 48 KiB on an H100, but runs kernels that declare 220 KiB. It refuses what it
+    cannot run, as it does arguments of local memory beyond the reported size.
+    """
     return max(reported_bytes, _MOST_NVIDIA_LOCAL_BYTES) if _is_nvidia(platform) else reported_bytes
 
 

@@ -53,7 +53,8 @@ def split_options(options: Sequence[str]) -> tuple[list[Path], list[str]]:
 def _options_in(item: str) -> list[str]:
     """pyopencl joins the items of a list, so one may hold several options. A folder's name may look like that too."""
     item = item.strip()
-    return [item] if os.path.isdir(_folder(item.removeprefix("-I"))) else re.split(r"\s+(?=-)", item)  # noqa: PTH112
+    words = re.split(r"\s+(?=-)", item)
+    return [item] if len(words) > 1 and os.path.isdir(_folder(item.removeprefix("-I"))) else words  # noqa: PTH112
 
 
 def _folder(text: str) -> Path:

@@ -191,7 +191,7 @@ class Generator:
         return [self.problem.variables[i] for i in stage.args if kind_of(self.problem.args[i]) == "local"]
 
     def _fitting(self, stage: Stage, static_bytes: int) -> Filter:
-        memory, free = self._memory(stage), self.device.local_mem_bytes - static_bytes
+        memory, free = self._memory(stage), max(self.device.local_mem_bytes - static_bytes, 0)
         return Filter(_names([stage.when, *memory]), partial(_fits, stage, memory, free))
 
     @staticmethod
