@@ -1,9 +1,12 @@
 """A small Gaussian process in NumPy alone: importing SciPy would take longer than a whole search's choosing."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Self
+from functools import cache
+from typing import Any, Self
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from .features import Floats
 
@@ -12,6 +15,17 @@ _LOG_NOISE = -6.0
 _NOISE_FLOOR = 1e-3
 _LINEAR = 0.3
 _SPREAD = 0.75
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """The matrices are small, and the other cores are busy with builds or timed launches."""
+    limit: AbstractContextManager[Any] = _thread_pools().limit(limits=1, user_api="blas")
+    return limit
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()
 
 
 @dataclass(frozen=True)

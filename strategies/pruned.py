@@ -1,25 +1,21 @@
 """`normal` and `rapid`: prune the space, then look where the best is likely to be."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from tunekit.plugin import Ordered, Rows, Search, Space, Strategy, Trial
+from tunekit.plugin import Rows, Search, Space, Strategy, Trial
 
+from .listed import Listed
 from .refine import Refine
 from .rewrites import Effort, Rewrites
 from .shapes import guessed_slowdowns
 
+if TYPE_CHECKING:
+    from .bayesian import Bayesian
+
 _HOPELESS = 0.35
-
-
-class _Listed(Ordered):
-    def __init__(self, rows: Rows) -> None:
-        self._listed = rows
-
-    def order(self) -> Rows:
-        return self._listed
 
 
 class _Pruned(Strategy):
@@ -48,6 +44,9 @@ class _Pruned(Strategy):
     def tell(self, row: int, trial: Trial) -> None:
         self._inner.tell(row, trial)
 
+    def abandon(self) -> Sequence[int] | Rows:
+        return self._inner.abandon()
+
     def finish(self) -> None:
         self._inner.finish()
 
@@ -67,10 +66,15 @@ class _Pruned(Strategy):
             kept = max(int((guessed <= _HOPELESS).sum()), search.budget)
             rows = np.sort(np.argsort(guessed, kind="stable")[:kept])
         if len(rows) <= search.budget:
-            return _Listed(rows)
+            return Listed(rows, lambda: self._guided(rows))
+        return self._guided(rows)
+
+    def _guided(self, rows: Rows) -> "Bayesian":
         from .bayesian import Bayesian
 
-        return Bayesian(rows=rows if len(rows) < len(space) else None)
+        guided = Bayesian(rows=rows if len(rows) < len(self.search.space) else None)
+        guided.allowance_s *= self.configurations / Normal.configurations
+        return guided
 
 
 class Normal(_Pruned):

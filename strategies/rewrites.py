@@ -64,11 +64,12 @@ class Rewrites(Strategy):
         self._codes, self._ranks = space.codes[firsts].astype(np.int32), space.rewrite_ranks[firsts]
         self._pinned, self._own_columns = space.pinned[firsts], len(original.values)
         self._round: list[int] = []
+        self._abandoned: set[int] = set()
 
     def ask(self, count: int) -> list[int]:
-        search, plain = self.search, self._plain_search
-        pending = bool((search.taken & np.isnan(search.time_ms)).any())
-        room = min(count, plain.budget - int(plain.taken.sum()))
+        search, plain = self.search, self._current_plain()
+        pending = np.count_nonzero(search.taken & np.isnan(search.time_ms)) > len(self._abandoned)
+        room = min(count, plain.budget - int(plain.taken.sum()) + len(self._abandoned))
         rows = [int(row) for row in self._plain.ask(room)] if room > 0 and not self._round else []
         # With parameters, the rewrites wait for the best of them. Without, the first builds start at once.
         opening = not (self._has_params or search.taken[self._plain_rows :].any())
@@ -79,10 +80,23 @@ class Rewrites(Strategy):
 
     def tell(self, row: int, trial: Trial) -> None:
         if row < self._plain_rows:
+            self._abandoned.discard(row)
+            self._current_plain()
             self._plain.tell(row, trial)
+
+    def abandon(self) -> list[int]:
+        self._current_plain()
+        rows = [] if self.search.spend_all else [int(row) for row in self._plain.abandon()]
+        self._abandoned.update(rows)
+        return rows
 
     def finish(self) -> None:
         self._plain.finish()
+
+    def _current_plain(self) -> Search:
+        plain = self._plain_search
+        plain.elapsed_s, plain.builders = self.search.elapsed_s, self.search.builders
+        return plain
 
     def _plain_priors(self) -> list[Prior]:
         kept = ((prior, prior.rows < self._plain_rows) for prior in self.search.priors())

@@ -1,120 +1,22 @@
 """The Optuna side of the Bayesian strategy: a study whose trials are rows of a space."""
 
-import copy
-import importlib.util
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import optuna
-from numpy.typing import NDArray
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.samplers import BaseSampler
 from optuna.storages import BaseStorage
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import TrialState
 
-from tunekit.plugin import Axis, InputError, Rows, Search, Trial
+from tunekit.plugin import InputError, Rows, Search, Trial
 
-_NAMED = {"tpe": "TPESampler", "gp": "GPSampler", "cmaes": "CmaEsSampler"}
-_NEEDS = {"GPSampler": "torch", "CmaEsSampler": "cmaes"}
-
-
-class _Parameter:
-    """An axis as Optuna sees it. Stock samplers give categories no neighbours, so for them numbers become ranks."""
-
-    def __init__(self, axis: Axis, as_rank: bool) -> None:
-        self.ordered = not any(isinstance(value, str) for value in axis.values)
-        order = np.argsort(np.array(axis.values)) if self.ordered else np.arange(len(axis.values))
-        self._codes, self._ranks = axis.codes, np.argsort(order)
-        self.last = len(order) - 1
-        self.name = axis.name
-        self.distribution: BaseDistribution = CategoricalDistribution([axis.values[code] for code in order])
-        if as_rank and self.ordered:
-            self.name, self.distribution = f"{axis.name}_rank", IntDistribution(0, self.last)
-
-    def value(self, row: int) -> Any:
-        return self.distribution.to_external_repr(int(self._ranks[self._codes[row]]))
-
-    def distance(self, value: Any, rows: Rows) -> NDArray[np.float64]:
-        gaps = np.abs(self._ranks - self.distribution.to_internal_repr(value))
-        scaled: NDArray[np.float64] = gaps / self.last if self.ordered else np.sign(gaps)
-        return scaled[self._codes[rows]]
-
-
-class RowSampler(BaseSampler):
-    """tunekit's sampler. It proposes whole rows, since values that are drawn one by one may break a constraint."""
-
-    row: int
-    """The last one proposed."""
-
-    def __init__(self, search: Search, choose: Callable[[], int], as_ranks: bool = False) -> None:
-        self._choose = choose
-        self._parameters = [_Parameter(axis, as_ranks) for axis in search.space.axes]
-        self.distributions = {parameter.name: parameter.distribution for parameter in self._parameters}
-
-    def params(self, row: int) -> dict[str, Any]:
-        return {parameter.name: parameter.value(row) for parameter in self._parameters}
-
-    def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
-        return self.distributions
-
-    def sample_relative(
-        self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
-    ) -> dict[str, Any]:
-        self.row = self._choose()
-        return self.params(self.row)
-
-    def sample_independent(
-        self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
-    ) -> Any:
-        raise InputError(f"{param_name!r} is not a parameter of this search")
-
-
-class SnappedSampler(RowSampler):
-    """Lets any Optuna sampler propose, then takes the nearest free row. The study records the row, not the proposal."""
-
-    def __init__(self, search: Search, sampler: BaseSampler | str, free: Callable[[], Rows]) -> None:
-        super().__init__(search, self._nearest, as_ranks=True)
-        self._inner, self._free, self._rng = _resolve(sampler, search.rng), free, search.rng
-
-    def sample_relative(
-        self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
-    ) -> dict[str, Any]:
-        inner = self._inner
-        self._wanted = dict(inner.sample_relative(study, trial, inner.infer_relative_search_space(study, trial)))
-        draft = copy.deepcopy(trial)  # A sampler may look at the values that the trial has so far.
-        for name, distribution in self.distributions.items():
-            if name not in self._wanted:
-                self._wanted[name] = inner.sample_independent(study, draft, name, distribution)
-            draft.params[name], draft.distributions[name] = self._wanted[name], distribution
-        return super().sample_relative(study, trial, search_space)
-
-    def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
-        self._inner.before_trial(study, trial)
-
-    def after_trial(
-        self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
-    ) -> None:
-        self._inner.after_trial(study, trial, state, values)
-
-    def _nearest(self) -> int:
-        rows = self._free()
-        distance = np.zeros(len(rows))
-        for parameter in self._parameters:
-            distance += parameter.distance(self._wanted[parameter.name], rows)
-        return int(self._rng.choice(rows[distance <= distance.min() + 1e-9]))
-
-
-def _resolve(sampler: BaseSampler | str, rng: np.random.Generator) -> BaseSampler:
-    if isinstance(sampler, str) and sampler.lower() in _NAMED:
-        sampler = getattr(optuna.samplers, _NAMED[sampler.lower()])(seed=int(rng.integers(2**31)))
-    if not isinstance(sampler, BaseSampler):
-        raise InputError(f"sampler must be an Optuna sampler or one of {', '.join(_NAMED)}, not {sampler!r}")
-    # Optuna would only say so after the start-up trials.
-    if (package := _NEEDS.get(type(sampler).__name__)) and importlib.util.find_spec(package) is None:
-        raise InputError(f"Optuna's {type(sampler).__name__} needs the package {package}; install it")
-    return sampler
+from .guide import Guide
+from .reader import ABANDONED
+from .sampler import GuidedSampler
+from .snapped import Parameter, SnappedSampler
 
 
 class _Study(optuna.Study):
@@ -122,42 +24,108 @@ class _Study(optuna.Study):
         """Grid samplers call this at their last point, and outside `optimize` Optuna raises. The loop ends a search."""
 
 
+def new_study(title: str, storage: BaseStorage | str | None) -> optuna.Study:
+    name, sampler, verbosity = f"{title} {uuid.uuid4().hex[:8]}", GuidedSampler(), optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)  # It would announce the study in the progress bar.
+    try:
+        opened = optuna.storages.get_storage(storage)
+        optuna.create_study(storage=opened, sampler=sampler, study_name=name, direction="minimize")
+    except Exception as error:  # Each kind of storage and database driver has errors of its own.
+        raise InputError(f"cannot open the Optuna storage: {error}") from error
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+    return _Study(name, opened, sampler)
+
+
 class RowStudy:
-    """Asks and tells an Optuna study in terms of rows."""
+    """Asks and tells an Optuna study in terms of rows. With a guide, tunekit's sampler serves it."""
 
-    def __init__(self, search: Search, sampler: RowSampler, storage: BaseStorage | str | None) -> None:
-        self._sampler = sampler
+    def __init__(
+        self,
+        search: Search,
+        study: optuna.Study,
+        sampler: BaseSampler | str | None,
+        guide: Guide | None,
+        free: Callable[[], Rows],
+    ) -> None:
+        self._search, self.study = search, study
+        self._parameters = [Parameter(axis, as_rank=guide is None) for axis in search.space.axes]
+        self._distributions = {parameter.name: parameter.distribution for parameter in self._parameters}
         self._open: dict[int, optuna.Trial] = {}
-        name = f"{search.subject.kernel} on {search.device.name} {uuid.uuid4().hex[:8]}"
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)  # It would announce the study in the progress bar.
-        try:
-            opened = optuna.storages.get_storage(storage)
-            optuna.create_study(storage=opened, sampler=sampler, study_name=name, direction="minimize")
-        except Exception as error:  # Each kind of storage and database driver has errors of its own.
-            raise InputError(f"cannot open the Optuna storage: {error}") from error
-        finally:
-            optuna.logging.set_verbosity(verbosity)
-        self.study: optuna.Study = _Study(name, opened, sampler)
+        self._reader = None
+        if guide:
+            study.sampler = own = sampler if isinstance(sampler, GuidedSampler) else GuidedSampler()
+            self._reader = own.follow(study, guide)
+        elif sampler is not None:
+            study.sampler = SnappedSampler(self._parameters, sampler, free, search.rng)
 
-    def ask(self) -> int:
-        trial = self.study.ask(self._sampler.distributions)
-        self._open[self._sampler.row] = trial
-        return self._sampler.row
+    def catch_up(self) -> None:
+        """Let the guide see what the study holds, ahead of the next trial."""
+        if self._reader:
+            self._reader.catch_up()
+
+    def has_queue(self) -> bool:
+        """Whether the user has enqueued a trial."""
+        return bool(self.study.get_trials(deepcopy=False, states=(TrialState.WAITING,)))
+
+    def ask(self, is_new: Callable[[int], bool]) -> int | None:
+        """The next trial's row. An enqueued trial that is illegal, or whose row is not new, is closed and has none."""
+        is_enqueued, trial = self.has_queue(), self.study.ask()
+        try:
+            params = {name: _suggest(trial, name, values) for name, values in self._distributions.items()}
+        except ValueError as error:
+            if not is_enqueued:
+                raise
+            self._close(trial, str(error))
+            return None
+        row = self._reader.chosen.get(trial.number) if self._reader else None
+        if row is None or self._params(row) != params:
+            rows = np.arange(len(self._search.space))
+            for parameter in self._parameters:
+                rows = rows[parameter.has(params[parameter.name], rows)]
+            row = int(rows[0]) if len(rows) else None
+        if row is None or not is_new(row):
+            self._close(trial, "it is not legal" if row is None else "it has been tried already")
+            return None
+        self._open[row] = trial
+        return row
+
+    def add_pending(self, row: int) -> None:
+        """Open a trial for a row that is under way. The study's queue must be empty."""
+        self.study.enqueue_trial(self._params(row))
+        self._open[row] = self.study.ask(self._distributions)
 
     def tell(self, row: int, trial: Trial) -> None:
         """A failure is told as an infinite time, because Optuna's samplers ignore trials in the state FAIL."""
-        notes = {"config": str(trial.config), "status": trial.status.value}
+        notes, value = {"config": str(trial.config), "status": trial.status.value}, float(self._search.time_ms[row])
         if asked := self._open.pop(row, None):
             for key, note in notes.items():
                 asked.set_user_attr(key, note)
-            self.study.tell(asked, trial.time_ms)
+            self.study.tell(asked, value)
         else:
-            params, distributions = self._sampler.params(row), self._sampler.distributions
+            params, distributions = self._params(row), self._distributions
             self.study.add_trial(
-                optuna.create_trial(params=params, distributions=distributions, value=trial.time_ms, user_attrs=notes)
+                optuna.create_trial(params=params, distributions=distributions, value=value, user_attrs=notes)
             )
 
+    def abandon(self, rows: Iterable[int]) -> None:
+        for row in rows:
+            self._close(self._open.pop(row), "it was not waited for")
+
     def abandon_pending(self) -> None:
-        while self._open:
-            self.study.tell(self._open.popitem()[1], state=TrialState.FAIL)
+        self.abandon(list(self._open))
+
+    def _close(self, trial: optuna.Trial, reason: str) -> None:
+        trial.set_user_attr("status", ABANDONED)
+        trial.set_user_attr("reason", reason)
+        self.study.tell(trial, state=TrialState.FAIL)
+
+    def _params(self, row: int) -> dict[str, Any]:
+        return {parameter.name: parameter.value(row) for parameter in self._parameters}
+
+
+def _suggest(trial: optuna.Trial, name: str, distribution: BaseDistribution) -> Any:
+    if isinstance(distribution, CategoricalDistribution):
+        return trial.suggest_categorical(name, distribution.choices)
+    assert isinstance(distribution, IntDistribution)
+    return trial.suggest_int(name, distribution.low, distribution.high)

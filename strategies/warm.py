@@ -1,10 +1,11 @@
 """Turns trials from other sizes and devices into a guess at each row's speed."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from tunekit.plugin import Prior, Rows, Search
+from tunekit.plugin import Prior, Rows
 
 from .features import Features, Floats
 from .gaussian import Covariance
@@ -51,15 +52,15 @@ class _Source:
 class WarmStart:
     """The nearest priors. With none, it has no columns and suggests no rows."""
 
-    def __init__(self, search: Search, features: Features) -> None:
-        priors = [prior for prior in search.priors() if np.isfinite(prior.time_ms).any()]
-        self._sources = [_Source(prior, features, search.rng) for prior in priors[:_MAX_PRIORS]]
+    def __init__(self, priors: Sequence[Prior], features: Features, rows: int, rng: np.random.Generator) -> None:
+        working = [prior for prior in priors if np.isfinite(prior.time_ms).any()]
+        self._sources = [_Source(prior, features, rng) for prior in working[:_MAX_PRIORS]]
         nearness = 1 / (np.arange(len(self)) + _REACH)
         self.shares: Floats = nearness / nearness.sum()
         """Per prior: how far to follow it before there are trials to judge it by."""
         self.leaders: Rows = np.unique([row for source in self._sources for row in source.leaders]).astype(np.intp)
-        self._speeds = np.empty((len(search.space), len(self)), np.float32)
-        self._known = np.zeros(len(search.space), bool)
+        self._speeds = np.empty((rows, len(self)), np.float32)
+        self._known = np.zeros(rows, bool)
 
     def __len__(self) -> int:
         return len(self._sources)

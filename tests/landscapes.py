@@ -14,7 +14,7 @@ def bowl(X, Y, U, T, x=16):
     return 1 + 0.2 * math.log2(X / x) ** 2 + 0.4 * math.log2(Y / 3) ** 2 + 0.1 * abs(U - 2) + 0.3 * (T != "half")
 
 
-def recording(time_ms=bowl, grid=GRID, device="a GPU", **sizes):
+def recording(time_ms=bowl, grid=GRID, device="a GPU", cost_s=lambda **params: 0.5, **sizes):
     """Rows with X × Y above 256 are illegal. An infinite time is a failure."""
     trials = []
     for values in itertools.product(*grid.values()):
@@ -22,6 +22,6 @@ def recording(time_ms=bowl, grid=GRID, device="a GPU", **sizes):
         if params.get("X", 1) * params.get("Y", 1) <= 256:
             time = float(time_ms(**params))
             status, samples = (Status.ok, (time,)) if time < math.inf else (Status.build_failed, ())
-            trials.append(Trial(Config(params), status, samples, cost_s=0.5))
+            trials.append(Trial(Config(params), status, samples, cost_s=cost_s(**params)))
     key = f"{device}{sizes}"
     return Recording(Subject(key, key, "code", key, "kernel", DeviceInfo(device), sizes=sizes), trials)

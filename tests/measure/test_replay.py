@@ -6,8 +6,10 @@ from landscapes import recording
 
 import tunekit
 from tunekit.formats.t4 import write_t4
-from tunekit.measure.replay import Recording
+from tunekit.measure.blocking import run_inline
+from tunekit.measure.replay import ParallelReplayMeasurer, Recording
 from tunekit.plugin import Config, Status, Trial
+from tunekit.search.loop import search
 
 SMALL = recording(lambda A: 10 / A, {"A": (1, 2, 4, 5)})
 TRIALS = list(SMALL.trials.values())
@@ -54,6 +56,18 @@ def test_keeps_the_asked_number_pending():
     watcher = Watcher()
     assert len(tunekit.replay(recording(), watcher, budget=30, pending=7).trials) == 30
     assert watcher.most == 7
+
+
+def test_simulated_builders_finish_out_of_order_and_keep_the_clock():
+    class InOrder(tunekit.Strategy):
+        def ask(self, count):
+            return (~self.search.taken).nonzero()[0][:count]
+
+    source = recording(lambda A: A, {"A": (1, 9, 2, 3, 4)}, cost_s=lambda A: A)
+    measurer = ParallelReplayMeasurer(source, builders=2)
+    trials = run_inline(search(measurer, InOrder())).trials
+    assert [trial.config.params["A"] for trial in trials] == [1, 2, 3, 9, 4]
+    assert measurer.clock() == 10
 
 
 def test_a_table_of_several_problems_needs_a_choice():

@@ -122,8 +122,7 @@ class TestWarmStart:
     def test_fills_the_gaps_in_a_sparse_prior(self):
         times, rows = np.array([trial.time_ms for trial in BOWL.trials.values()]), np.arange(len(BOWL.space))
         prior = Prior(BOWL.subject, rows[::11], times[::11])
-        search = Search(BOWL.space, BOWL.subject, 10, np.random.default_rng(0), priors=lambda: [prior])
-        guesses = WarmStart(search, Features(BOWL.space)).speeds(rows)[:, 0]
+        guesses = WarmStart([prior], Features(BOWL.space), len(rows), np.random.default_rng(0)).speeds(rows)[:, 0]
         assert np.corrcoef(guesses, 1 / times)[0, 1] > 0.9
 
     def test_trusts_the_nearest_size_most(self):

@@ -1,5 +1,6 @@
 """Measures nothing: gives back the trials of a recorded space."""
 
+import math
 import tempfile
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,8 @@ from tunekit.tables.verdicts import searched, without_untimed_checks
 from tunekit.tables.views import select
 
 _SAMPLES_PER_TRIAL = 3
+_WAIT_S = 0.25
+"""How long simulated builders are waited for, before the strategy may abandon some."""
 
 
 class Recording:
@@ -87,7 +90,7 @@ def _as_table(source: str | Path | Table) -> Iterator[Table]:
 class ReplayMeasurer(Measurer):
     """Draws each sample from the configuration's recorded ones, so a replay has the recorded noise.
 
-    `pending` configurations are kept under way and finish in order, as they do with that many builders.
+    `pending` configurations are kept under way and finish in order. Its clock counts their recorded costs in turn.
     """
 
     def __init__(self, recording: Recording, *, seed: int | None = None, pending: int = 1) -> None:
@@ -96,6 +99,10 @@ class ReplayMeasurer(Measurer):
         self.findings = Findings()
         self._recording, self._seed, self._pending = recording, seed, pending
         self._queue: deque[Config] = deque()
+        self._now = 0.0
+
+    def clock(self) -> float:
+        return self._now
 
     async def open(self) -> Opened:
         self._rng = np.random.default_rng(self._seed)
@@ -106,9 +113,8 @@ class ReplayMeasurer(Measurer):
 
     async def measure(self, configs: Sequence[Config]) -> list[Trial]:
         self._queue.extend(configs)
-        trial = self._recording.trials[self._queue.popleft()]
-        if len(trial.samples_ms) > _SAMPLES_PER_TRIAL:
-            trial = replace(trial, samples_ms=tuple(self._draw(trial) for _ in range(_SAMPLES_PER_TRIAL)))
+        trial = self._replayed(self._queue.popleft())
+        self._now += trial.cost_s
         return [trial]
 
     async def sample(self, configs: Sequence[Config]) -> list[float | Trial]:
@@ -121,5 +127,40 @@ class ReplayMeasurer(Measurer):
     def stamp(self, trial: Trial) -> str:
         return self._recording.trials.get(trial.config, trial).stamp
 
+    def _replayed(self, config: Config) -> Trial:
+        trial = self._recording.trials[config]
+        if len(trial.samples_ms) <= _SAMPLES_PER_TRIAL:
+            return trial
+        return replace(trial, samples_ms=tuple(self._draw(trial) for _ in range(_SAMPLES_PER_TRIAL)))
+
     def _draw(self, trial: Trial) -> float:
         return trial.samples_ms[self._rng.integers(len(trial.samples_ms))]
+
+
+class ParallelReplayMeasurer(ReplayMeasurer):
+    """Simulates `builders` builders. Each takes a configuration's recorded cost, so they finish out of order."""
+
+    def __init__(self, recording: Recording, *, seed: int | None = None, builders: int) -> None:
+        if builders < 1:
+            raise InputError(f"builders must be at least 1, not {builders}")
+        super().__init__(recording, seed=seed)
+        self.builders = builders
+        self._ends: dict[Config, float] = {}
+        self._wait_s = math.inf  # The baseline is waited for in full.
+
+    def room(self, remaining: int) -> int:
+        return self.builders - len(self._ends)
+
+    async def measure(self, configs: Sequence[Config]) -> list[Trial]:
+        self._ends |= {config: self._now + self._recording.trials[config].cost_s for config in configs}
+        self._now = min(self._now + self._wait_s, *self._ends.values())
+        trials = [self._replayed(c) for c in self.abandon([c for c, end in self._ends.items() if end <= self._now])]
+        if any(trial.ok for trial in trials):
+            self._wait_s = _WAIT_S
+        return trials
+
+    def abandon(self, configs: Sequence[Config]) -> list[Config]:
+        return [config for config in configs if self._ends.pop(config, None) is not None]
+
+    def close(self) -> None:
+        self._ends.clear()
