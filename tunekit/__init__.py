@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tunekit.problem.arguments import Scratch as Scratch
     from tunekit.problem.arguments import SubBuffer as SubBuffer
     from tunekit.problem.arguments import Tolerance as Tolerance
+    from tunekit.problem.expected import ReferenceKernel as ReferenceKernel
     from tunekit.problem.problem import Problem as Problem
     from tunekit.problem.problem import Step as Step
     from tunekit.records import Config as Config
@@ -46,6 +47,7 @@ _MODULES = {
     "devices": ["list_devices"],
     "errors": ["TunekitError", "TunekitWarning"],
     "formats.problems": ["load_problem"],
+    "problem.expected": ["ReferenceKernel"],
     "problem.problem": ["Problem", "Step"],
     "records": ["Config", "Status", "Trial"],
     "report.page": ["write_report"],

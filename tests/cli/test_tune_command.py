@@ -70,3 +70,14 @@ def test_importing_and_asking_for_help_load_nothing_heavy():
         set(line.split()) for line in subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     )
     assert not cli & {"numpy", "pyopencl", "rich", "pydantic"} and not api & {"optuna", "scipy", "pyopencl"}
+
+
+def test_the_command_line_sets_a_files_tolerance(tmp_path):
+    (tmp_path / "k.cl").write_text("kernel void k(global float *o) { o[0] = 100 + OFF; }")
+    (tmp_path / "p.toml").write_text(
+        'source = "k.cl"\nkernel = "k"\nglobal_size = 1\nlocal_size = 1\nargs = [{ type = "float", shape = 1 }]\n'
+        "params = { OFF = [0, 1, 3, 9] }\ntolerance = { rtol = 0, atol = 1.5 }\n"
+    )
+    run = tunekit("tune", tmp_path / "p.toml", "--mode", "exhaustive", "--json", "--rtol", 0.02)
+    assert sorted(trial["status"] for trial in json.loads(run.stdout)["trials"]) == ["ok", "ok", "ok", "wrong"]
+    assert "cannot be negative" in tunekit("tune", tmp_path / "p.toml", "--atol=-1").stderr

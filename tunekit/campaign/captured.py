@@ -10,7 +10,7 @@ from tunekit.formats.problems import load_problem
 from tunekit.problem.arguments import Tolerance
 from tunekit.problem.problem import Problem
 from tunekit.records import DeviceInfo, Value
-from tunekit.source.code import Code
+from tunekit.space.plan import Build
 
 _ONLY_THE_DRIVERS = "local_x == 0"
 """No local size meets it, and the driver's choice need not. `local_size = "driver"` would change the launch's key."""
@@ -63,6 +63,6 @@ def _freed(problem: Problem) -> Problem:
 def _sees(problem: Problem) -> bool:
     from tunekit.formats.any_driver import may_see_groups  # It loads the parser.
 
-    first = {name: problem.defaults.get(name, values[0]) for name, values in problem.values.items()}
-    defines = tuple((name, str(int(value) if isinstance(value, bool) else value)) for name, value in first.items())
-    return may_see_groups(Code(problem.text(first), tuple(problem.options), defines), problem.main.kernel)
+    text = problem.text(problem.first_params)
+    build = Build("", text, problem.macros_of(problem.first_params, text), tuple(problem.options), ())
+    return may_see_groups(build.code, problem.main.kernel)

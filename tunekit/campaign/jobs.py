@@ -12,7 +12,8 @@ from tunekit.campaign.captured import homes_of, load_capture
 from tunekit.errors import InputError, TunekitError, TuningError
 from tunekit.files import user_path
 from tunekit.formats.captures import PROBLEM_FILE, captures_in, is_intercept_capture, no_captures, usage_of
-from tunekit.formats.problems import Named, file_options, is_folder, load_problem, parse_sizes, sweep_of
+from tunekit.formats.problems import Named, file_options, is_folder, load_problem, parse_sizes, sweep_of, with_tolerance
+from tunekit.problem.arguments import Tolerance
 from tunekit.problem.problem import Problem, rewrite_names
 from tunekit.records import DeviceInfo, Status, Value
 
@@ -56,10 +57,12 @@ def jobs_of(
     sizes: Sequence[NamedSizes | str] = (),
     rewrite: bool | Collection[str] | None = None,
     any_local_size: bool = False,
+    tolerance: Tolerance | None = None,
 ) -> list[Job]:
     """One job per problem and shape. A file that cannot be read gives a job that fails, so that the rest still run.
 
-    A folder stands for its captures, the hottest first. `rewrite` overrides what each problem says.
+    A folder stands for its captures, the hottest first. `rewrite`, and each bound that `tolerance` sets, override what
+    the problems say.
     """
     if isinstance(sources, str) or not isinstance(sources, Iterable):
         sources = [sources]
@@ -88,6 +91,8 @@ def jobs_of(
                 jobs.append(Job(name, plain, call))
     if not jobs:
         raise InputError("a campaign needs at least one problem")
+    if tolerance not in (None, Tolerance()):
+        jobs = [replace(job, load=partial(_tolerant, job.load, tolerance, bool(job.capture))) for job in jobs]
     if rewrite is None:
         return jobs
     return [replace(job, load=partial(_with_rewrites, job.load, rewrite_names(rewrite))) for job in jobs]
@@ -102,6 +107,13 @@ def at_home(jobs: Sequence[Job]) -> list[Job]:
 def _with_rewrites(load: Callable[[], Problem], names: frozenset[str]) -> Problem:
     problem = load()
     return replace(problem, rewrite=names) if isinstance(problem, Problem) else problem
+
+
+def _tolerant(load: Callable[[], Problem], tolerance: Tolerance, is_capture: bool) -> Problem:
+    problem = load()
+    if is_capture and problem.check == Tolerance(0, 0):  # It is exact only because no tolerance was given.
+        problem = replace(problem, check=Tolerance())
+    return with_tolerance(problem, tolerance)
 
 
 def _is_captured_file(path: Path) -> bool:

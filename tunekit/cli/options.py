@@ -31,4 +31,10 @@ Device = Annotated[
 Sizes = Annotated[
     list[str] | None, Option("--size", metavar="SIZES", help="The problem's sizes: 1024x768, or m=64,n=32.")
 ]
+Rtol = Annotated[
+    float | None, Option(metavar="SHARE", help="The relative tolerance of the output check, in place of the problem's.")
+]
+Atol = Annotated[
+    float | None, Option(metavar="GAP", help="The absolute tolerance of the output check, in place of the problem's.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON for scripts.")]

@@ -68,6 +68,8 @@ def tune(
     time_limit: options.TimeLimit = None,
     patience: _Patience = None,
     timeout: options.Timeout = 20.0,
+    rtol: options.Rtol = None,
+    atol: options.Atol = None,
     seed: options.Seed = None,
     table: options.TablePath = None,
     device: _Devices = None,
@@ -94,6 +96,7 @@ def tune(
 
     from tunekit.campaign.jobs import at_home, jobs_of
     from tunekit.cli.saved_sources import source_files
+    from tunekit.problem.arguments import Tolerance
     from tunekit.tables import default_table_path
 
     given = {"strategy": strategy or None, "budget": budget, "time_limit_s": time_limit, "seed": seed}
@@ -103,7 +106,7 @@ def tune(
     if rewrites and rewrite is False:
         raise InputError("give --rewrites or --no-rewrite, not both")
     chosen = [name.strip() for name in rewrites.split(",")] if rewrites else rewrite
-    jobs = jobs_of(problems, size or (), chosen, any_local_size)
+    jobs = jobs_of(problems, size or (), chosen, any_local_size, Tolerance(rtol, atol))
     files = source_files(save_source, jobs, one_device) if save_source else {}
     try:
         if one_device and len(jobs) == 1:

@@ -4,6 +4,7 @@ import inspect
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from tunekit.errors import InputError, suggest
 from tunekit.files import user_path
 from tunekit.formats.captures import PROBLEM_FILE, captures_in, is_intercept_capture, no_captures
 from tunekit.formats.template import ProblemTemplate, located
+from tunekit.problem.arguments import Tolerance
 from tunekit.problem.problem import Problem
 from tunekit.records import Value
 
@@ -27,6 +29,15 @@ def load_problem(name_or_path: Named, sizes: Mapping[str, Value] | None = None) 
     for name in sizes or ():
         _check_name(name, known, name_or_path)
     return template.problem({name: np.asarray(value).tolist() for name, value in (sizes or {}).items()})
+
+
+def with_tolerance(problem: Problem, tolerance: Tolerance) -> Problem:
+    """Each bound that `tolerance` sets takes the place of the problem's. Any takes the place of a check function."""
+    if not (bounds := {name: bound for name, bound in asdict(tolerance).items() if bound is not None}):
+        return problem
+    return replace(
+        problem, check=replace(problem.check, **bounds) if isinstance(problem.check, Tolerance) else tolerance
+    )
 
 
 def parse_sizes(texts: Iterable[str] | None, name_or_path: Named) -> dict[str, Value]:

@@ -17,6 +17,7 @@ from tunekit.formats.arrays import COMPLEX_PARTS, Array, Arrays, convert, elemen
 from tunekit.formats.schema import validate
 from tunekit.formats.template import MAX_FILE_BYTES, ProblemTemplate, anchored, located
 from tunekit.problem.arguments import Image, Local, Sampler, Scalar, Scratch, SubBuffer, Tolerance
+from tunekit.problem.expected import ReferenceKernel
 from tunekit.problem.expressions import Expression
 from tunekit.problem.formulas import Formula
 from tunekit.problem.problem import Problem, Step
@@ -144,10 +145,12 @@ class _Builder:
             baseline_local_size=file.baseline_local_size,  # type: ignore[arg-type]
             bounds_checked=file.bounds_checked,
             params=params,
+            macros=file.macros,
+            derived=file.derived,
             defaults=file.defaults,
             constraints=file.constraints,
             build_options=[*anchored(file.build_options, self.folder), *self._environment_options()],
-            expected=expected,
+            expected=self._reference(file.expected) if file.expected else expected,
             check=Tolerance(**dict(file.tolerance or {})),
             sizes=self.sizes,
             metrics=file.metrics,
@@ -157,6 +160,16 @@ class _Builder:
             harmless_scalars=harmless,
             rewrite=file.rewrite,
         )
+
+    def _reference(self, given: keys.ReferenceKeys) -> ReferenceKernel:
+        with located("expected"):
+            return ReferenceKernel(
+                given.kernel,
+                None if given.source is None else self.folder / given.source,
+                args=None if given.args is None else [self._position(each) for each in given.args],
+                global_size=given.global_size,
+                local_size=None if given.local_size == ["driver"] else given.local_size,
+            )
 
     def _environment_options(self) -> list[str]:
         """A problem adds the variable's options by itself, and they must not count twice."""

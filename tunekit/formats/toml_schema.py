@@ -35,6 +35,12 @@ def _not_misplaced(table: dict[str, Any]) -> dict[str, Any]:
     return table
 
 
+def _without_macros(table: dict[str, Any]) -> dict[str, Any]:
+    if "macros" in table:
+        raise ValueError("'macros' belongs above the file's first [table]")
+    return table
+
+
 def _only_true(value: bool) -> bool:
     if not value:
         raise ValueError("it can only be true; for a pointer that is not null, describe its array")
@@ -148,6 +154,14 @@ class StepKeys(TomlSection):
     when: Annotated[bool | str, _one_of((bool, str), "an expression in quotes")] = True
 
 
+class ReferenceKeys(TomlSection):
+    kernel: Annotated[str, Field(min_length=1)]
+    source: str | None = None
+    args: list[NameOrPosition] | None = None
+    global_size: NumbersOrTexts | None = None
+    local_size: NumbersOrTexts | None = None
+
+
 class ToleranceKeys(TomlSection):
     rtol: float | None = None
     atol: float | None = None
@@ -187,8 +201,11 @@ class FileKeys(TomlSection):
     config_id: str | None = None
     sizes: Annotated[dict[str, NumberOrText], _Named] = {}
     params: Annotated[dict[str, Annotated[Any, _one_of((list, str), "a list of values")]], _Named] = {}
+    macros: Annotated[list[str], Listed] | None = None
+    derived: Annotated[dict[str, NumberOrText], _Named, AfterValidator(_without_macros)] = {}
     defaults: Annotated[dict[str, Any], _Named] = {}
     metrics: Annotated[dict[str, NumberOrText], _Named] = {}
+    expected: ReferenceKeys | None = None
     tolerance: ToleranceKeys | None = None
     tune: TuneKeys | None = None
     usage: UsageKeys | None = None
@@ -198,4 +215,6 @@ class FileKeys(TomlSection):
     def _kernel_or_steps(self) -> Self:
         if (self.kernel is None) == (not self.steps):
             raise ValueError("give either 'kernel', the name of one kernel, or [[steps]] for several")
+        if self.expected and any(argument.expected for argument in self.args):
+            raise ValueError("give the reference kernel in [expected], or 'expected' in the arguments, not both")
         return self

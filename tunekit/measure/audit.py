@@ -49,10 +49,11 @@ class Auditor:
         else:  # Asking for the driver's macros would take a build. Without them, their branches count as uses.
             reasons = ineffective(build.code)
         in_sizes = {name for formula in problem.launch_formulas for name in formula.names}
+        idle = problem.values.keys() - problem.used_outside_source
         return [
             f"parameter {name} has no effect{' but on the sizes' * (name in in_sizes)}: {reason}"
             for name, reason in reasons.items()
-            if reason.startswith(_REDEFINED) or (name not in in_sizes and len(problem.values[name]) > 1)
+            if reason.startswith(_REDEFINED) or (name in idle and len(problem.values[name]) > 1)
         ]
 
     def needs_checks(self) -> bool:
@@ -86,7 +87,7 @@ class Auditor:
         """Whether some parameter chooses what is computed, and not only the sizes of the launch."""
         problem = self._problem
         scalars = [formula for at, formula in problem.variables.items() if kind_of(problem.args[at]) != "local"]
-        formulas = [*scalars, *(stage.when for stage in problem.stages)]
+        formulas = [*scalars, *problem.derivations.values(), *(stage.when for stage in problem.stages)]
         seen = {name for name, _ in plan.build.macros} | {name for formula in formulas for name in formula.names}
         return any(len(v) > 1 and (name in seen or callable(problem.source)) for name, v in problem.values.items())
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Overflow, Passed
-from tunekit.opencl.workload import Workload
+from tunekit.opencl.workload import ReferenceRun, Workload
 from tunekit.records import Usage
 from tunekit.space.legality import KernelLimits
 from tunekit.space.plan import Build, Plan
@@ -78,6 +78,14 @@ class AskLimits(BenchRequest[KernelLimits]):
 
     def serve(self, bench: "Bench") -> KernelLimits:
         return bench.limits(self.plan, self.kernel)
+
+
+@dataclass(frozen=True)
+class RunReference(BenchRequest[None]):
+    run: ReferenceRun
+
+    def serve(self, bench: "Bench") -> None:
+        bench.run_reference(self.run)
 
 
 @dataclass(frozen=True)

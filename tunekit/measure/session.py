@@ -5,7 +5,7 @@ import threading
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from tunekit.errors import DeviceError
+from tunekit.errors import DeviceError, TuningError
 from tunekit.measure import requests
 from tunekit.measure.hosts import Host
 from tunekit.measure.requests import BenchRequest, Reply
@@ -61,6 +61,7 @@ class Session:
     def calibrate(self, request: requests.Calibrate) -> Calibration:
         """Make its plan the reference for all later checks, or raise its `Failure`."""
         self._load()
+        self._run_references()
         try:
             with self._turn:
                 calibration = self._call(request, launches=_CALIBRATION_LAUNCHES)
@@ -91,7 +92,20 @@ class Session:
                         self._host.write(number, block.nbytes, self._readers[block])
             except Lost as lost:
                 raise DeviceError(f"the worker process cannot hold the arguments: {lost.message}") from None
-            self._loaded = True
+            self._loaded, self._unrun = True, list(self._workload.references)
+
+    def _run_references(self) -> None:
+        """Once for each loading. A reference kernel that fails is the fault of no configuration."""
+        while self._unrun:
+            run = self._unrun.pop()
+            try:
+                with self._turn:
+                    self._call(requests.RunReference(run), launches=_CALIBRATION_LAUNCHES)
+            except Failure as failure:
+                name = run.plan.launches[0].kernel
+                raise TuningError(
+                    f"the reference kernel {name} failed ({failure.status}):\n{failure.message}"
+                ) from None
 
     def _call(self, request: BenchRequest[Reply], launches: int = 1) -> Reply:
         try:

@@ -1,7 +1,8 @@
 """Turns a problem's arguments into a workload for a bench, with the means to read their bytes when they are sent."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 
 from tunekit.errors import InputError
 from tunekit.formats.arrays import is_zero
-from tunekit.opencl.workload import Block, BufferCopy, Layout, Workload
-from tunekit.problem.arguments import Image, Local, Sampler, Scalar, Scratch, SubBuffer, Tolerance, kind_of
+from tunekit.measure.expectations import expectations_of
+from tunekit.opencl.workload import Block, BufferCopy, ImageCopy, Layout, Workload
+from tunekit.problem.arguments import Check, Image, Local, Sampler, Scalar, Scratch, SubBuffer, Tolerance, kind_of
 from tunekit.problem.problem import Problem
 
 Reader = Callable[[NDArray[np.uint8], int], None]
@@ -55,11 +57,41 @@ def stage(problem: Problem, snapshot: Snapshot | None) -> tuple[Workload, Mappin
                 "or tune in your own context with device=queue"
             )
         args.append(argument)
-    if isinstance(problem.check, Tolerance):
-        return Workload(tuple(args), problem.expected, problem.check), readers
+    expected, unchanged, references = expectations_of(problem, partial(_host_copies, problem, args, readers))
+    return Workload(tuple(args), expected, _portable(problem.check), unchanged, references), readers
+
+
+def _portable(check: Check) -> Tolerance | bytes:
+    if isinstance(check, Tolerance):
+        return check
     import cloudpickle
 
-    return Workload(tuple(args), problem.expected, cloudpickle.dumps(problem.check)), readers
+    return bytes(cloudpickle.dumps(check))
+
+
+def _host_copies(problem: Problem, staged: Sequence[Any], readers: Mapping[Block, Reader]) -> list[Any]:
+    """Arguments that overlap do so here too. Memory of no known type is an array of bytes."""
+
+    @cache
+    def bytes_of(block: Block) -> NDArray[np.uint8]:
+        if block.resident:
+            from tunekit.opencl.slots import read_resident  # The caller has loaded pyopencl.
+
+            return read_resident(block)
+        data = np.zeros(block.nbytes, np.uint8)
+        if block in readers:
+            readers[block](data, 0)
+        return data
+
+    def copy_of(given: Any, argument: Any) -> Any:
+        if isinstance(argument, BufferCopy):
+            data, layout = bytes_of(argument.block)[argument.offset :][: argument.nbytes], argument.layout
+            return data.view(layout.dtype).reshape(layout.shape, order=layout.order) if layout else data
+        if isinstance(argument, ImageCopy):
+            return bytes_of(argument.block)
+        return argument.data.copy() if isinstance(argument, Image) else given
+
+    return [copy_of(given, argument) for given, argument in zip(problem.args, staged, strict=True)]
 
 
 def _reader(array: NDArray[Any]) -> Reader:

@@ -11,7 +11,7 @@ import pyopencl as cl
 from cachetools import LRUCache
 
 from tunekit.errors import DeviceError, InputError
-from tunekit.opencl.chain import Chain
+from tunekit.opencl.chain import Chain, device_faults
 from tunekit.opencl.checker import Checker
 from tunekit.opencl.digests import Digests
 from tunekit.opencl.launcher import Launcher
@@ -19,10 +19,11 @@ from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Ov
 from tunekit.opencl.poison import lane_of
 from tunekit.opencl.program_cache import programs_of
 from tunekit.opencl.programs import check_kernels
+from tunekit.opencl.reference_kernel import run_reference
 from tunekit.opencl.slots import Slots
 from tunekit.opencl.timing import Enqueue, Timer
 from tunekit.opencl.usage import copy_rate, memory_of
-from tunekit.opencl.workload import Workload
+from tunekit.opencl.workload import ReferenceRun, Workload
 from tunekit.records import Status, Usage
 from tunekit.space.legality import KernelLimits
 from tunekit.space.plan import Build, Plan
@@ -80,6 +81,11 @@ class Bench:
         for future in self._building:
             future.result()
         return next(step.limits for step in self._launcher(plan, {}, strict=True).steps if step.launch.kernel == kernel)
+
+    def run_reference(self, run: ReferenceRun) -> None:
+        """Take the right outputs from a reference kernel, or raise its `Failure`."""
+        with device_faults():
+            run_reference(self._chain, self._slots, self._launcher(run.plan, {}, strict=True), run)
 
     def calibrate(
         self,

@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 
 from tunekit.opencl import poison
 from tunekit.opencl.chain import Chain
-from tunekit.opencl.compare import Difference, compare
+from tunekit.opencl.compare import Difference, compare, compare_alone
 from tunekit.opencl.digests import Digests
 from tunekit.opencl.outcomes import Calibration, Failure, Lost, Passed
 from tunekit.opencl.slots import Slot, Slots
 from tunekit.opencl.timing import Enqueue, Timer
 from tunekit.opencl.unrounding import unrounded
-from tunekit.problem.arguments import Check
+from tunekit.opencl.workload import Wanted
+from tunekit.problem.arguments import Check, Tolerance
 from tunekit.records import Status
 
 State = dict[Slot, int]
@@ -39,7 +40,7 @@ class Checker:
     def __init__(self, chain: Chain, digests: Digests, timer: Timer, slots: Slots, check: Check) -> None:
         self._chain, self._digests, self._timer, self._check = chain, digests, timer, check
         self._slots, self._restore_all = slots.all, slots.restore
-        self._has_expected = any(slot.expected for slot in slots.all)
+        self._has_expected = any(slot.expected or slot.stays for slot in slots.all)
 
     def calibrate(
         self, baseline: Enqueue, outputs: Collection[int] | None, probe: bool, spared: Collection[int] | None
@@ -58,8 +59,8 @@ class Checker:
         for slot in self._slots:
             slot.written, slot.verdicts = first.state[slot] != before[slot] or slot.expected, {}
             found = _SAME if slot.guard_is_intact(self._chain) else _STRAY
-            if slot.expected and not found.fault:
-                found = self._compare(slot, slot.fetch(self._chain))
+            if slot.written and not found.fault:
+                found = self._against_expected(slot)
             if found.fault:
                 raise _wrong(slot, found)
             if slot.compared or not slot.written:
@@ -145,6 +146,23 @@ class Checker:
         except (cl.Error, MemoryError):  # There is no room for the copies.
             return {}
 
+    def _against_expected(self, slot: Slot) -> Difference:
+        """How an output of the baseline's first launch compares with what the user has said of it."""
+        if slot.expected:
+            return self._compare(slot, slot.fetch(self._chain))
+        if not (slot.compared and slot.layout):
+            return _SAME
+        if slot.stays:
+            start = slot.bytes_at_start(self._chain, 0, slot.nbytes).view(slot.layout.dtype)
+            slot.expect(Wanted(start.reshape(slot.layout.shape, order=slot.layout.order), computed=True))
+            found = self._compare(slot, slot.fetch(self._chain))
+            return found._replace(
+                fault=found.fault and f"{found.fault}; the reference leaves it alone, so {_WORKSPACE}"
+            )
+        if self._has_expected or isinstance(self._check, Tolerance):
+            return _SAME
+        return compare_alone(slot.fetch(self._chain), self._check)
+
     def _examine(self, enqueue: Enqueue, earlier: State) -> Passed | Failure:
         """Launch it alone. If its output varies, each of several launches must be right."""
         for _ in range(_RECHECKS):
@@ -164,10 +182,10 @@ class Checker:
         new = [slot for slot, digest in state.items() if digest not in slot.verdicts]
         strays = [slot for slot in new if not slot.guard_is_intact(self._chain)]
         outputs = {s: s.fetch(self._chain) for s in new if s.compared and s.layout and not strays}
-        if any(slot.reference is None for slot in outputs):
+        if unknown := [slot for slot in outputs if slot.reference is None and not slot.expected]:
             self._alone(self._baseline)
-            for slot in outputs:
-                slot.reference = slot.fetch(self._chain) if slot.reference is None else slot.reference
+            for slot in unknown:
+                slot.reference = slot.fetch(self._chain)
         for slot in strays or new:
             if strays:
                 found = _STRAY
@@ -185,7 +203,6 @@ class Checker:
         return _passed(launched.time_ms, state)
 
     def _compare(self, slot: Slot, got: NDArray[Any]) -> Difference:
-        assert slot.reference is not None
         return compare(got, slot.reference, self._check, slot.lanes)
 
     def _with_advice(self, slot: Slot, found: Difference) -> Difference:
@@ -250,7 +267,7 @@ class Checker:
         launch does store to it, or if the main inputs are blank.
         """
         for slot in compared:
-            if slot.written and not slot.expected and poison.has_nan_part(self._chain, slot):
+            if slot.written and not slot.stated and poison.has_nan_part(self._chain, slot):
                 return f"wrote only NaNs to a column, plane or field of argument {slot.positions[0]}"
         if not (unchanged := [slot for slot in writable if not slot.written]):
             return ""

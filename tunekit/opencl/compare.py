@@ -31,13 +31,27 @@ class Difference(NamedTuple):
     """As in `Trial`. A NaN or an infinity where none belongs counts as 1."""
 
 
-def compare(got: NDArray[Any], want: NDArray[Any], check: Check, lanes: int = 1) -> Difference:
+def compare(got: NDArray[Any], want: NDArray[Any] | None, check: Check, lanes: int = 1) -> Difference:
     """`lanes` is the width of the vectors that the kernel takes the array for."""
+    if want is None or want.shape != got.shape:  # Only a check function takes these, and no error can be measured.
+        fault = _refusal(got, want, check)
+        return Difference(fault, float(fault is not None))
     if isinstance(check, Tolerance):
         fault, error = _within(got, want, check, lanes)
     else:
         fault, error = _refusal(got, want, check), _within(got, want, Tolerance(), lanes).max_error
     return Difference(fault and f"{fault}; its largest error is {shown_error(error)}", error)
+
+
+def compare_alone(got: NDArray[Any], check: Check) -> Difference:
+    """Of an output that is its own reference. A check function may still refuse it, as one that is not sorted.
+
+    A function that only compares would refuse NaNs and infinities beside themselves, so those are let through.
+    """
+    floats = (leaf for leaf in leaves(got) if leaf.dtype.kind == "f")
+    if isinstance(check, Tolerance) or not all(np.isfinite(leaf).all() for leaf in floats):
+        return Difference(None)
+    return Difference(_refusal(got, got.copy("K"), check))
 
 
 def telling(values: NDArray[Any]) -> NDArray[np.bool_]:
@@ -61,7 +75,7 @@ def leaves(values: NDArray[Any]) -> list[NDArray[Any]]:
     return [values.real, values.imag] if values.dtype.kind == "c" else [values]
 
 
-def _refusal(got: NDArray[Any], want: NDArray[Any], check: Any) -> str | None:
+def _refusal(got: NDArray[Any], want: NDArray[Any] | None, check: Any) -> str | None:
     try:
         return None if check(got, want) else "is refused by the check function"
     except AssertionError as error:

@@ -81,7 +81,7 @@ def where_overwritten(chain: Chain, slot: Slot, poison: np.generic, original: An
 
 def shows_nothing(chain: Chain, slot: Slot) -> bool:
     """After a launch: whether all that it wrote is zero, NaN or infinite. Zeros count if the user expects them."""
-    if slot.expected:
+    if slot.stated:
         assert slot.reference is not None
         wanted = slot.reference.ravel("K")
         return wanted.dtype.kind in "fc" and not (np.isfinite(wanted[0]) or np.isfinite(wanted).any())

@@ -12,10 +12,12 @@ from tunekit.errors import InputError
 from tunekit.opencl import images
 from tunekit.opencl.chain import Chain
 from tunekit.opencl.compare import Difference
-from tunekit.opencl.workload import Block, BufferCopy, ImageCopy, ImageForm, Layout, Workload
+from tunekit.opencl.workload import Block, BufferCopy, ImageCopy, ImageForm, Layout, Wanted, Workload
 from tunekit.problem.arguments import Image, Sampler, Scratch
 
 GUARD_BYTES = 1 << 17
+_DIGESTED_BYTES = 16
+"""A digest reads this many at a time."""
 _GUARD = np.uint8(0xA5)
 _ZERO = np.uint8(0)
 _READ_WRITE = cl.mem_flags.READ_WRITE
@@ -44,6 +46,10 @@ class Slot:
     expected: bool = False
     """Whether the user gave `reference`. If not, it is read from the baseline when it is first needed."""
     reference: NDArray[Any] | None = None
+    stated: bool = False
+    """Whether `reference` was given as values, which count as a result even if they are zeros."""
+    stays: bool = False
+    """Whether a reference function or kernel leaves it as it is."""
     written: bool = False
     """Whether launches change it. The others are restored and verified once per batch."""
     read: bool = True
@@ -53,10 +59,17 @@ class Slot:
 
     @property
     def capacity(self) -> int:
-        return _capacity(self.nbytes)
+        return self.work.size
+
+    def expect(self, wanted: Wanted) -> None:
+        assert self.layout is not None
+        (dtype, shape, order), values = self.layout, wanted.values
+        is_whole = values is not None and values.size == math.prod(shape)
+        self.reference = np.asarray(np.reshape(values, shape), dtype, order) if is_whole else values  # type: ignore[arg-type]
+        self.expected, self.stated = True, not wanted.computed and values is not None and values.size > 0
 
     def restore(self, chain: Chain, guard: bool = False) -> None:
-        if guard:
+        if guard and self.capacity > self.nbytes:
             chain.then(cl.enqueue_fill_buffer, self.work, _GUARD, self.nbytes, self.capacity - self.nbytes)
         if isinstance(self.start, np.generic):
             # Some drivers fill a byte at a time, so the pattern is repeated as far as the size allows.
@@ -72,7 +85,8 @@ class Slot:
             chain.then(images.copy_to_buffer, self.work, *self.image)
 
     def guard_is_intact(self, chain: Chain) -> bool:
-        return bool((self.bytes_now(chain, self.nbytes, self.capacity - self.nbytes) == _GUARD).all())
+        count = self.capacity - self.nbytes
+        return not count or bool((self.bytes_now(chain, self.nbytes, count) == _GUARD).all())
 
     def bytes_now(self, chain: Chain, offset: int, count: int) -> NDArray[np.uint8]:
         piece = np.empty(count, np.uint8)
@@ -94,8 +108,15 @@ class Slot:
         return data
 
 
-def _capacity(nbytes: int) -> int:
-    return -(-nbytes // 16) * 16 + GUARD_BYTES
+def read_resident(block: Block) -> NDArray[np.uint8]:
+    """The bytes of a block that lies in the caller's context, whose buffer may be hidden from the host."""
+    assert block.resident
+    (buffer, offset), data = block.resident, np.empty(block.nbytes, np.uint8)
+    context = buffer.context
+    queue, visible = cl.CommandQueue(context), cl.Buffer(context, _READ_WRITE, block.nbytes)
+    cl.enqueue_copy(queue, visible, buffer, byte_count=block.nbytes, src_offset=offset)
+    cl.enqueue_copy(queue, data, visible)
+    return data
 
 
 class Slots:
@@ -112,12 +133,19 @@ class Slots:
             elif isinstance(argument, BufferCopy | ImageCopy | Image | Scratch):
                 self._place(position, argument)
         self.all = list(self._owned.values())
+        self._args = workload.args
         for position, wanted in workload.expected.items():
-            slot, argument = self.at[position], workload.args[position]
-            if slot.layout is None or slot.layout != getattr(argument, "layout", slot.layout):
-                raise InputError(f"argument {position} overlaps another, so it cannot have an expected output")
-            slot.reference = np.asarray(np.reshape(wanted, slot.layout.shape), slot.layout.dtype, slot.layout.order)
-            slot.expected = True
+            self.typed(position).expect(wanted)
+        for position in workload.unchanged:
+            if (slot := self.at.get(position)) and slot.layout:
+                slot.stays = True
+
+    def typed(self, position: int) -> Slot:
+        """The slot that this argument fills."""
+        slot = self.at[position]
+        if slot.layout is None or slot.layout != getattr(self._args[position], "layout", slot.layout):
+            raise InputError(f"argument {position} overlaps another, so it cannot have an expected output")
+        return slot
 
     def write(self, block: int, offset: int, data: Any) -> None:
         start = self._owned[self._blocks[block]].start
@@ -143,7 +171,7 @@ class Slots:
 
     def _slot(self, position: int, argument: BufferCopy | ImageCopy | Image | Scratch) -> Slot:
         if isinstance(argument, Scratch):
-            return Slot([], argument.nbytes, self._buffer(_capacity(argument.nbytes)), _ZERO, compared=False)
+            return Slot([], argument.nbytes, self._guarded(argument.nbytes), _ZERO, compared=False)
         form: ImageForm | None
         if isinstance(argument, Image):
             layout = Layout(argument.data.dtype.newbyteorder("="), argument.data.shape)
@@ -157,7 +185,13 @@ class Slots:
 
     def _for_block(self, block: Block) -> Slot:
         start, offset = block.resident or (_ZERO if block.zero else self._buffer(block.nbytes), 0)
-        return Slot([], block.nbytes, self._buffer(_capacity(block.nbytes)), start, offset)
+        return Slot([], block.nbytes, self._guarded(block.nbytes), start, offset)
+
+    def _guarded(self, nbytes: int) -> cl.Buffer:
+        """Near the device's largest allocation, the guard zone shrinks to what is left."""
+        room = self._chain.device.max_mem_alloc_size // _DIGESTED_BYTES * _DIGESTED_BYTES
+        rounded = -(-nbytes // _DIGESTED_BYTES) * _DIGESTED_BYTES
+        return self._buffer(max(rounded, min(rounded + GUARD_BYTES, room)))
 
     def _buffer(self, nbytes: int) -> cl.Buffer:
         return cl.Buffer(self._context, _READ_WRITE, nbytes)

@@ -1,12 +1,14 @@
 """A problem's data as a bench takes it: blocks of memory, and arguments that lie in them. It needs no pyopencl."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tunekit.problem.arguments import Copy, Tolerance
+from tunekit.space.plan import Plan
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +69,32 @@ class ImageCopy(Copy):
     form: ImageForm
 
 
+class Wanted(NamedTuple):
+    """An output's reference."""
+
+    values: NDArray[Any] | None
+    """With a check function, they may have any size, or be absent."""
+    computed: bool
+    """Whether they follow from the arguments. Then zeros may come from data that shows nothing."""
+
+
+class ReferenceRun(NamedTuple):
+    plan: Plan
+    positions: tuple[int, ...]
+    is_whole: bool
+    """Whether `positions` are all the arrays, of which only those that it changes are outputs."""
+
+
 @dataclass(frozen=True)
 class Workload:
     args: tuple[Any, ...]
     """By position. A `tunekit.Image` brings its own bytes."""
-    expected: Mapping[int, Any]
+    expected: Mapping[int, Wanted]
     check: Tolerance | bytes
     """A function comes pickled."""
+    unchanged: Sequence[int] = ()
+    """The positions of the arrays that a right launch leaves as they are."""
+    references: Sequence[ReferenceRun] = ()
 
     @property
     def blocks(self) -> list[Block]:

@@ -21,6 +21,9 @@ class Formula:
     A function names the variables that it needs (`lambda BX, BY: ...`), or takes one mapping of the parameters.
     """
 
+    _MAPPED: tuple[str, ...] = ()
+    """What the mapping holds besides the parameters and sizes."""
+
     def __init__(
         self, spec: Spec, what: str, params: Collection[str], sizes: Mapping[str, Any], extra: Collection[str] = ()
     ) -> None:
@@ -39,14 +42,16 @@ class Formula:
                 raise InputError(f"{what} must be a function whose arguments name parameters, not {spec!r}") from None
             named = [a for a in arguments if a.kind not in (a.VAR_KEYWORD, a.VAR_POSITIONAL)]
             read = {a.name for a in named if a.name in known or a.default is a.empty}
+            self._check_names(read - known)
             self._takes_mapping = len(read) == 1 and not read <= known
             if self._takes_mapping:
-                read = {*params, *sizes}
+                read = {*params, *sizes, *self._MAPPED}
             elif any(a.kind is a.VAR_KEYWORD for a in arguments):
                 read |= set(params)
         elif not isinstance(spec, numbers.Real):
             raise InputError(f"{what} must be a number, an expression or a function, not {spec!r}")
         if unknown := sorted(read - known):
+            self._check_names(unknown)
             raise InputError(
                 f"{what} uses {unknown[0]!r}, which is in neither params nor sizes; {suggest(unknown[0], known)}"
             )
@@ -87,6 +92,9 @@ class Formula:
             raise InputError(f"{self.what} must be a whole number of at least 1, not {value!r}")
         return int(value)
 
+    def _check_names(self, unknown: Collection[str]) -> None:
+        """For a kind of formula that can say more about some unknown name."""
+
     def _evaluate(self, values: Mapping[str, Any]) -> Any:
         scope = {name: self._sizes[name] if name in self._sizes else values[name] for name in self._read}
         if self._function is None:
@@ -95,7 +103,29 @@ class Formula:
         try:
             return self._function(scope) if self._takes_mapping else self._function(**scope)
         except Exception as error:
+            if isinstance(error, KeyError):
+                self._check_names([str(key) for key in error.args])
             raise InputError(f"{self.what} raised {error!r} for {scope}") from error
+
+
+class Metric(Formula):
+    """A figure that is derived from a trial's time."""
+
+    _MAPPED = ("time_ms",)
+
+    def __init__(self, spec: Spec, what: str, params: Mapping[str, Any], sizes: Mapping[str, Any]) -> None:
+        """`params` gives some value of each, so that a function that looks `time` up is told before the search."""
+        super().__init__(spec, what, params, sizes, self._MAPPED)
+        if "time" in getattr(getattr(spec, "__code__", None), "co_consts", ()):
+            try:
+                self({**params, "time_ms": 1.0})
+            except InputError as error:
+                if error.__cause__ is None:  # Any other fault may come from these values alone.
+                    raise
+
+    def _check_names(self, unknown: Collection[str]) -> None:
+        if "time" in unknown:
+            raise InputError(f"{self.what} asks for 'time'; use 'time_ms', the time in milliseconds") from None
 
 
 class Quantity(Formula):

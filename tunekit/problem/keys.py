@@ -5,7 +5,8 @@ import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import astuple
-from types import CodeType, FunctionType
+from functools import partial
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -26,17 +27,17 @@ def subject_of(problem: Problem, device: DeviceInfo, global_size: Size) -> Subje
     text = "" if callable(problem.source) else problem.text({})
     options = " ".join(problem.options).split()
     columns = [*sorted(problem.values), *[REWRITE] * bool(problem.rewrites)]
-    code = digest(text, options, [stage.kernel for stage in problem.stages], columns)
+    code = digest(text, options, [stage.kernel for stage in problem.stages], columns, *_macros_key(problem))
     ranges = [(s.args, _keys(s.global_size), *_local_key(problem, s), s.offset, s.when.key) for s in problem.stages]
     # Without parameters, the key holds only what a wrapped kernel can know at run time.
-    sizes = sorted(problem.sizes.items()) if problem.values else []
+    sizes = sorted(problem.sizes.items()) if problem.values or problem.derived else []
     # With them, it holds the buffers' sizes: a tile that suits one inner dimension may be wrong for another.
     kinds = [(kind_of(arg), _nbytes(arg)) if problem.values else kind_of(arg) for arg in problem.args]
     launch = digest(code, device.identity, ranges, kinds, sizes, problem.config_id)
     arguments = [problem.variables[i].key if i in problem.variables else form_of(a) for i, a in enumerate(problem.args)]
     config_id = problem.config_id or "_".join(map(str, (problem.name, *global_size, launch[:8])))
     return Subject(
-        id=digest(launch, arguments, sorted(problem.expected), check_key(problem)),
+        id=digest(launch, arguments, sorted(problem.outputs), check_key(problem)),
         launch=launch,
         code=code,
         label=f"{config_id}_{target_of(device).model}_MP{device.compute_units}",
@@ -50,6 +51,25 @@ def subject_of(problem: Problem, device: DeviceInfo, global_size: Size) -> Subje
 
 def check_key(problem: Problem) -> object:
     return astuple(problem.check) if isinstance(problem.check, Tolerance) else _function(problem.check)
+
+
+def function_key(function: Any) -> object:
+    """Of a function that gives expected outputs."""
+    if isinstance(function, partial):
+        return function_key(function.func), _held([function.args, function.keywords], None, 0)
+    owner = getattr(function, "__self__", function)
+    state = _held(getattr(owner, "__dict__", None), None, 0) if not isinstance(owner, ModuleType) else None
+    call = type(function).__call__
+    return _function(call if isinstance(call, FunctionType) else function), state
+
+
+def _macros_key(problem: Problem) -> list[object]:
+    """Empty for a problem that chooses and derives none. What a function gives is covered by `Problem.stamp`."""
+    derived = sorted(
+        (name, "" if callable(spec) else "".join(str(spec).split())) for name, spec in problem.derived.items()
+    )
+    chosen = None if problem.macros is None else sorted(problem.macros)
+    return [(chosen, derived)] if derived or chosen is not None else []
 
 
 def _local_key(problem: Problem, stage: Stage) -> tuple[list[object], bool]:

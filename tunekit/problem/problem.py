@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tunekit.errors import InputError, suggest
-from tunekit.problem.arguments import Check, Image, Local, Scalar, Tolerance, kind_of
+from tunekit.problem.arguments import Check, Local, Scalar, Tolerance, kind_of
+from tunekit.problem.expected import Expected, ReferenceKernel, ReferenceLaunch, by_position, source_of
 from tunekit.problem.expressions import MAX_ITEMS, Expression
-from tunekit.problem.formulas import LOCAL_NAMES, Formula, Quantity, Spec
+from tunekit.problem.formulas import LOCAL_NAMES, Formula, Metric, Quantity, Spec
+from tunekit.problem.macros import Macros, macros_for
 from tunekit.records import Config, Size, Value
 from tunekit.source.text import digest, expand, split_options
 
@@ -74,12 +75,19 @@ class Problem:
     """Declares that the kernel ignores work-items outside its data, so the global size may be rounded up."""
     params: Mapping[str, Iterable[Value]] = field(default_factory=dict)
     """The values to try for each macro."""
+    macros: Collection[str] | None = None
+    """The parameters that become macros. By default all do, but one whose name the source uses for something else."""
+    derived: Mapping[str, Spec] = field(default_factory=dict)
+    """More macros, as formulas of the parameters and sizes: `{"AREA": "BX * BY"}`."""
     defaults: Mapping[str, Value] = field(default_factory=dict)
     """The baseline's parameters. Those left out take their first legal values."""
     constraints: Sequence[Spec] = ()
     build_options: str | Sequence[str] = ()
-    expected: Mapping[int, ArrayLike] = field(default_factory=dict)
-    """Right outputs by argument position. Without them, outputs are compared with the baseline's."""
+    expected: Expected = field(default_factory=dict)
+    """Right outputs by argument position, a function of the arguments that gives them, or a `ReferenceKernel`.
+
+    Without them, outputs are compared with the baseline's.
+    """
     check: Check = field(default_factory=Tolerance)
     sizes: Mapping[str, Value] = field(default_factory=dict)
     """Named constants for formulas, stored with the results so that other shapes can learn from them."""
@@ -103,6 +111,8 @@ class Problem:
         self.values = {name: self._values(name, values) for name, values in self.params.items()}
         self.params = self.values
         self._check_defaults()
+        self._check_macros()
+        self.derivations = {name: self._formula(spec, f"derived macro {name}") for name, spec in self.derived.items()}
         options = [*_words(self.build_options), *os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()]
         self._folders, self.options = split_options(options)
         for what, text in (
@@ -125,13 +135,23 @@ class Problem:
         given = _listed(self.constraints)
         parts = [p for c in given for p in ([e.text for e in Expression(c).conjuncts()] if isinstance(c, str) else [c])]
         self.conditions = [self._formula(part, f"constraint {_name(part)}", LOCAL_NAMES) for part in parts]
-        self.figures = {n: self._formula(spec, f"metric {n}", ["time_ms"]) for n, spec in self.metrics.items()}
-        self._check_expected()
+        self.figures = {
+            n: Metric(spec, f"metric {n}", self.first_params, self.sizes) for n, spec in self.metrics.items()
+        }
+        if not (isinstance(self.check, Tolerance) or callable(self.check)):
+            raise InputError("check must be a tunekit.Tolerance or a function of (output, reference)")
+        self.expected = self.outputs = by_position(self.expected, self.args, self.check)
+        """`expected`, by argument position whichever way it was given."""
         self._check_harmless()
         self.rewrites = rewrite_names(self.rewrite)
         """The names of the rewrites that may be tried."""
         ranges = [f for stage in self.stages for f in (*stage.global_size, *(stage.local_size or ()), stage.when)]
         self.launch_formulas = [*ranges, *self.variables.values()]
+        readers = [*self.launch_formulas, *self.derivations.values(), *filter(None, [self._generator])]
+        self.used_outside_source = frozenset(name for formula in readers for name in formula.names)
+        """The parameters that a size, a derived macro or the source's function reads."""
+        kernels = {each for each in map(source_of, self.outputs.values()) if isinstance(each, ReferenceKernel)}
+        self.reference_launches = {kernel: self._reference_launch(kernel) for kernel in kernels}
 
     @property
     def name(self) -> str:
@@ -141,6 +161,17 @@ class Problem:
     def has_variants(self) -> bool:
         """Whether anything but the local size can vary."""
         return bool(self.values or self.rewrites)
+
+    @property
+    def first_params(self) -> dict[str, Value]:
+        """Each parameter's default, or else its first value. Unlike the baseline's, they may break a constraint."""
+        return {name: self.defaults.get(name, values[0]) for name, values in self.values.items()}
+
+    def macros_of(self, params: Mapping[str, Value], text: str) -> Macros:
+        """What is defined before `text`, the source for these parameters."""
+        chosen = {name: value for name, value in params.items() if self.macros is None or name in self.macros}
+        chosen |= {name: _plain(formula(params), formula.what) for name, formula in self.derivations.items()}
+        return macros_for(text, self.options, chosen, self.used_outside_source if self.macros is None else ())
 
     def text(self, params: Mapping[str, Value]) -> str:
         """The source for these parameters, with its includes in place."""
@@ -153,6 +184,7 @@ class Problem:
         given += sorted(name for name, value in config.own_params.items() if isinstance(value, float))  # 1.0 == 1
         if self._generator is not None:
             given.append(self.text(config.params))
+        given += [_plain(self.derivations[name](scope), name) for name, spec in self.derived.items() if callable(spec)]
         return digest(*given) if given else ""
 
     def __repr__(self) -> str:
@@ -161,7 +193,7 @@ class Problem:
     def _check_containers(self) -> None:
         if not isinstance(self.args, Iterable) or hasattr(self.args, "shape"):
             raise InputError(f"args must be a list of the kernel's arguments, not {type(self.args).__name__}")
-        for name in ("params", "defaults", "sizes", "metrics"):
+        for name in ("params", "derived", "defaults", "sizes", "metrics"):
             if not isinstance(given := getattr(self, name), Mapping):
                 raise InputError(f"{name} must be a dictionary by name, not {type(given).__name__}")
             if not all(isinstance(key, str) for key in given):
@@ -216,6 +248,8 @@ class Problem:
         return tuple(self._stage(step, step is searched) for step in steps)
 
     def _stage(self, step: Step, searched: bool) -> Stage:
+        if not isinstance(step.kernel, str):
+            raise InputError(f"a kernel's name must be text, not {step.kernel!r}")
         positions = tuple(_listed(step.args))
         if not all(isinstance(i, int) and 0 <= i < len(self.args) for i in positions):
             raise InputError(f"the args of step {step.kernel} must be positions among the {len(self.args)} arguments")
@@ -278,21 +312,32 @@ class Problem:
             if kind_of(self.args[position]) != "scalar":
                 raise InputError(f"harmless_scalars names argument {position}, which is not a scalar")
 
-    def _check_expected(self) -> None:
-        if not (isinstance(self.check, Tolerance) or callable(self.check)):
-            raise InputError("check must be a tunekit.Tolerance or a function of (output, reference)")
-        if not isinstance(self.expected, Mapping):
-            raise InputError("expected must map argument positions to their right outputs, as in expected={1: array}")
-        for position, wanted in self.expected.items():
-            known = isinstance(position, int) and 0 <= position < len(self.args)
-            argument = self.args[position] if known else None
-            array: Any = argument.data if isinstance(argument, Image) else argument
-            if kind_of(array) != "buffer" or not hasattr(array, "dtype"):
-                raise InputError(f"expected[{position!r}] must be keyed by the position of an array or image argument")
-            if np.asarray(wanted).dtype.kind in "OSU":
-                raise InputError(f"expected[{position}] must be an array of numbers")
-            if np.size(wanted) != array.size:
-                raise InputError(f"expected[{position}] has {np.size(wanted):,} elements; its argument, {array.size:,}")
+    def _reference_launch(self, reference: ReferenceKernel) -> ReferenceLaunch:
+        main, params = self.main, self.first_params
+        if reference.global_size is None and (len(self.stages) > 1 or any(f.names for f in main.global_size)):
+            raise InputError("the reference kernel needs a global_size of its own, as the problem's varies")
+        positions = range(len(self.args)) if reference.args is None else reference.args
+        size = [f.extent({}) for f in main.global_size] if reference.global_size is None else reference.global_size
+        stage = self._stage(Step(reference.kernel, positions, size, reference.local_size), searched=False)
+        whole, local = (tuple(f.extent(params) for f in each or ()) for each in (stage.global_size, stage.local_size))
+        formulas = {i: formula for i, formula in self.variables.items() if i in stage.args}
+        if not local and any(formula.names & {*LOCAL_NAMES} for formula in formulas.values()):
+            raise InputError("the reference kernel needs a local_size, as its local memory depends on that")
+        scope = scope_of(Config(params, local or None))
+        variables = tuple((position, formula(scope)) for position, formula in formulas.items())
+        text = self.text(params) if reference.source is None else self._expand(reference.source)
+        macros = self.macros_of(params, text) if reference.source is None else ()
+        offset = main.offset if reference.global_size is None else None
+        return ReferenceLaunch(reference.kernel, text, macros, stage.args, whole, local or None, offset, variables)
+
+    def _check_macros(self) -> None:
+        for name in self.derived:
+            if not (name.isascii() and name.isidentifier()) or name in self.values:
+                raise InputError(f"{name!r} cannot name a derived macro: it must be a C identifier, and no parameter")
+        self.macros = None if self.macros is None else tuple(_listed(self.macros))
+        for name in self.macros or ():
+            if not (isinstance(name, str) and (name in self.values or name in self.derived)):
+                raise InputError(f"macros names {name!r}, which is not a parameter; {suggest(str(name), self.values)}")
 
 
 def rewrite_names(rewrite: object) -> frozenset[str]:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from tunekit.problem.arguments import Image, Sampler, kind_of
-from tunekit.problem.keys import check_key, form_of
+from tunekit.problem.expected import ReferenceKernel, source_of
+from tunekit.problem.keys import check_key, form_of, function_key
 from tunekit.problem.overlap import overlaps
 from tunekit.problem.problem import Problem
 from tunekit.records import Config, Status, Trial
@@ -33,7 +34,7 @@ class Reference:
             self._conditions,
             [stage.offset for stage in problem.stages],
             overlaps(problem.args),
-            sorted(problem.expected),
+            sorted(problem.outputs),
             self._expected,
             check_key(problem),
         )
@@ -64,8 +65,16 @@ class Reference:
         return [(i, None if i in self._floats else condition_of(arg)) for i, arg in counted]
 
     @cached_property
-    def _expected(self) -> list[int]:
-        return [zlib.crc32(np.ascontiguousarray(array).data) for _, array in sorted(self._problem.expected.items())]
+    def _expected(self) -> list[object]:
+        outputs = self._problem.outputs
+        return [self._key_of(source_of(outputs[position])) for position in sorted(outputs)]
+
+    def _key_of(self, wanted: Any) -> object:
+        if isinstance(wanted, ReferenceKernel):
+            return digest(*self._problem.reference_launches[wanted])
+        if callable(wanted):
+            return digest(function_key(wanted))
+        return None if wanted is None else zlib.crc32(np.ascontiguousarray(wanted).data)
 
 
 def is_float(value: object) -> bool:

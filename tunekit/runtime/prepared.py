@@ -1,7 +1,7 @@
 """A problem with parameters or several steps, launched under the configuration that the tuner chooses."""
 
 import threading
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,6 +14,7 @@ from tunekit.errors import InputError, TuningError, suggest
 from tunekit.opencl.outcomes import Failure
 from tunekit.opencl.workload import Layout
 from tunekit.problem.arguments import Image, Scratch, kind_of
+from tunekit.problem.expected import check_without, holds_for_any_data
 from tunekit.problem.problem import Problem
 from tunekit.records import Config, Varying
 from tunekit.runtime.answers import Answer, Decision
@@ -50,9 +51,13 @@ class PreparedLaunch:
         self._pinned: _Pinned | None = None
         self._stand_in: Config | None = None
         # Kept for later checks and searches, without the caller's memory.
-        self._problem = replace(problem, args=[_placeholder(arg) for arg in problem.args], expected={})
-        self._expected = {} if problem.right_at_every_size else problem.expected
+        placeholders, self._check = [_placeholder(arg) for arg in problem.args], problem.check
+        check = check_without(problem.outputs, problem.args, problem.check)
+        self._problem = replace(problem, args=placeholders, expected={}, check=check)
+        self._expected = {} if problem.right_at_every_size else problem.outputs
         """Held until some configuration has given them. Until then, the baseline is not known to be a reference."""
+        self._lasting = self._expected if all(map(holds_for_any_data, self._expected.values())) else {}
+        """The same, if they follow from the arguments. Then they judge every later check too."""
         first = _Request(problem, queue, events_of(problem.args, wait_for), self._runners)
         choice = self._choices.choose(_First(first))[1]
         self._decision = choice.decision
@@ -123,24 +128,24 @@ class PreparedLaunch:
                     new = Array(queue, buffer.size // dtype.itemsize, dtype, data=buffer)
             current[position] = None if hasattr(new, "svm_ptr") else new
         problem = replace(self._problem, args=current)
-        if self._expected and not obstacle:
-            if self._may_give_expected(current):
-                problem = replace(problem, expected=self._expected)
-            else:
+        if (expected := self._expected or self._lasting) and not obstacle:
+            if self._may_give(expected, current):
+                problem = replace(problem, expected=expected, check=self._check)
+            elif self._expected:
                 obstacle = "nothing has been checked against the expected outputs, which belong to other arguments"
         request = _Request(problem, queue, events_of((), wait_for), self._runners)
         request.obstacle, request.earlier_stand_in = obstacle or request.obstacle, self._stand_in
-        request.expected_may_be_stale = bool(problem.expected)
+        request.expected_may_be_stale = bool(problem.expected) and not self._lasting
         return request
 
-    def _may_give_expected(self, args: Sequence[Any]) -> bool:
-        """Whether these are the prepared scalars, and arrays of the prepared sizes."""
+    def _may_give(self, expected: Mapping[int, Any], args: Sequence[Any]) -> bool:
+        """Whether these are arrays of the prepared sizes, and the prepared scalars unless any will do."""
         prepared = self._problem.args
         numbers = (i for i, arg in enumerate(prepared) if kind_of(arg) == "scalar" and i not in self._own)
         return (
-            self._expected.keys() <= self._layouts.keys()
+            expected.keys() <= self._layouts.keys()
             and all(getattr(args[i], "size", None) == size for i, (_, size) in self._layouts.items())
-            and all(np.all(args[i] == prepared[i]) for i in numbers)
+            and (bool(self._lasting) or all(np.all(args[i] == prepared[i]) for i in numbers))
         )
 
     def _learn(self, request: Request | None) -> None:
@@ -148,7 +153,7 @@ class PreparedLaunch:
         if request is None:
             return
         self._stand_in = stand_in = request.stand_in or self._stand_in
-        if request.meets_expected:
+        if request.meets_expected and self._expected:
             self._expected = {}
             self._choices.keep_only(self._decision)
         if stand_in and request.stand_in and (request.baseline_misleads or request.meets_expected):

@@ -15,7 +15,7 @@ from tunekit.problem.reference import Reference
 from tunekit.records import Config, Recipe, Value
 from tunekit.records import Launch as Launch
 from tunekit.source.code import Code
-from tunekit.source.text import digest, identifiers
+from tunekit.source.text import digest
 from tunekit.space.generator import Generator
 
 
@@ -61,8 +61,8 @@ class WinnerSource(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _read(text: str) -> tuple[str, frozenset[str]]:
-    return digest(text), frozenset(identifiers(text))
+def _digest(text: str) -> str:
+    return digest(text)
 
 
 class Planner:
@@ -89,8 +89,8 @@ class Planner:
     def unused(self, params: Mapping[str, Value]) -> list[str]:
         """Parameters that neither the source nor any size mentions."""
         problem = self._problem
-        read = {name for formula in problem.launch_formulas for name in formula.names}
-        read |= {name for name, _ in self._build(params).macros}
+        read = problem.used_outside_source | {name for name, _ in self._build(params).macros}
+        read |= set() if problem.macros is None else params.keys() - problem.macros  # The user has seen to these.
         return [] if callable(problem.source) else [name for name in params if name not in read]
 
     def _recipe(self, config: Config, plan: Plan, conditions: tuple[str, ...] = ()) -> Recipe:
@@ -118,10 +118,8 @@ class Planner:
     def _build(self, params: Mapping[str, Value]) -> Build:
         kernels = tuple(dict.fromkeys(stage.kernel for stage in self._problem.stages))
         text, options = self._problem.text(params), tuple(self._problem.options)
-        key, words = _read(text)
-        # A parameter that the source cannot see makes no new build. Token pasting could form any name.
-        macros = tuple((n, v) for n, v in params.items() if n in words or "##" in text or n in "".join(options))
-        return Build(digest(key, macros, options, kernels), text, macros, options, kernels)
+        macros = self._problem.macros_of(params, text)
+        return Build(digest(_digest(text), macros, options, kernels), text, macros, options, kernels)
 
     def _variable(self, position: int, formula: Formula, config: Config) -> float:
         scope = scope_of(config)
