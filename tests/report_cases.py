@@ -2,11 +2,17 @@
 
 import itertools
 import math
+import re
 from dataclasses import replace
+from html import unescape
 
 from tunekit.problem.formulas import Formula
 from tunekit.records import Config, DeviceInfo, Status, Subject, Trial
 from tunekit.search.result import Result
+
+
+def text_of(path):
+    return " ".join(unescape(re.sub(r"<style.*</style>|<[^>]*>", " ", path.read_text("utf-8"), flags=re.S)).split())
 
 
 def made_up(kernel="blur", device="Abacus", param="TILE", log="1:2:3: error: no such thing", repeats=2):

@@ -9,7 +9,7 @@ from html import unescape
 from pathlib import Path
 
 import pytest
-from report_cases import made_up
+from report_cases import made_up, text_of
 from typer.testing import CliRunner
 
 import tunekit
@@ -36,10 +36,29 @@ function look(view) {
     labels: all("img").flatMap(image => all("text", svg(image)).map(text => text.textContent)),
   });
 }</script>"""
+LAYOUT = """<pre id="seen"></pre><script>const found = {};
+function look(frame) {
+  const all = query => [...frame.contentDocument.querySelectorAll(query)];
+  all("section").forEach(section => section.style.contentVisibility = "visible");
+  const tops = all("figure").map(figure => figure.offsetTop);
+  found[frame.width] = {
+    plots: [...new Set(tops)].map(top => tops.filter(each => each == top).length),
+    overflowing: all("html, section, .scroll").filter(each => each.scrollWidth > each.clientWidth)
+      .map(each => each.textContent.slice(0, 40)),
+  };
+  seen.textContent = JSON.stringify(found);
+}</script>""" + "".join(f'<iframe src="report.html" width={w} onload="look(this)"></iframe>' for w in (1280, 1024, 360))
 
 
-def text_of(path):
-    return " ".join(unescape(re.sub(r"<style.*</style>|<[^>]*>", " ", path.read_text("utf-8"), flags=re.S)).split())
+def probed(tmp_path, probe):
+    """What the script in `probe` has seen."""
+    (tmp_path / "probe.html").write_text(probe)
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+    flags += " --disable-component-update --allow-file-access-from-files --dump-dom"
+    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [BROWSER, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "probe.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
+    return json.loads(unescape(re.search(r'<pre id="seen">(.*?)</pre>', dom, re.S)[1]))
 
 
 @pytest.mark.skipif(BROWSER is None, reason="needs Chromium")
@@ -48,19 +67,23 @@ def test_in_a_browser_names_and_logs_stay_text_and_nothing_is_fetched(tmp_path):
     report = tunekit.write_report(replace(result, notes=(f"n{MARKUP}",)), tmp_path / "report.html")
     open_page, policies = re.subn(r'<meta http-equiv="Content-Security-Policy"[^>]*>', "", report.read_text("utf-8"))
     report.write_text(open_page, "utf-8")
-    (tmp_path / "probe.html").write_text(PROBE)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-    flags += " --disable-component-update --allow-file-access-from-files --dump-dom"
-    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [BROWSER, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "probe.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
-    seen = json.loads(unescape(re.search(r'<pre id="seen">(.*?)</pre>', dom, re.S)[1]))
+    seen = probed(tmp_path, PROBE)
     assert (policies, seen["title"], seen["foreign"], seen["fetched"]) == (1, "tunekit report", 0, 0)
     assert all(f"{start}{MARKUP}" in seen["text"] for start in ("k", "d", "n", "error: "))
     assert all(link.startswith(("#", "data:")) for link in seen["links"])
     assert seen["drawn"] == ["Best so far", "Local sizes", "What matters", "Finalists"]
     assert "$\\nope{$<i>核" in seen["labels"]
     assert not any("mathdefault" in label for label in seen["labels"])
+
+
+@pytest.mark.skipif(BROWSER is None, reason="needs Chromium")
+def test_on_a_laptop_a_tablet_and_a_phone_plots_fill_their_rows_and_nothing_overflows(tmp_path):
+    tunekit.write_report(made_up(kernel="a_long_name_" * 5, param="A_LONG_PARAMETER_" * 4), tmp_path / "report.html")
+    assert probed(tmp_path, LAYOUT) == {
+        "1280": {"plots": [4], "overflowing": []},
+        "1024": {"plots": [2, 2], "overflowing": []},
+        "360": {"plots": [1, 1, 1, 1], "overflowing": []},
+    }
 
 
 def test_a_campaign_shows_each_device_apart_with_its_failures(tmp_path, monkeypatch):

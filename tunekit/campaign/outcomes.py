@@ -7,11 +7,12 @@ from tunekit.errors import TunekitError
 from tunekit.formats.notebook import dataframe, html_table
 from tunekit.records import DeviceInfo
 from tunekit.search.result import Result
+from tunekit.search.speedup import speedup_of
 
 if TYPE_CHECKING:
     import pandas
 
-COLUMNS = ("Problem", "ms", "Speed-up", "Tried", "Winner")
+COLUMNS = ("Problem", "ms", "Speed-up", "95% interval", "Samples", "Tried", "Winner")
 
 
 def explain(error: Exception) -> str:
@@ -33,9 +34,10 @@ class Outcome:
     def cells(self) -> list[str]:
         """Its row under `COLUMNS`."""
         if (result := self.result) is None:
-            return [self.name, "", "", "", "failed: " + self.error.partition("\n")[0]]
-        figures = f"{result.best.time_ms:.4g}", f"{result.speedup:.2f}×", f"{len(result.trials):,}"
-        return [self.name, *figures, str(result.best.config)]
+            return [self.name, *[""] * (len(COLUMNS) - 2), "failed: " + self.error.partition("\n")[0]]
+        speedup = speedup_of(result.best, result.baseline)
+        figures = f"{result.best.time_ms:.4g}", f"{speedup.factor:.2f}×", speedup.span, f"{speedup.samples:,}"
+        return [self.name, *figures, f"{len(result.trials):,}", str(result.best.config)]
 
     def to_dict(self) -> dict[str, Any]:
         result = self.result and self.result.to_dict()

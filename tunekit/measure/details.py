@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from tunekit.errors import DeviceError
 from tunekit.measure.binaries import binaries
 from tunekit.measure.requests import AskUsage
 from tunekit.measure.session import Session
@@ -23,7 +24,7 @@ def usage_of(session: Session, generator: Generator, plan: Plan, known: Usage | 
     compiled = binaries.get(generator.device.identity, plan.build)
     try:
         return session.run(AskUsage(plan, {plan.build.id: compiled} if compiled else {}, with_copy_rate))
-    except Failure:  # The winner is no worse for it.
+    except (Failure, DeviceError):  # The winner is no worse for it.
         return known
 
 

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from tunekit.report.analysis import TunedProblem
-from tunekit.search.readings import QUANTITY, UNIT, samples_of, value_of
+from tunekit.search.readings import QUANTITY, UNIT, has_value, samples_of, scaled, value_of
 
 LEADERS = 6
 _BLUE, _PALE, _ORANGE = "#2563b0", "#9db8dc", "#d9701a"
@@ -120,8 +120,12 @@ def _importance(axes: Axes, tuned: TunedProblem) -> str | None:
 def _finalists(axes: Axes, tuned: TunedProblem) -> str | None:
     if tuned.winner is None or not tuned.winner.finalists:
         return None
-    leaders = enumerate(tuned.ranking.confirmed[:LEADERS], 1)
-    ranks = {f"#{place}": row.trial for place, row in leaders if row.samples > 1}
+    raced = {trial.config: trial for trial in tuned.winner.finalists if has_value(trial) and len(samples_of(trial)) > 1}
+    ranks = {
+        f"#{place}": scaled(raced[row.config], row.value / value_of(raced[row.config]))
+        for place, row in enumerate(tuned.ranking.confirmed[:LEADERS], 1)
+        if row.config in raced and row.samples
+    }
     if not ranks:
         return None
     for row, trial in enumerate(ranks.values()):
@@ -135,7 +139,10 @@ def _finalists(axes: Axes, tuned: TunedProblem) -> str | None:
         axes.set_xlim(0.9 * min(min(samples_of(trial)) for trial in ranks.values()), 1.5 * slowest)
     axes.xaxis.set(major_locator=MaxNLocator(5, steps=_ROUND), major_formatter=_PLAIN)
     axes.set_xlabel(_LABEL)
-    return "Each leader's samples, with their median." + " Spikes lie beyond the edge." * bool(spiked)
+    return (
+        "Launches in the final race, around each one's place in the ranking."
+        + " Spikes lie beyond the edge." * bool(spiked)
+    )
 
 
 def _rows(axes: Axes, names: Sequence[str]) -> None:
