@@ -5,6 +5,7 @@ import pytest
 
 import tunekit
 from tunekit import Config, Problem, TunekitError
+from tunekit.formats.header import format_header
 from tunekit.problem.keys import subject_of
 from tunekit.problem.macros import macros_for
 from tunekit.records import DeviceInfo
@@ -34,6 +35,13 @@ def test_macros_are_chosen_and_derived():
     source = FILL % ("\n#ifdef tile\n#error\n#endif\n", "COUNT", "STEP")
     result = all_work(filling(source, macros=[], derived={"COUNT": "tile", "STEP": lambda tile: tile}))
     assert "#define COUNT" in result.source and "#define tile" not in result.source
+
+
+def test_a_c_header_carries_the_macros_that_were_built(tmp_path):
+    problem = filling(FILL % ("", "COUNT", "COUNT"), derived={"COUNT": "tile"})
+    best = tunekit.tune(problem, "exhaustive", table=tmp_path / "t.db").best
+    with tunekit.open_table(tmp_path / "t.db") as table:
+        assert f"#define COUNT {best.config.params['tile']}" in format_header(table.entries())
 
 
 def test_derived_macros_count_in_the_keys():

@@ -28,6 +28,8 @@ def compare(
     size: options.Sizes = None,
     device: options.Device = None,
     timeout: options.Timeout = 20.0,
+    rtol: options.Rtol = None,
+    atol: options.Atol = None,
     select: Annotated[str, Option("--problem", metavar="TEXT", help="Which of a table's problems to replay.")] = "",
     pending: Annotated[int, Option(metavar="N", help="In a replay, keep N configurations under way at once.")] = 1,
     plot: Annotated[Path, Option(metavar="FILE", help="Where to save the plot.")] = Path("compare.png"),
@@ -36,8 +38,9 @@ def compare(
 ) -> None:
     """Compare strategies on one problem, live or replayed, over several seeds."""
     from tunekit import comparison
-    from tunekit.formats.problems import load_problem, parse_sizes
+    from tunekit.formats.problems import load_problem, parse_sizes, with_tolerance
     from tunekit.measure.replay import Recording
+    from tunekit.problem.arguments import Tolerance
     from tunekit.report.comparison_plot import check_plot, save_plot
 
     if not no_plot:
@@ -52,11 +55,13 @@ def compare(
     if _is_recording(Path(source).expanduser()):
         if size:
             raise InputError(f"{source} is a recording, so --size cannot change it")
+        if rtol is not None or atol is not None:
+            raise InputError(f"--rtol and --atol apply to problems that are tuned live, and {source} is a recording")
         compared = comparison.compare(Recording.load(source, select, device), names, pending=pending, **common)
     else:
         if select or pending != 1:
             raise InputError(f"--problem and --pending apply to recordings, and {source} is tuned live")
-        problem = load_problem(source, parse_sizes(size, source))
+        problem = with_tolerance(load_problem(source, parse_sizes(size, source)), Tolerance(rtol, atol))
         compared = comparison.compare(problem, names, device=device, timeout_s=timeout, **common)
     if as_json:
         print(json.dumps(compared.to_dict()))

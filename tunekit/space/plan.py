@@ -15,7 +15,7 @@ from tunekit.problem.reference import Reference
 from tunekit.records import Config, Recipe, Value
 from tunekit.records import Launch as Launch
 from tunekit.source.code import Code
-from tunekit.source.text import digest
+from tunekit.source.text import digest, identifiers
 from tunekit.space.generator import Generator
 
 
@@ -65,6 +65,13 @@ def _digest(text: str) -> str:
     return digest(text)
 
 
+def _is_plain(build: Build, config: Config) -> bool:
+    """Whether defining each parameter as it stands gives this build, as a C program that knows no more would."""
+    macros = dict(build.macros)
+    withheld = config.params.keys() - macros.keys()
+    return macros.items() <= config.params.items() and withheld.isdisjoint(identifiers(build.text))
+
+
 class Planner:
     def __init__(self, generator: Generator) -> None:
         self._problem, self._rules, self._device = generator.problem, generator.rules, generator.device
@@ -109,7 +116,9 @@ class Planner:
             computed=tuple((i, np.asarray(value).item()) for i, value in plan.variables if i not in local),
             integers=tuple((position, value) for position, value in scalars if isinstance(value, int)),
             offset=problem.main.offset,
-            text=plan.build.source if plan.build.rewritten or callable(problem.source) else "",
+            text=plan.build.source
+            if plan.build.rewritten or callable(problem.source) or not _is_plain(plan.build, config)
+            else "",
             conditions=conditions,
             declared_right=problem.right_at_every_size,
             is_local_size_only=is_alone and problem.main.searched and config.params == baseline,
