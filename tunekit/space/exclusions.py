@@ -10,7 +10,7 @@ from tunekit.errors import InputError
 from tunekit.problem.expressions import truth
 from tunekit.records import Exclusion, Value
 from tunekit.space.generator import Generator, Hurdle
-from tunekit.space.space import Integers, as_column
+from tunekit.space.space import Integers, Space, as_column
 
 _NAMED_VALUES = 6
 _COMPANIONS = 32
@@ -27,23 +27,35 @@ def exclusions(generator: Generator) -> tuple[Exclusion, ...]:
     Of a legal set that was only sampled, nothing can be said.
     """
     params, found = generator.params, list[Exclusion]()
-    for index, (name, values) in enumerate(params.values.items() if params.complete else ()):
-        if not len(missing := _missing(params.codes[:, index], len(values))):
-            continue
-        count = min(len(params), _COMPANIONS, max(_MOST_TESTS // len(missing), 1))
-        nearest = _nearest_legal(values, missing).tolist()
-        companions = {code: _spread(np.flatnonzero(params.codes[:, index] == code), count) for code in set(nearest)}
-        codes = params.codes[np.concatenate([companions[code] for code in nearest])]
-        codes[:, index] = missing.repeat(count)
-        scope = {each: as_column(listed)[codes[:, i]] for i, (each, listed) in enumerate(params.values.items())}
-        hurdles = [hurdle for hurdle in generator.hurdles() if name in hurdle.filters[-1].names]
-        stopped = np.array([_stops(hurdle, scope, len(codes)) for hurdle in hurdles]).T.reshape(len(missing), count, -1)
-        by_cause: dict[tuple[int, ...], list[Value]] = {}
-        for code, tries in zip(missing.tolist(), stopped, strict=True):
+    probes = {name: codes for name in params.values if params.complete and (codes := _probes(params, name)).size}
+    if not probes:
+        return ()
+    codes = np.concatenate([each.reshape(-1, len(params.values)) for each in probes.values()])
+    scope = {name: as_column(listed)[codes[:, i]] for i, (name, listed) in enumerate(params.values.items())}
+    hurdles, start = generator.hurdles(), 0
+    stopped = np.array([_stops(hurdle, scope, len(codes)) for hurdle in hurdles]).T
+    for name, probed in probes.items():
+        index, by_cause = list(params.values).index(name), dict[tuple[int, ...], list[Value]]()
+        for rows in probed:
+            tries, start = stopped[start : start + len(rows)], start + len(rows)
             closest = tries[np.where(tries.any(axis=1), tries.sum(axis=1), len(hurdles) + 1).argmin()]
-            by_cause.setdefault(tuple(np.flatnonzero(closest).tolist()), []).append(values[code])
+            cause = tuple(np.flatnonzero(closest).tolist())
+            by_cause.setdefault(cause, []).append(params.values[name][rows[0, index]])
         found += [_exclusion(name, out, [hurdles[i] for i in cause]) for cause, out in by_cause.items()]
     return tuple(found)
+
+
+def _probes(params: Space, name: str) -> Integers:
+    """(excluded values, companions, parameters): the codes of the configurations to test."""
+    index, values = list(params.values).index(name), params.values[name]
+    if not len(missing := _missing(params.codes[:, index], len(values))):
+        return np.empty((0, 0, 0), int)
+    count = min(len(params), _COMPANIONS, max(_MOST_TESTS // len(missing), 1))
+    nearest = _nearest_legal(values, missing).tolist()
+    companions = {code: _spread(np.flatnonzero(params.codes[:, index] == code), count) for code in set(nearest)}
+    codes: Integers = params.codes[np.array([companions[code] for code in nearest])]
+    codes[:, :, index] = missing[:, None]
+    return codes
 
 
 def _missing(column: Integers, listed: int) -> NDArray[np.intp]:
@@ -57,7 +69,7 @@ def _nearest_legal(values: Sequence[Value], missing: NDArray[np.intp]) -> NDArra
     """For each missing code: that of the next smaller legal value, or else of the smallest. Text goes as listed."""
     is_text = any(isinstance(value, str) for value in values)
     keys = np.arange(len(values)) if is_text else as_column(values)
-    legal = np.setdiff1d(np.arange(len(values)), missing)
+    legal = np.delete(np.arange(len(values)), missing)
     legal = legal[np.argsort(keys[legal])]
     return np.asarray(legal[(np.searchsorted(keys[legal], keys[missing]) - 1).clip(min=0)])
 
@@ -69,14 +81,16 @@ def _spread(rows: NDArray[np.intp], count: int) -> NDArray[np.intp]:
 def _stops(hurdle: Hurdle, scope: Mapping[str, Any], rows: int) -> NDArray[np.bool_]:
     try:
         with np.errstate(all="ignore"):
-            *earlier, last = (np.broadcast_to(truth(each.test(scope)), rows) for each in hurdle.filters)
+            stopped = ~np.broadcast_to(truth(hurdle.filters[-1].test(scope)), rows)
+            for earlier in hurdle.filters[:-1] if stopped.any() else ():
+                stopped &= truth(earlier.test(scope))
     except InputError:  # Another test guards this one, as `A > 0` does a division by A.
         if rows == 1:
             return np.zeros(1, bool)
         halves = slice(rows // 2), slice(rows // 2, rows)
         parts = [(_rows_of(scope, half), len(range(rows)[half])) for half in halves]
         return np.concatenate([_stops(hurdle, *part) for part in parts])
-    return np.asarray(np.logical_and.reduce([*earlier, ~last]))
+    return stopped
 
 
 def _rows_of(scope: Mapping[str, Any], rows: slice) -> dict[str, Any]:
