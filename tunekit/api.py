@@ -38,7 +38,7 @@ def tune(
         device: Part of a name, `gpu`, `cpu`, `PLATFORM:DEVICE`, or a device. Kernels then run in a worker process.
             Given a pyopencl queue, they run in its context instead: arguments may be pyopencl arrays and buffers,
             but a crash or a hang is not survived.
-        timeout_s: The longest that one build or launch may take.
+        timeout_s: The longest that one launch may take. A build may take 15 times as long.
         options: `table`, `budget`, `time_limit_s`, `seed`, `warm_start`, `patience`, `progress`, `race_launches` and
             `retune`.
 

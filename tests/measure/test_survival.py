@@ -78,6 +78,9 @@ def test_each_kind_of_failure_costs_its_own_row_and_a_resume_skips_it(tmp_path, 
     result = tune(modes(*FATES), "exhaustive", **options)
     assert fates(result) == FATES and result.best.config.params == {"MODE": 5}
     assert "does not build" in next(trial.message for trial in result.trials if trial.status == "build_failed")
+    assert "its launch was not finished after 6 s; raise timeout_s (--timeout)" in "".join(
+        trial.message for trial in result.trials
+    )
     assert not spinning()
     again = tune(modes(*FATES), "exhaustive", **options)
     assert fates(again) == FATES and all(trial.reused for trial in again.trials)
@@ -90,12 +93,60 @@ def test_a_compiler_that_crashes_costs_one_row(monkeypatch):
     )
 
 
-def test_an_endless_build_times_out():
-    doubling = (
-        "".join(f"#define A{n} A{n + 1} A{n + 1}\n" for n in range(60)) + "#define A60\n#if MODE == 8\nA0\n#endif\n"
-    )
-    assert fates(tune(modes(5, 8, source=doubling + SOURCE), timeout_s=5)) == {5: "ok", 8: "timeout"}
-    assert not spinning()
+def slow_to_build(doublings):
+    """Where MODE is 8, the preprocessor takes twice as long for each further doubling."""
+    chain = "".join(f"#define A{n} A{n + 1} A{n + 1}\n" for n in range(doublings))
+    return f"{chain}#define A{doublings}\n#if MODE == 8\nA0\n#endif\n{SOURCE}"
+
+
+def test_an_endless_build_times_out_and_is_told_from_a_launch(monkeypatch):
+    for module in ("session", "timeouts"):
+        monkeypatch.setattr(f"tunekit.measure.{module}.TIMEOUTS_PER_BUILD", 2)
+    monkeypatch.setattr("tunekit.measure.pipeline.usable_cores", lambda: 1)
+    result = tune(modes(5, 8, source=slow_to_build(60)), "exhaustive", timeout_s=3)
+    assert fates(result) == {5: "ok", 8: "timeout"}
+    assert "its build was not finished after 6 s" in result.trials[1].message and not spinning()
+
+
+def test_a_slow_build_is_measured_and_leaves_its_pack(monkeypatch):
+    """The builds are real. Only the time that they are given is cut short, as if MODE 8 took a minute."""
+    with_builders(monkeypatch)
+    call, packs = Worker.call, []
+
+    def slow(self, request, timeout_s):
+        builds = getattr(request, "builds", ())
+        if any("#define MODE 8\n" in build.source for build in builds):
+            packs.append(len(builds))
+            return call(self, request, timeout_s if timeout_s > 60 else 1e-6)
+        return call(self, request, timeout_s)
+
+    monkeypatch.setattr(Worker, "call", slow)
+    monkeypatch.setattr("tunekit.measure.pipeline._PACKED_BELOW_S", 1e9)
+    result = tune(modes(5, *range(8, 43)), "exhaustive")
+    assert set(fates(result).values()) == {"ok"} and len(result.trials) == 36 and packs[-1] == 1
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_time_limit_gives_up_a_build_and_blames_nothing(monkeypatch, tmp_path, cores):
+    with_builders(monkeypatch)
+    monkeypatch.setattr("tunekit.measure.pipeline.usable_cores", lambda: cores)
+    problem = modes(5, 8, 9, source=slow_to_build(60))
+    result = tune(problem, "exhaustive", time_limit_s=5, timeout_s=1e6, table=tmp_path / "t.db")
+    assert result.cut_short and result.best.reference and set(fates(result).values()) == {"ok"}
+    assert 8 not in fates(result) and not spinning()
+
+
+def test_a_strategy_may_abandon_a_build(monkeypatch):
+    class Impatient(Strategy):
+        def ask(self, count):
+            return np.flatnonzero(~self.search.taken)[:count]
+
+        def abandon(self):
+            return self.search.space.find([Config({"MODE": 8}, self.search.space.config(0).local_size)])
+
+    with_builders(monkeypatch)
+    result = tune(modes(5, 8, 9, 10, source=slow_to_build(60)), Impatient(), timeout_s=1e6)
+    assert fates(result) == {5: "ok", 9: "ok", 10: "ok"} and not result.cut_short and not spinning()
 
 
 def test_a_baseline_that_fails_is_replaced_and_the_user_is_told():

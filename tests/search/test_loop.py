@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from simulated import Simulated
+from simulated import Simulated, noisy
 
 import tunekit
 
@@ -99,3 +99,20 @@ def test_a_strategy_that_repeats_itself_is_named():
 
     with pytest.raises(tunekit.TunekitError, match="Stuck"):
         Simulated(TIMES).tune(Stuck())
+
+
+@pytest.mark.parametrize(("launch_ms", "limit_s"), [(1, 0.5), (30, 4), (200, 4), (400, 25)])
+def test_a_time_limit_covers_the_race(monkeypatch, launch_ms, limit_s):
+    """By a clock that only launches move."""
+    now, distort = [0.0], noisy(0)
+
+    def read(row, ms):
+        now[0] += (reading := distort(row, ms)) / 1e3
+        return reading
+
+    monkeypatch.setattr("time.perf_counter", lambda: now[0])
+    measurer = Simulated(launch_ms * np.r_[2, 1 + np.arange(2000) % 7 / 50], read)
+    measurer.room = lambda remaining: 1
+    result = measurer.tune(time_limit_s=limit_s)
+    assert result.cut_short and result.best.config != result.baseline.config
+    assert 0.7 * limit_s < now[0] < 1.1 * limit_s

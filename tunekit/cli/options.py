@@ -18,8 +18,10 @@ StrategyName = Annotated[
     ),
 ]
 Budget = Annotated[int | None, Option(metavar="N", help="Measure at most N distinct configurations.")]
-TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="Propose nothing new after this long.")]
-Timeout = Annotated[float, Option(metavar="SECONDS", help="The longest that one build or launch may take.")]
+TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="End each search after about this long.")]
+Timeout = Annotated[
+    float, Option(metavar="SECONDS", help="The longest that one launch may take. A build gets 15 times that.")
+]
 Seed = Annotated[int | None, Option(metavar="N", help="Makes the strategy's choices repeatable.")]
 TablePath = Annotated[
     Path | None, Option("--table", metavar="FILE", help="Where results are kept. Default: the per-user table.")

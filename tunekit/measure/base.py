@@ -45,10 +45,17 @@ class Measurer(ABC):
 
     findings: Findings
     deadline = math.inf
-    """By `time.perf_counter`: when the loop stops proposing. Work that ends much later should not be taken on."""
-
+    """By `time.perf_counter`: when the search must give way to the race. Work that ends later is not taken on."""
+    is_watched = False
+    """Whether `measure` may return nothing while builds are slow, so that its caller can give them up."""
+    certify_s = 0.0
+    """What `certify` is expected to take."""
     builders = 1
     """How many builds it runs at once."""
+
+    @property
+    def is_late(self) -> bool:
+        return time.perf_counter() >= self.deadline
 
     def clock(self) -> float:
         """Seconds from any fixed moment."""
@@ -66,11 +73,14 @@ class Measurer(ABC):
     async def measure(self, configs: Sequence[Config]) -> list[Trial]:
         """Take on `configs`, which may be none, and return trials of those pending, in any order.
 
-        It returns none only after it has waited a while for slow builds.
+        Unless it `is_watched`, that is at least one.
         """
 
     def abandon(self, configs: Sequence[Config]) -> list[Config]:
-        """Drop those of these pending configurations whose builds have not ended, and return them."""
+        """Drop those of these pending configurations whose builds have not ended, and return them.
+
+        Once it `is_late`, those that are built may be dropped too.
+        """
         return []
 
     @abstractmethod

@@ -4,14 +4,17 @@ import os
 import queue
 import re
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 
 from tunekit.errors import DeviceError
 from tunekit.measure.process import Role, Worker
 from tunekit.measure.requests import Compile
+from tunekit.measure.timeouts import TIMEOUTS_PER_BUILD, build_timeout, explained
 from tunekit.opencl import quirks
 from tunekit.opencl.outcomes import Compiled, Failure, Lost
 from tunekit.records import DeviceInfo, Status
@@ -19,6 +22,8 @@ from tunekit.source.packing import can_pack
 from tunekit.space.plan import Build
 
 _DIAGNOSIS = re.compile(r":\d+:\d+: |too much")
+_PACK_S = 4.0
+"""A pack that takes longer holds a slow build. It is stopped, and its variants go to builders of their own."""
 
 Built = tuple[Build, Compiled | Failure]
 Compiler = Callable[[Sequence[Build]], list[Compiled]]
@@ -35,17 +40,29 @@ def usable_cores() -> int:
 
 def compile_surely(compile_: Compiler, build: Build) -> Compiled | Failure:
     """A failure with no diagnosis is tried again: parallel builds can race in a driver's cache."""
-    try:
-        return compile_([build])[0]
-    except Failure as failure:
-        if failure.status is Status.timeout or (
-            failure.status is Status.build_failed and _DIAGNOSIS.search(failure.message)
-        ):
-            return failure
-    try:
-        return compile_([build])[0]
-    except Failure as failure:
-        return failure
+    began = time.perf_counter()
+    for _ in range(2):
+        try:
+            return compile_([build])[0]
+        except Failure as error:
+            failure, is_diagnosed = error, error.status is Status.build_failed and _DIAGNOSIS.search(error.message)
+            if is_diagnosed or failure.status is Status.timeout:
+                break
+    failure.seconds = time.perf_counter() - began
+    return failure
+
+
+@dataclass(eq=False)
+class _Job:
+    build: Build
+    is_alone: bool = False
+    """It was in a pack that failed or took too long."""
+    is_abandoned: bool = False
+
+    @property
+    def can_pack(self) -> bool:
+        """A rewritten source is checked exactly as the user's program will build it."""
+        return not (self.is_alone or self.build.rewritten) and can_pack(self.build.code)
 
 
 class Builders:
@@ -55,10 +72,11 @@ class Builders:
         self.count, self.started, self.pack = 0, 0, 1
         self._device, self._timeout_s = device.selector, timeout_s
         self._gate = threading.Lock() if quirks.opens_contexts_in_turn(device.platform) else None
-        self._jobs: deque[Build] = deque()
+        self._jobs: deque[_Job] = deque()
+        self._unfinished: dict[str, _Job] = {}
         self._done: queue.SimpleQueue[Built | BaseException] = queue.SimpleQueue()
         self._changed, self._closed = threading.Condition(), False
-        self._busy: set[Worker] = set()
+        self._busy: dict[Worker, Sequence[_Job]] = {}
         self._packs_failed = self._packs_built = self._serving = 0
 
     def grow(self, count: int, pack: int) -> None:
@@ -71,11 +89,26 @@ class Builders:
 
     def submit(self, builds: Sequence[Build]) -> None:
         with self._changed:
-            self._jobs.extend(builds)
+            jobs = {build.id: _Job(build) for build in builds}
+            self._unfinished |= jobs
+            self._jobs.extend(jobs.values())
             self._changed.notify_all()
 
-    def finished(self, wait: bool) -> list[Built]:
-        done = [self._done.get()] if wait else []
+    def abandon(self, ids: Collection[str]) -> None:
+        """A process that builds nothing else is killed."""
+        with self._changed:
+            for id_ in self._unfinished.keys() & ids:
+                self._unfinished.pop(id_).is_abandoned = True
+            self._jobs = deque(job for job in self._jobs if not job.is_abandoned)
+            for worker, jobs in self._busy.items():
+                if _all_abandoned(jobs):
+                    worker.kill()
+
+    def finished(self, wait_s: float) -> list[Built]:
+        """It waits so long for the first."""
+        done = []
+        with suppress(queue.Empty):
+            done.append(self._done.get(timeout=min(wait_s, threading.TIMEOUT_MAX / 2)))
         done += [self._done.get() for _ in range(self._done.qsize())]
         if self._closed:  # The builds that were killed have not failed.
             raise DeviceError("the search was stopped")
@@ -98,20 +131,25 @@ class Builders:
 
     def _serve(self) -> None:
         worker: Worker | None = None
-        builds: list[Build] = []
+        jobs: list[_Job] = []
 
         def compile_(builds: Sequence[Build]) -> list[Compiled]:
             nonlocal worker
-            if self._closed:
-                raise Failure(Status.timeout, "the search was stopped")
+            if self._closed or _all_abandoned(jobs):
+                raise Failure(Status.timeout, "it is no longer wanted")
             worker = worker or Worker.acquire(self._device, Role.builder)
+            most_s = _PACK_S if len(builds) > 1 else TIMEOUTS_PER_BUILD * self._timeout_s
             try:
-                with self._using(worker):
+                with self._using(worker, ()):  # One that is starting is worth keeping for other builds.
                     worker.ready(self._gate)
-                    return worker.call(Compile(builds, keep=False), self._timeout_s) if builds else []
+                with self._using(worker, jobs), explained(build_timeout(self._timeout_s)):
+                    return worker.call(Compile(builds, keep=False), most_s) if builds else []
             except (Lost, DeviceError):
                 worker = None
                 raise
+            finally:
+                if worker and worker.is_killed:  # Its reply had come just before.
+                    worker = None
 
         try:
             try:
@@ -120,53 +158,61 @@ class Builders:
                 with self._changed:
                     self.started += 1
                     self._changed.notify_all()
-            while builds := self._take():
-                self._build(compile_, builds)
+            while jobs := self._take():
+                self._build(compile_, jobs)
         except Exception as error:
             with self._changed:
                 self._serving -= 1
                 # A device may have memory for only some of the contexts; the builders that started carry on.
-                if not (isinstance(error, DeviceError) and self._serving and not builds):
+                if not (isinstance(error, DeviceError) and self._serving and not jobs):
                     self._done.put(error)
         if worker:
             worker.release()
 
     @contextmanager
-    def _using(self, worker: Worker) -> Iterator[None]:
-        """Meanwhile, `close` kills it."""
+    def _using(self, worker: Worker, jobs: Sequence[_Job]) -> Iterator[None]:
+        """Meanwhile, `close` kills it, as does abandoning all of these jobs."""
         with self._changed:
-            self._busy.add(worker)
-            if self._closed:
+            self._busy[worker] = jobs
+            if self._closed or _all_abandoned(jobs):
                 worker.kill()
         try:
             yield
         finally:
             with self._changed:
-                self._busy.discard(worker)
+                del self._busy[worker]
 
-    def _take(self) -> list[Build]:
+    def _take(self) -> list[_Job]:
         with self._changed:
             self._changed.wait_for(lambda: self._closed or self._jobs)
             # A pack fails as a whole, so packing stops where that is common.
             most = self.pack if self._packs_failed <= 2 + self._packs_built else 1
-            builds = [] if self._closed else [self._jobs.popleft()]
-            while builds and self._jobs and len(builds) < min(most, 1 + len(self._jobs) // self.count):
-                # A rewritten source is checked exactly as the user's program will build it.
-                if any(build.rewritten or not can_pack(build.code) for build in (builds[0], self._jobs[0])):
+            jobs = [] if self._closed else [self._jobs.popleft()]
+            while jobs and self._jobs and len(jobs) < min(most, 1 + len(self._jobs) // self.count):
+                if not (jobs[0].can_pack and self._jobs[0].can_pack):
                     break
-                builds.append(self._jobs.popleft())
-            return builds
+                jobs.append(self._jobs.popleft())
+            return jobs
 
-    def _build(self, compile_: Compiler, builds: list[Build]) -> None:
-        if len(builds) > 1:
-            try:
-                packed = compile_(builds)
-            except Failure:
+    def _build(self, compile_: Compiler, jobs: list[_Job]) -> None:
+        builds = [job.build for job in jobs]
+        try:
+            outcomes = compile_(builds) if len(jobs) > 1 else [compile_surely(compile_, builds[0])]
+        except Failure:
+            with self._changed:
                 self._packs_failed += 1
-            else:
-                self._packs_built += 1
-                for built in zip(builds, packed, strict=True):
-                    self._done.put(built)
-                return
-        for build in builds:
-            self._done.put((build, compile_surely(compile_, build)))
+                for job in reversed(jobs):
+                    job.is_alone = True
+                    self._jobs.extendleft([] if job.is_abandoned else [job])
+                self._changed.notify_all()
+            return
+        with self._changed:
+            self._packs_built += len(jobs) > 1
+            for job, outcome in zip(jobs, outcomes, strict=True):
+                if not job.is_abandoned:
+                    del self._unfinished[job.build.id]
+                    self._done.put((job.build, outcome))
+
+
+def _all_abandoned(jobs: Sequence[_Job]) -> bool:
+    return bool(jobs) and all(job.is_abandoned for job in jobs)

@@ -1,5 +1,6 @@
 """The measurer for real devices: a pipeline from builders to batches on one bench."""
 
+import math
 import time
 import warnings
 from collections import deque
@@ -33,6 +34,9 @@ from tunekit.space.space import Space
 BATCH_S = 0.2
 """About how long a batch runs: the most that a kill can lose."""
 MAX_BATCH = 128
+_LEAST_LAUNCH_S = 1e-4
+_WATCH_S = 0.1
+"""How often a search may give up slow builds."""
 _EXACT = (Tolerance(), Tolerance(0, 0))
 """The checks under which a rewrite must match bit for bit: the default, and that of a program's launches."""
 _DISAGREEMENT = "some outputs differ from the baseline's; if the baseline could be the wrong one, give expected outputs"
@@ -94,11 +98,17 @@ class LiveMeasurer(Measurer):
         """Each original's digest once round inputs have random low bits; None if that shows nothing."""
         self._unrounded_verdicts: dict[object, Failure | None] = {}
         self._batch, self._pending = 8, 0
+        self._slowest_s = _LEAST_LAUNCH_S
+        """Of the launches so far."""
 
     @property
     def has_reference(self) -> bool:
         """Whether a configuration has worked, so that the others have something to be checked against."""
         return self._session.has_reference
+
+    @property
+    def is_late(self) -> bool:
+        return super().is_late or self._pipeline.is_out_of_time
 
     async def open(self) -> Opened:
         opened, doubts = await off_loop(self._open, abandon=True)
@@ -109,14 +119,29 @@ class LiveMeasurer(Measurer):
     def room(self, remaining: int) -> int:
         if self._variants == 1:
             return self._batch - self._pending
-        room = self._pipeline.room(min(remaining, self._variants), self._pending, self.deadline - time.perf_counter())
+        unmeasured, left_s = len({job.plan.build.id for job in self._ready}), self.deadline - time.perf_counter()
+        room = self._pipeline.room(min(remaining, self._variants), self._pending, unmeasured, left_s)
+        self.builders = self._pipeline.builders
         return min(room, 4 * MAX_BATCH - self._pending)
 
     async def measure(self, configs: Sequence[Config]) -> list[Trial]:
         self._pending += len(configs)
-        trials = await off_loop(self._measure, configs, abandon=True)
+        trials = await off_loop(self._measure, configs, self.is_watched, abandon=True)
         self._pending -= len(trials)
         return trials
+
+    def abandon(self, configs: Sequence[Config]) -> list[Config]:
+        """One of a batch that was lost still runs, or no search with this time limit would ever find the culprit."""
+        unwanted, dropped = set(configs), list[Config]()
+        for jobs in (*self._unbuilt.values(), *([self._ready] if self.is_late else [])):
+            dropped += (gone := [job.config for job in jobs if job.config in unwanted and not job.suspect])
+            kept = [job for job in jobs if job.suspect or job.config not in unwanted] if gone else list(jobs)
+            jobs.clear()
+            jobs.extend(kept)
+        self._pipeline.abandon([id_ for id_, jobs in self._unbuilt.items() if not jobs])
+        self._unbuilt = {id_: jobs for id_, jobs in self._unbuilt.items() if jobs}
+        self._pending -= len(dropped)
+        return dropped
 
     async def sample(self, configs: Sequence[Config]) -> list[float | Trial]:
         return await off_loop(self._sample, configs, abandon=True)
@@ -158,7 +183,7 @@ class LiveMeasurer(Measurer):
         if not plan.launches:
             raise InputError("the baseline skips every step; set defaults under which one runs")
         kernels = [launch.kernel for launch in plan.launches]
-        self._pipeline = Pipeline(self._device, self._session.compile, self._timeout_s)
+        self._pipeline = Pipeline(self._device, self._session, plan.build)
         self._auditor = Auditor(problem, self._session, baseline, plan)
         self._only_build, began = plan.build.id if len(params) == 1 else None, time.perf_counter()
         try:
@@ -190,15 +215,20 @@ class LiveMeasurer(Measurer):
         self._variants *= 1 + len(combinations)
         return add_rewrites(generator, generator.space(limits), combinations, limits)
 
-    def _measure(self, configs: Sequence[Config]) -> list[Trial]:
+    def _measure(self, configs: Sequence[Config], is_watched: bool = False) -> list[Trial]:
         self._submit(configs)
+        deadline, began = self.deadline if is_watched else math.inf, time.perf_counter()
         while not self._done:
-            for build, outcome in self._pipeline.finished(wait=not self._ready):
+            wait_s = max(min(_WATCH_S, deadline - time.perf_counter()), 0) if is_watched else math.inf
+            is_idle = self._pipeline.disturbs_timing or not self._ready
+            for build, outcome in self._pipeline.finished(wait_s if is_idle else 0, deadline):
                 jobs = self._unbuilt.pop(build.id)
-                jobs[0].cost_s = outcome.seconds if isinstance(outcome, Compiled) else 0.0
+                jobs[0].cost_s = outcome.seconds
                 self._built(jobs, outcome)
-            if self._ready:
-                self._run_batch()
+            if self._ready and not self._pipeline.disturbs_timing:
+                self._run_batch(deadline - time.perf_counter())
+            if is_watched and (self.is_late or time.perf_counter() - began >= _WATCH_S):
+                break
         done, self._done = self._done, []
         return done
 
@@ -224,12 +254,15 @@ class LiveMeasurer(Measurer):
         if isinstance(outcome, Failure):
             self._done += [job.trial(outcome) for job in jobs]
         else:
+            self._session.expect_build(outcome.seconds)
             self._ready += [replace(job, compiled=outcome) for job in jobs]
 
-    def _run_batch(self) -> None:
+    def _run_batch(self, left_s: float) -> None:
+        """It is kept short enough to end within `left_s`, were each launch as slow as the slowest so far."""
         alone = self._ready[0].suspect or not self._session.has_reference
         jobs: dict[object, _Job] = {}
-        while self._ready and len(jobs) < (1 if alone else self._batch) and self._ready[0].work not in jobs:
+        most = 1 if alone else min(self._batch, max(left_s / self._slowest_s, 1))
+        while self._ready and len(jobs) + 1 <= most and self._ready[0].work not in jobs:
             job = self._ready.popleft()
             if twin := self._by_work.get(job.work):
                 self._finish(job, twin)
@@ -244,6 +277,8 @@ class LiveMeasurer(Measurer):
                 self._finish(job, fault)
             else:
                 batch.append(job)
+        if not self._session.has_reference:  # The winner's audit will be like this one.
+            self.certify_s = time.perf_counter() - began
         if not batch:
             return
         outcomes: Sequence[Passed | Failure]
@@ -258,6 +293,7 @@ class LiveMeasurer(Measurer):
         each_s = (time.perf_counter() - began) / len(batch)
         for job, outcome in zip(batch, outcomes, strict=True):
             job.cost_s += each_s
+            self._slowest_s = max(self._slowest_s, outcome.time_ms / 1e3 if isinstance(outcome, Passed) else 0)
             self._finish(job, outcome)
         if not alone:
             self._batch = max(1, min(int(BATCH_S / each_s), 2 * self._batch, MAX_BATCH))

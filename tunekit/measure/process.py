@@ -55,7 +55,7 @@ class Worker:
     def __init__(self, device: str, role: Role) -> None:
         self.key = _key(device, role)
         self._info: DeviceInfo | None = None
-        self.owes_reply = False
+        self.owes_reply = self.is_killed = False
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
         self._role = role
         window = Window() if role is Role.bench else None
@@ -173,6 +173,7 @@ class Worker:
         raise value
 
     def kill(self) -> None:
+        self.is_killed = True
         if self._process.poll() is None:
             with suppress(OSError):
                 if sys.platform == "win32":

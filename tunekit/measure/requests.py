@@ -52,6 +52,14 @@ class Prebuild(BenchRequest[None]):
 
 
 @dataclass(frozen=True)
+class LoadProgram(BenchRequest[None]):
+    build: Build
+
+    def serve(self, bench: "Bench") -> None:
+        bench.load_program(self.build)
+
+
+@dataclass(frozen=True)
 class Load(BenchRequest[None]):
     workload: Workload
 

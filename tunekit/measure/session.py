@@ -1,7 +1,9 @@
 """Keeps a problem loaded and calibrated on a bench, through crashes and hangs."""
 
+import math
 import os
 import threading
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -10,6 +12,7 @@ from tunekit.measure import requests
 from tunekit.measure.hosts import Host
 from tunekit.measure.requests import BenchRequest, Reply
 from tunekit.measure.staging import Snapshot, stage
+from tunekit.measure.timeouts import TIMEOUTS_PER_BUILD, build_timeout, explained, launch_timeout
 from tunekit.opencl.outcomes import Calibration, Compiled, Failure, Lost, Overflow
 from tunekit.problem.problem import Problem
 from tunekit.records import DeviceInfo
@@ -18,12 +21,17 @@ from tunekit.space.plan import Build, Plan
 
 _TRANSFER_S = 600.0
 _CALIBRATION_LAUNCHES = 3
+_LATE_BUILDS = 2
+"""A launch may wait for so many of the slowest builds, as drivers compile again when they load a binary or run it."""
 _turns: dict[object, threading.Lock] = {}
 
 
 class Session:
     def __init__(self, problem: Problem, snapshot: Snapshot | None, host: Host, timeout_s: float) -> None:
-        self._host, self._timeout_s = host, timeout_s
+        self._host, self.timeout_s, self.build_s = host, timeout_s, TIMEOUTS_PER_BUILD * timeout_s
+        self._began = self._slowest_build_s = 0.0
+        self.restart_s = 0.0
+        """How long a new bench would take to load the problem, going by the first."""
         self._workload, self._readers = stage(problem, snapshot)
         self._loaded = self._calibrated = False
         self._reference: requests.Calibrate | None = None
@@ -40,21 +48,27 @@ class Session:
 
     def start(self, build: Build, compiled: Compiled | None) -> None:
         """Send the arguments. The bench builds meanwhile, and goes on after this returns."""
+        self._began = time.perf_counter()
         self._call(requests.Prebuild(build, compiled))
         self._load()
 
     def limits(self, plan: Plan, kernel: str) -> KernelLimits:
         self._load()
-        return self._call(requests.AskLimits(plan, kernel))
+        return self._build(requests.AskLimits(plan, kernel))
 
     def macros(self, options: Sequence[str], names: Collection[str]) -> dict[str, str]:
-        return self._call(requests.AskMacros(options, names))
+        return self._build(requests.AskMacros(options, names))
 
-    def compile(self, builds: Sequence[Build]) -> list[Compiled]:
-        return self._call(requests.Compile(builds, keep=True))
+    def compile(self, builds: Sequence[Build], most_s: float = math.inf) -> list[Compiled]:
+        return self._build(requests.Compile(builds, keep=True), most_s)
+
+    def expect_build(self, seconds: float) -> None:
+        """A binary that will be launched here took this long to build."""
+        self._slowest_build_s = max(self._slowest_build_s, seconds)
 
     def overflow(self, plan: Plan) -> Overflow | None:
         self._load()
+        self._build(requests.LoadProgram(plan.build))
         with self._turn:
             return self._call(requests.FindOverflow(plan), launches=2)
 
@@ -70,6 +84,7 @@ class Session:
                 raise
             return self.calibrate(replace(request, probe=False))  # The kernel may have read the poison as an index.
         self._reference, self._calibrated = request, True
+        self.restart_s = self.restart_s or time.perf_counter() - self._began
         return calibration
 
     def run(self, batch: BenchRequest[Reply]) -> Reply:
@@ -99,6 +114,7 @@ class Session:
         while self._unrun:
             run = self._unrun.pop()
             try:
+                self._build(requests.LoadProgram(run.plan.build))
                 with self._turn:
                     self._call(requests.RunReference(run), launches=_CALIBRATION_LAUNCHES)
             except Failure as failure:
@@ -107,9 +123,20 @@ class Session:
                     f"the reference kernel {name} failed ({failure.status}):\n{failure.message}"
                 ) from None
 
+    def _build(self, request: BenchRequest[Reply], most_s: float = math.inf) -> Reply:
+        began = time.perf_counter()
+        reply = self._send(request, min(self.build_s, most_s), build_timeout(self.timeout_s))
+        self.expect_build(time.perf_counter() - began)
+        return reply
+
     def _call(self, request: BenchRequest[Reply], launches: int = 1) -> Reply:
+        most_s = self.timeout_s * launches + _LATE_BUILDS * self._slowest_build_s
+        return self._send(request, most_s, launch_timeout(self.timeout_s))
+
+    def _send(self, request: BenchRequest[Reply], most_s: float, if_late: str) -> Reply:
         try:
-            return self._host.call(request, self._timeout_s * launches)
+            with explained(if_late):
+                return self._host.call(request, most_s)
         except Lost:
             self._loaded = self._calibrated = False
             raise

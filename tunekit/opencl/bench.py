@@ -62,6 +62,10 @@ class Bench:
         if build:
             self._building.append(self._background.submit(self._programs.load, build, compiled))
 
+    def load_program(self, build: Build) -> None:
+        """Build it ahead of its launch, so that the two are timed out apart."""
+        self._programs.load(build)
+
     def load(self, workload: Workload) -> None:
         self.unload()
         self._workload = workload

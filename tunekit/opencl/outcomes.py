@@ -10,6 +10,9 @@ from tunekit.records import Status
 class Failure(Exception):
     """One configuration cannot go on. It becomes that trial's status."""
 
+    seconds = 0.0
+    """How long its build took, if that is what failed."""
+
     def __init__(self, status: Status, message: str, max_error: float = 0.0) -> None:
         super().__init__(status, message, max_error)
         self.status, self.message, self.max_error = status, message, max_error

@@ -43,7 +43,7 @@ class Reference:
         """For `Trial.stamp`. A timeout holds only for this time limit, and a wrong result for this `expected`."""
         stamp = self._problem.stamp(trial.config)
         if trial.status is Status.timeout:
-            return digest(stamp, float(timeout_s))
+            return digest(stamp, "launch", float(timeout_s))  # Release 0.1 held builds to this limit too.
         return digest(stamp, self._expected) if trial.status is Status.wrong else stamp
 
     @cached_property

@@ -22,11 +22,13 @@ from tunekit.search.ranking import Ranking
 from tunekit.search.result import Progress, Result
 from tunekit.search.resume import Stored
 from tunekit.search.strategy import Search, Strategy
+from tunekit.search.time_limit import TimeLimit
 from tunekit.tables import borrowed
 from tunekit.tables.base import Table
 
 _GAIN = 0.99
 """A time must fall below this share of the best so far to renew the patience."""
+_COMPARED_LAUNCHES = 15
 
 
 async def search(measurer: Measurer, strategy: Strategy | str = "normal", **options: Unpack[Options]) -> Result:
@@ -66,7 +68,8 @@ class _Loop:
         self.worth: Mapping[str, float] = {}
         self.details = Details()
         self.cut_short, self.clock_zero = False, measurer.clock() - (time.perf_counter() - began)
-        measurer.deadline = began + (options.get("time_limit_s") or math.inf)
+        self.limit = TimeLimit(began, options.get("time_limit_s"))
+        measurer.deadline = self.limit.end
         self.last_gain = (0, math.inf)
         """How many trials there were at the last gain that renews the patience, and its time."""
 
@@ -103,6 +106,8 @@ class _Loop:
     async def _begin(self) -> None:
         """The baseline goes first, as later outputs are checked against it. Then come this strategy's stored trials."""
         stored, budget = self.stored, self.search.budget
+        if not stored.trials:
+            self.measurer.room(budget - 1)  # Builders start meanwhile.
         for row in chain(self.space.references(), stored.working_rows()):
             if self.best or len(self.trials) >= budget:
                 break
@@ -117,18 +122,23 @@ class _Loop:
         self._take(resumed[: budget - len(self.trials)])
 
     async def _explore(self) -> None:
+        measurer, baseline = self.measurer, next((trial for trial in self.trials.values() if trial.ok), None)
         while True:
-            remaining = self._limit() - len(self.trials) - len(self.pending)
-            is_late = time.perf_counter() >= self.measurer.deadline
-            is_open = not (is_late or self.measurer.findings.unverifiable)
-            room = min(remaining, self.measurer.room(remaining)) if is_open and remaining > 0 else 0
+            if self.best:  # Until something works, there is no winner to end with.
+                baseline = baseline or self.best
+                measurer.deadline = self.limit.end_of_search(self.best, baseline, measurer.certify_s)
+                measurer.is_watched = True
+            remaining, is_late = self._limit() - len(self.trials) - len(self.pending), measurer.is_late
+            is_open = not (is_late or measurer.findings.unverifiable)
+            room = min(remaining, measurer.room(remaining)) if is_open and remaining > 0 else 0
             rows = await off_loop(self._consult, room)
-            has_dropped = self._abandon()
+            has_dropped = self._abandon(everything=is_late and bool(self.best))
+            self.cut_short |= is_late and (remaining > 0 or has_dropped)
             configs = self._take(rows)
             if self.pending:
                 await self._measure(configs)
             elif not (rows or has_dropped):
-                self.cut_short = is_late and remaining > 0
+                measurer.is_watched = False
                 return
 
     def _limit(self) -> int:
@@ -150,9 +160,9 @@ class _Loop:
             raise InputError(f"strategy {self.name} must propose at most {room} distinct, untaken rows, not {rows}")
         return rows
 
-    def _abandon(self) -> bool:
+    def _abandon(self, everything: bool) -> bool:
         """Stop waiting for the builds that the strategy has given up. Returns whether there were any."""
-        rows = {int(row) for row in self.strategy.abandon()} if self.pending else ()
+        rows = set(map(int, self.pending.values() if everything or not self.pending else self.strategy.abandon()))
         dropped = self.measurer.abandon([c for c, row in self.pending.items() if row in rows]) if rows else ()
         for config in dropped:
             del self.pending[config]
@@ -217,17 +227,24 @@ class _Loop:
             working, champion = [baseline], None
         elif findings.blind:
             working, champion = [baseline, *(t for t in working[1:] if self.measurer.is_proven(t.config))], None
-        race = Race(self.measurer.sample, self.rng, self.subject.device.kind)
+        race = Race(self.measurer.sample, self.rng, self.subject.device.kind, self.limit.end - self.measurer.certify_s)
         search_s = sum(trial.cost_s for trial in self.trials.values())
         verdict = await race.run(working, baseline, champion, search_s, self.options.get("race_launches"))
         if verdict.best.config.rewrites and not self.cut_short:
             from tunekit.search.simplify import Simplifier
 
             known = [*(trial for trial in stored.trials.values() if not trial.ok), *self.trials.values()]
-            simplest, self.worth = await Simplifier(self.space, known, race).run(verdict.best.config)
+            simplest, self.worth = await Simplifier(self.space, known, race, self._affords).run(verdict.best.config)
             if simplest != verdict.best.config:
                 verdict = await race.duel(simplest, baseline, verdict.finalists)
         return await self._certify(verdict)
+
+    def _affords(self, like: Config, count: int) -> bool:
+        """Whether the time limit leaves room to build and compare so many configurations like this one."""
+        trial = self.trials.get(like) or self.best
+        assert trial
+        building_s = math.ceil(count / self.measurer.builders) * trial.cost_s
+        return building_s + _COMPARED_LAUNCHES * count * trial.time_ms / 1e3 < self.limit.left_s
 
     async def _certify(self, verdict: Verdict) -> Verdict:
         best, baseline = await self.ledger.certify(verdict.best), await self.ledger.certify(verdict.baseline)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tunekit.search.result import Progress
 
 TIMEOUT_S = 20.0
-"""By default, the longest that one build or launch may take."""
+"""By default, the longest that one launch may take."""
 
 
 class Options(TypedDict, total=False):
@@ -26,7 +26,7 @@ class Options(TypedDict, total=False):
     budget: int | None
     """The most distinct configurations to hold, the baseline and resumed trials included."""
     time_limit_s: float | None
-    """Propose nothing new after this long. What is pending, and the final race, still finish."""
+    """End after about this long, with a checked winner. Builds that are under way are given up."""
     seed: int | None
     warm_start: bool
     """Whether the table's trials on other sizes and devices may guide the strategy. They do by default."""

@@ -1,6 +1,7 @@
 """Picks the winner among a search's leaders, spending samples only where they can change the answer."""
 
 import math
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -40,6 +41,9 @@ _LAUNCHES_PER_TRIAL, _FEWEST_TRIALS = 20, 32
 """A race stays within this many launches for each trial of its search, counting at least this many trials."""
 _SEARCH_SHARE, _PATIENCE_MS = 0.3, 1e3
 """It also stays within this share of the search's time, or this long if that is more."""
+_AMPLE_LAUNCHES = 40
+"""With time for fewer, the noise is gauged only briefly."""
+_BRIEF_PASS_S = 0.02
 _SECOND_LOOK_PARTS = _DUEL_PARTS = 3
 """The second look at noisy candidates, and the final duel, may each take a third of the allowance."""
 
@@ -86,8 +90,11 @@ class Disqualified(Exception):
 class Race:
     """Works on logarithms of times, in passes: each pass launches every runner once, in a fresh order."""
 
-    def __init__(self, sample: TimeLaunches, rng: np.random.Generator, device_kind: str) -> None:
-        self._sample, self._rng = sample, rng
+    def __init__(self, sample: TimeLaunches, rng: np.random.Generator, device_kind: str, end: float = math.inf) -> None:
+        """It takes fewer samples as far as it must to be over at `end`, by `time.perf_counter`."""
+        self._sample, self._rng, self._end = sample, rng, end
+        self._wall_per_launch = 1.0
+        """The last passes' wall time over their device time."""
         self._noise = self._floor = _NOISE_FLOORS.get(device_kind, _LEAST_NOISE)
         self._samples: dict[Config, list[float]] = {}
         self._known: dict[Config, Trial] = {}
@@ -102,7 +109,9 @@ class Race:
         self._known = {trial.config: trial for trial in (*([champion] if champion else []), *trials)}
         ranked = sorted(self._known.values(), key=lambda trial: trial.time_ms)
         leaders = [trial for trial in ranked[:_GAUGED_LEADERS] if trial.time_ms <= HOPELESS * ranked[0].time_ms]
-        await self._gauge(leaders, most)
+        if (spare := self._spare_launches(leaders, baseline)) < _LEAST_LAUNCHES:
+            return await self._duel(ranked[0], baseline, 0, [])
+        await self._gauge(leaders, most if spare > _AMPLE_LAUNCHES else most or int(spare))
         lead_ms = min(_retimed(trial, self._samples[trial.config]).time_ms for trial in leaders)
         ranked = [t for t in ranked if t.config != baseline.config and t.time_ms <= HOPELESS * lead_ms]
         if not ranked:
@@ -114,6 +123,7 @@ class Race:
         affordable_ms = min(affordable_ms, max(_PATIENCE_MS, _SEARCH_SHARE * search_s * 1e3))
         earned = min(earned, affordable_ms / (lead_ms + _LAUNCH_MS))
         allowance = int(min(max(earned, _FREE_MS / (lead_ms + _LAUNCH_MS), _LEAST_LAUNCHES), most or math.inf))
+        allowance = int(min(allowance, self._launches + self._spare_launches(leaders, baseline)))
         field = await self._qualify(ranked, allowance)
         if champion and champion.config not in (*field, baseline.config):
             field.append(champion.config)
@@ -136,6 +146,18 @@ class Race:
     async def duel(self, config: Config, baseline: Trial, finalists: tuple[Trial, ...]) -> Verdict:
         """After `compare`: the end of a race for another leader."""
         return await self._duel(self._known[config], baseline, 0, [trial.config for trial in finalists])
+
+    def _pass_s(self, field: Sequence[Config]) -> float:
+        return self._wall_per_launch * sum(self._known[config].time_ms + _LAUNCH_MS for config in field) / 1e3
+
+    def _passes_in_time(self, field: Sequence[Config]) -> float:
+        return max(self._end - time.perf_counter(), 0) / self._pass_s(field)
+
+    def _spare_launches(self, leaders: Sequence[Trial], baseline: Trial) -> float:
+        """How many launches of the leaders fit before the duel has to begin."""
+        field = [trial.config for trial in leaders]
+        duel_s = _QUIET_DUEL_PASSES * self._pass_s([field[0], baseline.config])
+        return max(self._passes_in_time(field) - duel_s / self._pass_s(field), 0) * len(field)
 
     def _finalist(self, config: Config) -> Trial:
         history = self._history.get(config, {})
@@ -161,6 +183,8 @@ class Race:
         best = {trial.config: min([trial.time_ms, *self._samples.get(trial.config, ())]) for trial in ranked}
         if self._noise > _NOISY:
             again = [config for config in best if config not in self._samples][: allowance // _SECOND_LOOK_PARTS]
+            while again and self._passes_in_time(again) < _SECOND_LOOK_PARTS:  # The slowest come last.
+                del again[len(again) * 3 // 4 :]
             for config, logged in zip(again, (await self._passes(again, 1))[0], strict=True):
                 best[config] = min(best[config], math.exp(logged))
         order = sorted(best, key=best.__getitem__)
@@ -172,8 +196,9 @@ class Race:
     async def _eliminate(self, field: list[Config], allowance: int) -> Config:
         """Double the passes, dropping whoever is clearly behind, or last once the allowance cannot carry them."""
         times = np.empty((0, len(field)))
-        while len(field) > 1:
+        while len(field) > 1 and self._passes_in_time(field) >= 1:
             passes = min(max(len(times), 2), max((allowance - self._launches) // len(field), 1))
+            passes = int(min(passes, max(self._passes_in_time(field), 1)))
             times = np.vstack([times, await self._passes(field, passes)])
             levels, error = self._levels(times)
             order, left = np.argsort(levels), allowance - self._launches
@@ -186,16 +211,20 @@ class Race:
     async def _duel(self, best: Trial, baseline: Trial, allowance: int, raced: Sequence[Config]) -> Verdict:
         """Fresh samples, since the leader's own were the ones that made it look best."""
         self._samples, pair = {}, list(dict.fromkeys([best.config, baseline.config]))
-        times = await self._passes(pair, _QUIET_DUEL_PASSES if self._noise < _NOISY else _NOISY_DUEL_PASSES)
+        wanted = _QUIET_DUEL_PASSES if self._noise < _NOISY else _NOISY_DUEL_PASSES
+        # Out of time, it still makes one pass unless that is long. Then the search's samples must decide.
+        passes = int(min(wanted, max(self._passes_in_time(pair), self._pass_s(pair) < _BRIEF_PASS_S)))
+        times = await self._passes(pair, passes) if passes else np.log([[self._known[c].time_ms for c in pair]])
         wins = False
         while len(pair) == 2:
             levels, error = self._levels(times)
             gain = levels[1] - levels[0]
-            if abs(gain) > _CLEAR_ERRORS * error or 2 * len(times) >= max(allowance, _LEAST_DUEL_LAUNCHES):
+            is_spent = 2 * len(times) >= max(allowance, _LEAST_DUEL_LAUNCHES) or self._passes_in_time(pair) < len(times)
+            if abs(gain) > _CLEAR_ERRORS * error or is_spent:
                 wins = gain > max(_WIN_ERRORS * error, TIE)
                 break
             times = np.vstack([times, await self._passes(pair, len(times))])
-        best, baseline = (_retimed(trial, self._samples[trial.config]) for trial in (best, baseline))
+        best, baseline = (_retimed(trial, self._samples.get(trial.config, ())) for trial in (best, baseline))
         finalists = tuple(map(self._finalist, dict.fromkeys([*raced, *pair])))
         return Verdict(best if wins and best.time_ms < baseline.time_ms else baseline, baseline, finalists)
 
@@ -218,7 +247,10 @@ class Race:
         """(passes, runners) logarithms. A broken reading counts as that runner's slowest."""
         times = np.full((count, len(field)), np.nan)
         order = [(row, int(column)) for row in range(count) for column in self._rng.permutation(len(field))]
+        began = time.perf_counter()
         readings = await self._sample([field[column] for _, column in order]) if order else []
+        if order and self._launches:  # The first passes may have had to build a champion.
+            self._wall_per_launch *= (time.perf_counter() - began) / (count * self._pass_s(field))
         self._launches += len(order)
         if failed := {reading.config: reading for reading in readings if isinstance(reading, Trial)}:
             raise Disqualified(list(failed.values()))

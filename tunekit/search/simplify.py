@@ -1,6 +1,6 @@
 """Takes from a rewritten winner the rewrites that earn nothing, and measures what each of the others is worth."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from tunekit.records import Config, Trial
@@ -19,8 +19,11 @@ class Simplified(NamedTuple):
 
 
 class Simplifier:
-    def __init__(self, space: Space, trials: Iterable[Trial], race: Race) -> None:
-        self._space, self._race = space, race
+    def __init__(
+        self, space: Space, trials: Iterable[Trial], race: Race, affords: Callable[[Config, int], bool]
+    ) -> None:
+        """`affords` tells whether there is time to compare so many configurations like the one given."""
+        self._space, self._race, self._affords = space, race, affords
         self._fastest: dict[Config, Config] = {}
         """For each set of parameters and rewrites, its quickest configuration so far."""
         self._failed: set[Config] = set()
@@ -35,6 +38,8 @@ class Simplifier:
             lesser = {name: self._ways(config, [name]) for name in used(config.rewrites)}
             plain = self._ways(config, used(config.rewrites))
             field = [leader, config, *plain, *(each for ways in lesser.values() for each in ways)]
+            if not self._affords(leader, len(field)):
+                break
             times, margin = await self._race.compare(field, _SHARE_GIVEN_UP)
             limit = min(times[leader], times[config]) * margin
             best = {name: min(ways, key=times.__getitem__) for name, ways in lesser.items() if ways}
@@ -49,7 +54,7 @@ class Simplifier:
 
     async def _without_all(self, leader: Config, config: Config, idle: list[str]) -> Config | None:
         """Usually none of them is needed, which spares a round of builds for each."""
-        if len(idle) < 2 or not (ways := self._ways(config, idle)):
+        if len(idle) < 2 or not (ways := self._ways(config, idle)) or not self._affords(leader, len(ways) + 1):
             return None
         times, margin = await self._race.compare([leader, *ways], _SHARE_GIVEN_UP)
         best = min(ways, key=times.__getitem__)

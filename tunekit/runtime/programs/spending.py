@@ -26,12 +26,12 @@ from tunekit.tables.base import Table
 
 _LEAST_SLICE_S, _LEAST_LAUNCHES = 1.5, 40
 """A search gets at least this long, and the time for this many launches: any less would go on its fixed costs."""
-_SEARCHING_SHARE = 0.75
-"""Of a slice. The rest is for the work under way, and the final race."""
+_SPARE_SHARE = 0.1
+"""A search may overrun its time limit by this share."""
 _RACE_SHARE = 0.05
 """Of a slice, in device time. Restoring the arguments between launches may take twice as long again."""
 _RACE_LAUNCHES = 12
-"""The least that is kept back for the race."""
+"""The least that the race is offered."""
 _GOES_ON = "its search goes on in the next run"
 
 
@@ -108,8 +108,8 @@ def _search(
     stop = threading.Timer(deadline - time.perf_counter(), measurer.close)
     stop.daemon = True
     stop.start()
-    searching_s = min(_SEARCHING_SHARE * slice_s, slice_s - _RACE_LAUNCHES * launch_s) - (time.perf_counter() - began)
-    limit_s = max(min(searching_s, settings.time_limit_s or slice_s), 1e-3)
+    left_s = min(slice_s - (time.perf_counter() - began), (1 - _SPARE_SHARE) * (deadline - time.perf_counter()))
+    limit_s = max(min(left_s, settings.time_limit_s or slice_s), 1e-3)
     race = max(int(_RACE_SHARE * slice_s / launch_s), _RACE_LAUNCHES)
     try:
         options = {"table": table, "budget": settings.budget, "time_limit_s": limit_s, "race_launches": race}
