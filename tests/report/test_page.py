@@ -18,6 +18,7 @@ from tunekit.campaign.outcomes import Campaign, Outcome
 from tunekit.cli import app
 from tunekit.records import Status, Winner
 from tunekit.report import page
+from tunekit.report.page import check_report
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
@@ -155,3 +156,9 @@ def test_a_refuted_winner_and_mere_checks_are_not_reported_as_results(tmp_path):
     table.store(made_up("checked").subject, [replace(result.best, strategy="check")])
     text = text_of(tunekit.write_report(table, tmp_path / "report.html"))
     assert "1 problem on" in text and "is refuted" in text and "no winner" in text
+
+
+def test_a_name_that_no_file_can_have():
+    with pytest.raises(TunekitError, match="cannot name a file"):
+        check_report("a\0b.html")
+    assert check_report("~no-such-user/a.html").parts[0] == "~no-such-user"

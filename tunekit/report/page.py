@@ -1,6 +1,7 @@
 """`write_report`."""
 
 import math
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from tunekit.campaign.outcomes import Campaign, Outcome
 from tunekit.errors import InputError, needs_extra
+from tunekit.files import user_path
 from tunekit.records import Entry, Subject, Trial
 from tunekit.report.analysis import TunedProblem
 from tunekit.runtime.programs.profile import Profile
@@ -80,8 +82,8 @@ def check_report(given: str | PathLike[str]) -> Path:
     with needs_extra("report", "a report"):
         import_module("jinja2")
         import_module("tunekit.report.plots")
-    path = Path(given).expanduser()
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+    path = user_path(given)
+    if path.suffix.lower() not in (".html", ".htm") or os.path.isdir(path):  # noqa: PTH112 - a name may be too long
         raise InputError(f"a report is an HTML file; name one such as report.html, not {path}")
     try:
         with path.open("rb") as file:
