@@ -2,7 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+import tunekit
 from tunekit.measure.live import LiveMeasurer
+from tunekit.source.text import digest
+from tunekit.tables.transfer import contents
 
 
 def tell_times(monkeypatch, time_ms):
@@ -22,3 +27,35 @@ def tell_times(monkeypatch, time_ms):
 
 def favour_local_size(monkeypatch, local_size):
     tell_times(monkeypatch, lambda config: 1.0 if config.local_size == local_size else 4.0)
+
+
+SOURCE = """// Scales an array.
+kernel void k(global float *y, global const float *x) {
+    for (int i = 0; i < PER; i++) y[get_global_id(0) * PER + i] = 2 * x[get_global_id(0) * PER + i];
+}"""
+COMMENTED = SOURCE.replace("Scales an array.", "Doubles\n// an array.")
+EDITED = SOURCE.replace("i++", "++i")
+
+
+def scaling(source=SOURCE, n=256, **changes):
+    x = np.random.default_rng(0).random(n, np.float32)
+    settings = {"sizes": {"n": n}, "params": {"PER": [1, 4]}, "local_size": 8, **changes}
+    return tunekit.Problem(source, "k", [0 * x, x], "n // PER", **settings)
+
+
+def moved(table, target=None, **device):
+    """A copy of the table, as a machine with another device or driver would have made it."""
+    copy = tunekit.open_table(target)
+    for subject, trials, winner in contents(table):
+        keys = {name: digest(getattr(subject, name), device) for name in ("id", "launch")}
+        copy.store(replace(subject, device=replace(subject.device, **device), **keys), trials, winner)
+    return copy
+
+
+def with_winner(table, **params):
+    """A copy of the table in which the winners have these parameters, and no trials to say otherwise."""
+    copy = tunekit.open_table(None)
+    for entry in table.entries():
+        best = replace(entry.winner.best, config=replace(entry.winner.best.config, params=params))
+        copy.store(entry.subject, winner=replace(entry.winner, best=best))
+    return copy

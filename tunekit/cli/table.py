@@ -1,4 +1,4 @@
-"""`tunekit table`: show, merge, import and export."""
+"""`tunekit table`: show, diff, merge, import, export and prune."""
 
 import json
 import sys
@@ -7,15 +7,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from tunekit.cli.options import Json, TablePath
 from tunekit.errors import InputError
 
 if TYPE_CHECKING:
     from tunekit.tables.base import Batch, Table
+    from tunekit.tables.pruning import IsCurrent
 
-app = Typer(help="Show, merge, import and export tables of results.", no_args_is_help=True, rich_markup_mode=None)
+app = Typer(help="Show, compare, merge, import, export and prune tables.", no_args_is_help=True, rich_markup_mode=None)
 
 _MAX_NOTES = 10
 _Problem = Annotated[str | None, Option(metavar="NAME", help="Only this kernel, Arm key, or id (or its start).")]
@@ -37,7 +38,7 @@ def show(
     """List a table's problems and winners. With --problem, list the trials too."""
     from tunekit.tables import verdicts, views
 
-    with _existing(file or table) as opened:
+    with existing_table(file or table) as opened:
         entries = views.select(opened.entries(), problem, device)
         if as_json:
             rows = [views.entry_data(opened, entry) for entry in entries]
@@ -54,6 +55,67 @@ def show(
 
 
 @app.command()
+def diff(
+    old: Annotated[Path, Argument(help="A table of any kind.", show_default=False)],
+    new: Annotated[Path, Argument(help="The table to compare it with.", show_default=False)],
+    problem: _Problem = None,
+    device: _Device = None,
+    exit_code: Annotated[bool, Option("--exit-code", help="Exit with 1 if more than the times differ.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the searches that were added, removed, changed or timed again."""
+    from tunekit.tables import views
+    from tunekit.tables.diffing import Kind, differences, differences_text
+
+    with existing_table(old) as before, existing_table(new) as after:
+        olds, news = before.entries(), after.entries()
+        chosen = {entry.subject.id for entry in views.select([*olds, *news], problem, device)}
+        olds, news = ([entry for entry in side if entry.subject.id in chosen] for side in (olds, news))
+        found = differences(before, olds, after, news)
+        listed = [each.to_dict() for each in found if as_json and each.kind is not Kind.same]
+        print(json.dumps(listed) if as_json else differences_text(found))
+    if exit_code and any(each.kind not in (Kind.same, Kind.retimed) for each in found):
+        raise Exit(1)
+
+
+@app.command()
+def prune(
+    file: Annotated[Path | None, Argument(help="The table. Default: the per-user table.", show_default=False)] = None,
+    table: Annotated[Path | None, Option(hidden=True)] = None,
+    current: Annotated[
+        list[str] | None, Option(metavar="PROBLEM", help="A problem whose source is the one in use. May be repeated.")
+    ] = None,
+    keep_drivers: Annotated[bool, Option("--keep-drivers", help="Keep the winners of older drivers.")] = False,
+    problem: _Problem = None,
+    device: _Device = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="Remove them. Without this they are only listed.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the entries that a newer source or driver has superseded, and with --yes remove them."""
+    from tunekit.tables import pruning, views
+
+    with existing_table(file or table) as opened:
+        launches = {entry.subject.launch for entry in views.select(opened.entries(), problem, device)}
+        found = pruning.superseded(opened, _is_current(current or []), keep_drivers)
+        found = [each for each in found if each.entry.subject.launch in launches]
+        listed = [views.entry_data(opened, e) | {"successor": new.subject.id, "why": why} for e, new, why in found]
+        rows = [("id", "kernel", "device", "sizes", "winner", "successor", "since then")]
+        for entry, successor, why in found:
+            winner, successor_id = views.outcome_cells(opened, entry)[-1], views.subject_cells(successor.subject)[0]
+            rows.append((*views.subject_cells(entry.subject), winner, successor_id, why))
+        if yes and found:
+            opened.remove(each.entry.subject for each in found)
+    if as_json:
+        print(json.dumps({"removed": yes, "entries": listed}))
+    elif found:
+        count = f"{len(found):,} superseded {'entry' if len(found) == 1 else 'entries'}"
+        print(views.columns(rows))
+        print(f"Removed {count}." if yes else f"Nothing was changed; add --yes to remove the {count}.")
+    else:
+        print("Nothing is superseded.")
+
+
+@app.command()
 def merge(
     files: Annotated[list[Path], Argument(help="Tables of any kind. They are not changed.", show_default=False)],
     into: _Into = None,
@@ -63,7 +125,7 @@ def merge(
     from tunekit.tables.transfer import contents
 
     with ExitStack() as stack:
-        _add(files, lambda path: contents(stack.enter_context(_existing(path))), into, replace)
+        _add(files, lambda path: contents(stack.enter_context(existing_table(path))), into, replace)
 
 
 @app.command("import")
@@ -82,7 +144,7 @@ def import_(
             from tunekit.formats.recorded import read_recordings
 
             return [Batch(subject, trials) for subject, trials in read_recordings(path, kernel=kernel)]
-        with _existing(path) as source:
+        with existing_table(path) as source:
             return list(contents(source))
 
     _add(files, read, into, replace)
@@ -100,14 +162,27 @@ def export(
     """Write winners for Arm Compute Library or for C and C++, or one problem's trials as T4."""
     from tunekit.tables import export, views
 
-    with _existing(table) as opened:
+    with existing_table(table) as opened:
         entries = views.select(opened.entries(), problem, device)
         written, notes = export.export(opened, entries, output, form, force=force)
     _warn(notes)
     print(f"Wrote {written} to {output}.")
 
 
-def _existing(path: Path | None) -> "Table":
+def _is_current(names: Sequence[str]) -> "IsCurrent":
+    """A source does not depend on the device, so this needs none."""
+    if not names:
+        return lambda _: False
+    from tunekit.campaign.jobs import jobs_of
+    from tunekit.problem.keys import subject_of
+    from tunekit.records import DeviceInfo
+
+    problems = (job.load() for rewrite in (False, True) for job in jobs_of(names, rewrite=rewrite))
+    codes = {subject_of(problem, DeviceInfo(""), ()).code for problem in problems}
+    return lambda subject: subject.code in codes
+
+
+def existing_table(path: Path | None) -> "Table":
     from tunekit.tables import default_table_path, open_table
 
     if path is not None and not path.expanduser().exists():

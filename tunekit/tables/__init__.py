@@ -1,9 +1,10 @@
 """Tables store trials and winners."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from tunekit import registry
 from tunekit.errors import InputError, TableError
@@ -13,6 +14,7 @@ from tunekit.tables.memory import MemoryTable
 TableSpec = Table | str | os.PathLike[str] | None
 _Opener = Callable[[Path], Table]
 
+READ_TABLES_VARIABLE = "TUNEKIT_READ_TABLES"
 _FALLBACK_KIND = "acl"
 # Closing a file drops every POSIX lock that the process has on it, so no other kind may open a SQLite file to look.
 _FIRST_TO_LOOK = "sqlite"
@@ -23,13 +25,35 @@ _MISLEADING = (
 )
 
 
-def open_table(spec: TableSpec, *, kind: str | None = None) -> Table:
+def open_table(spec: TableSpec | Sequence[TableSpec], *, kind: str | None = None) -> Table:
     """The table in a file; a new one in memory for None; or `spec` itself if it is a table.
 
     A file that holds a SQLite or JSON Lines table opens as that, whatever its name. Otherwise the kind follows the
     suffix: `.db`, `.sqlite` or `.sqlite3`; `.jsonl`; or a plug-in's name. The rest are Arm's files, unless a plug-in
     recognises them. `kind` overrides all this. A missing file is an empty table, which the first `store` creates.
+
+    A list gives one table that writes to its first and reads them all. The others must exist, and are never changed.
     """
+    return _open_layers(spec, kind) if isinstance(spec, list | tuple) else _open(spec, kind)
+
+
+def _open_layers(specs: Sequence[TableSpec], kind: str | None) -> Table:
+    if not specs:
+        raise InputError("a list of tables needs at least one, which is the one that is written")
+    if len(specs) == 1:
+        return _open(specs[0], kind)
+    from tunekit.tables.layered import LayeredTable
+
+    with ExitStack() as stack:
+        tables, owned = list[Table](), list[Table]()
+        for place, spec in enumerate(specs):
+            tables.append(table := _open(spec, kind, only_to_read=place > 0))
+            owned += [] if table is spec else [stack.enter_context(table)]
+        stack.pop_all()
+    return LayeredTable(tables, owned)
+
+
+def _open(spec: object, kind: str | None, only_to_read: bool = False) -> Table:
     if isinstance(spec, Table):
         return spec
     if spec is None or str(spec) == ":memory:":
@@ -40,7 +64,10 @@ def open_table(spec: TableSpec, *, kind: str | None = None) -> Table:
     try:
         if path.exists() and not (path.is_file() or path.is_dir()):  # Writing Arm's file would replace a device.
             raise TableError(f"{path} is not a plain file; name one, or ':memory:' to keep nothing")
-        table: Table = (_kind_of(path) if kind is None else registry.load("tables", kind))(path)
+        if only_to_read and not path.exists():
+            raise TableError(f"there is no table {path} to read")
+        opener = _kind_of(path) if kind is None else registry.load("tables", kind)
+        table: Table = (getattr(opener, "for_reading", opener) if only_to_read else opener)(path)
         return table
     except OSError as error:
         raise TableError(f"cannot open the table {path}: {error.strerror}") from None
@@ -92,14 +119,19 @@ def _has_content(path: Path) -> bool:
 
 
 @contextmanager
-def borrowed(spec: TableSpec) -> Iterator[Table]:
+def borrowed(spec: TableSpec | Sequence[TableSpec]) -> Iterator[Table]:
     """`open_table`, closed afterwards unless it was the caller's own."""
     table = open_table(spec)
     try:
         yield table
     finally:
-        if table is not spec:
+        if not is_callers(table, spec):
             table.close()
+
+
+def is_callers(table: Table, spec: TableSpec | Sequence[TableSpec]) -> bool:
+    """Whether `open_table(spec)` only handed this table back, so that closing it is the caller's business."""
+    return any(table is each for each in (spec if isinstance(spec, list | tuple) else [spec]))
 
 
 def default_table_path() -> Path:
@@ -109,3 +141,15 @@ def default_table_path() -> Path:
     import platformdirs
 
     return platformdirs.user_data_path("tunekit", appauthor=False) / "tuning.db"
+
+
+def default_tables() -> list[Path]:
+    """For a tuner: the per-user table, then those that TUNEKIT_READ_TABLES lists in the way of PATH."""
+    others = filter(None, os.environ.get(READ_TABLES_VARIABLE, "").split(os.pathsep))
+    return [default_table_path(), *map(Path, others)]
+
+
+def named_tables(given: TableSpec | Sequence[TableSpec]) -> list[TableSpec]:
+    """What a tuner was given, as a list in which None has become the default tables."""
+    listed: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
+    return [each for spec in listed for each in (default_tables() if spec is None else [spec])]

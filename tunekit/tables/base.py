@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Self, TypedDict, Unpack
 
+from tunekit.errors import TableError
 from tunekit.records import Config, Entry, Subject, Trial, Winner
 
 
@@ -40,6 +41,11 @@ class Table(ABC):
         """Whether this file, which is not empty, holds a table of this kind, so that it can open under any name."""
         return False
 
+    @classmethod
+    def for_reading(cls, path: Path) -> Self:
+        """The table in a file that is only to be read. A kind overrides this if reading would leave any trace."""
+        return cls(path)  # type: ignore[call-arg]
+
     @abstractmethod
     def store(self, subject: Subject, trials: Sequence[Trial] = (), winner: Winner | None = None) -> None:
         """Keep these before returning. A trial replaces one of the same configuration; a winner, the last one."""
@@ -64,6 +70,10 @@ class Table(ABC):
         """`store` each. A kind overrides this where one large write is quicker than many small ones."""
         for batch in batches:
             self.store(*batch)
+
+    def remove(self, subjects: Iterable[Subject]) -> None:
+        """Delete these with their trials and winners, all or none. Only `tunekit table prune` needs this."""
+        raise TableError(f"nothing can be removed from a table of this kind ({type(self).__name__})")
 
     def close(self) -> None:  # noqa: B027 - optional
         """Release the file."""

@@ -1,4 +1,4 @@
-"""A table in a JSON Lines file, which only ever grows: a header, then a line per subject, trial and winner."""
+"""A table in a JSON Lines file, which grows until it is pruned: a header, then a line per subject, trial and winner."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from tunekit.errors import TableError, TunekitWarning
 from tunekit.records import Config, Entry, Subject, Trial, Winner
 from tunekit.tables import codec
 from tunekit.tables.base import Batch, Table, Where
-from tunekit.tables.disk import explained, write_lock
+from tunekit.tables.disk import explained, replace_file, write_lock
 from tunekit.tables.forks import between_forks
 from tunekit.tables.memory import MemoryTable
 
@@ -31,6 +31,14 @@ def _parse(line: bytes) -> dict[str, Any]:
         return dict(json.loads(line))
     except codec.DAMAGE:
         return {}
+
+
+def _id_of(line: bytes) -> str | None:
+    if match := _TRIAL.match(line):
+        return match[1].decode()
+    row = _parse(line)
+    found = row["subject"].get("id") if isinstance(row.get("subject"), dict) else row.get("id")
+    return found if isinstance(found, str) else None
 
 
 class JsonLinesTable(Table):
@@ -62,6 +70,19 @@ class JsonLinesTable(Table):
             with write_lock(self.path), self.path.open("a+b") as file:
                 start = self._line_ending(self._read(file))
                 file.write(start + "".join(f"{codec.dumps(row)}\n" for row in self._rows(batches)).encode())
+
+    def remove(self, subjects: Iterable[Subject]) -> None:
+        """The other lines stay as they are, so that version control shows only what has gone."""
+        gone = {subject.id for subject in subjects}
+        with between_forks(), self._lock:
+            if gone and self.path.exists():
+                with write_lock(self.path), self.path.open("rb") as file:
+                    self._read(file)  # It refuses a file that has become another's.
+                    file.seek(0)
+                    kept = b"".join(line for line in file if _id_of(line) not in gone)
+                    file.close()  # Windows replaces no file that is open.
+                    replace_file(self.path, kept.decode(errors="replace"))
+                    self._forget()
 
     def trials(self, subject: Subject) -> list[Trial]:
         return list({trial.config: trial for trial in self._decoded(self._lines_of(subject))}.values())

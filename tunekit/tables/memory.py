@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack
 
 from tunekit.records import Config, Entry, Subject, Trial, Winner
 from tunekit.tables.base import Table, Where
@@ -30,6 +30,15 @@ class MemoryTable(Table):
                 self._ids.setdefault((name, getattr(subject, name)), {})[subject.id] = None
             if trials:
                 self._trials.setdefault(subject.id, {}).update((trial.config, trial) for trial in _fresh(trials))
+
+    def remove(self, subjects: Iterable[Subject]) -> None:
+        gone = {subject.id for subject in subjects}
+        with between_forks(), self._lock:
+            indices: list[dict[str, Any]] = [self._entries, self._trials, *self._ids.values()]
+            for index in indices:
+                for each in gone & index.keys():
+                    del index[each]
+            self._ages = {each: age for age, each in enumerate(self._entries)}
 
     def trials(self, subject: Subject) -> list[Trial]:
         with between_forks(), self._lock:

@@ -7,9 +7,9 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 from tunekit.errors import TableError
 from tunekit.records import Config, Entry, Subject, Trial, Winner
@@ -59,12 +59,16 @@ def _connect(path: Path, options: str) -> sqlite3.Connection:
 class SqliteTable(Table):
     """Commits each batch to a write-ahead log, which survives the death of the process without a sync per batch."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).absolute()
+    def __init__(self, path: str | os.PathLike[str], *, read_only: bool = False) -> None:
+        self.path, self._read_only = Path(path).absolute(), read_only
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         disconnect_before_forks(self)
         self._select("SELECT 1", ())  # Refuses a foreign or newer file now, before anything is measured.
+
+    @classmethod
+    def for_reading(cls, path: Path) -> Self:
+        return cls(path, read_only=True)
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
@@ -94,6 +98,17 @@ class SqliteTable(Table):
                 connection.executemany(_PUT_SUBJECT, subjects)
                 connection.executemany(_PUT_TRIAL, trials)
                 connection.executemany("UPDATE subjects SET winner = ? WHERE id = ?", winners)
+
+    def remove(self, subjects: Iterable[Subject]) -> None:
+        ids = [(subject.id,) for subject in subjects]
+        with between_forks(), self._lock, self._explained("write"):
+            if ids and self.path.exists() and (connection := self._connection or self._open(create=False)):
+                with connection:
+                    connection.execute("BEGIN IMMEDIATE")
+                    connection.executemany(f"DELETE FROM trials WHERE subject = {_NUMBER}", ids)
+                    connection.executemany("DELETE FROM subjects WHERE id = ?", ids)
+                with suppress(sqlite3.OperationalError):  # The rows have gone, even if the file cannot shrink now.
+                    connection.execute("VACUUM")
 
     def trials(self, subject: Subject) -> list[Trial]:
         rows = self._select(f"SELECT trial FROM trials WHERE subject = {_NUMBER} ORDER BY number", [subject.id])
@@ -148,7 +163,7 @@ class SqliteTable(Table):
             return connection.execute(query, values).fetchall() if connection else []
 
     def _is_read_only(self) -> bool:
-        return not (os.access(self.path, os.W_OK) and os.access(self.path.resolve().parent, os.W_OK))
+        return self._read_only or not (os.access(self.path, os.W_OK) and os.access(self.path.resolve().parent, os.W_OK))
 
     def _open(self, create: bool) -> sqlite3.Connection | None:
         if self.path.exists() and self._is_read_only():

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from tunekit.errors import InputError
-from tunekit.records import Entry, Trial, Winner
+from tunekit.records import Entry, Subject, Trial, Winner
 from tunekit.tables import codec
 from tunekit.tables.base import Table
 from tunekit.tables.verdicts import is_checked_only, standing
@@ -67,24 +67,27 @@ def trial_data(trial: Trial) -> dict[str, Any]:
 
 def entries_text(table: Table, entries: Iterable[Entry]) -> str:
     rows = [("id", "kernel", "device", "sizes", "time ms", "speed-up", "max error", "winner")]
-    for entry in entries:
-        subject, state = entry.subject, state_of(table, entry)
-        winner = entry.winner if state is EntryState.tuned else None
-        speedup = _speedup(winner)
-        sizes = ",".join(f"{name}={value}" for name, value in subject.sizes.items())
-        rows.append(
-            (
-                subject.id if subject.id == subject.label else subject.id[:_ID_CHARACTERS],
-                subject.title,
-                subject.device.name,
-                sizes or "×".join(map(str, subject.global_size)),
-                _time_text(winner.best) if winner else "",
-                f"{speedup:.2f}×" if speedup else "",
-                _error_text(winner.best) if winner else "",
-                _winner_text(entry.winner, state),
-            )
-        )
-    return columns(rows)
+    return columns([*rows, *((*subject_cells(entry.subject), *outcome_cells(table, entry)) for entry in entries)])
+
+
+def subject_cells(subject: Subject) -> tuple[str, str, str, str]:
+    """Its id, kernel, device and sizes."""
+    sizes = ",".join(f"{name}={value}" for name, value in subject.sizes.items())
+    short_id = subject.id if subject.id == subject.label else subject.id[:_ID_CHARACTERS]
+    return short_id, subject.title, subject.device.name, sizes or "×".join(map(str, subject.global_size))
+
+
+def outcome_cells(table: Table, entry: Entry) -> tuple[str, str, str, str]:
+    """Its winner's time, speed-up, largest error and configuration."""
+    state = state_of(table, entry)
+    winner = entry.winner if state is EntryState.tuned else None
+    speedup = _speedup(winner)
+    return (
+        _time_text(winner.best) if winner else "",
+        f"{speedup:.2f}×" if speedup else "",
+        _error_text(winner.best) if winner else "",
+        _winner_text(entry.winner, state),
+    )
 
 
 def trials_text(trials: Iterable[Trial]) -> str:

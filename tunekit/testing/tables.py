@@ -85,6 +85,20 @@ class TableContract:
         assert set(_local_sizes(table.entries())) == {(subject.label, (2, 1, 1)) for subject in subjects}
 
     @_needs_trials
+    def test_a_removed_subject_leaves_nothing_behind(self, table: Table, reopen: Callable[[], Table]) -> None:
+        if type(table).remove is Table.remove:
+            pytest.skip("this table cannot be pruned")
+        kept, gone = sample_subject("a"), sample_subject("b")
+        for subject in (kept, gone):
+            table.store(subject, [sample_trial(2)], Winner(sample_trial(2)))
+        with reopen() as other:
+            other.remove([gone, sample_subject("never stored")])
+        assert ([entry.subject for entry in table.entries()], table.entries(code=gone.code)) == ([kept], [])
+        table.store(gone, [sample_trial(4)])
+        assert [entry.winner for entry in table.entries()] == [Winner(sample_trial(2)), None]
+        assert (table.trials(kept), table.trials(gone)) == ([sample_trial(2)], [sample_trial(4)])
+
+    @_needs_trials
     def test_finds_one_trial(self, table: Table) -> None:
         subject, latest = sample_subject(), sample_trial(8, 5.0, B=2, A=1)
         table.store(subject, [sample_trial(8, A=1, B=2), sample_trial(8, A=1, B=21), sample_trial(4, A=1, B=2)])

@@ -1,0 +1,119 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from shipping_cases import COMMENTED, EDITED, SOURCE, scaling
+from typer.testing import CliRunner
+
+import tunekit
+from tunekit.cli import app
+from tunekit.records import Config, DeviceInfo, Status, Trial, Winner
+from tunekit.rules.fitting import Fitter
+from tunekit.space.plan import Planner
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(words, code=0):
+    result = CliRunner().invoke(app, ["table", *words.split()], catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+def store(name, problem, best=1, time_ms=1.0, *, device="GPU", driver="9.1", refuted=False, recipe=True):
+    """What a search would store, with no device. `best` is the place of the winner's value. Returns its subject."""
+    fitter = Fitter(problem, DeviceInfo(device, driver=driver))
+    config = fitter.legal(Config({name: values[best] for name, values in problem.values.items()}))
+    made = Planner(fitter.generator).source_of(config).recipe if recipe else None
+    baseline, won = Trial(fitter.baseline, Status.ok, (2.0,)), Trial(config, Status.ok, (time_ms,))
+    with tunekit.open_table(name) as table:
+        trials = [baseline, Trial(config, Status.wrong) if refuted else won]
+        table.store(fitter.subject, trials, Winner(won, baseline, recipe=made))
+    return fitter.subject
+
+
+def doomed(words=""):
+    return [row["id"] for row in json.loads(run(f"prune t.db --json {words}"))["entries"]]
+
+
+def test_diff_tells_what_happened_to_each_search():
+    for n in (64, 128, 256, 512, 1024, 4096):
+        store("old.db", scaling(n=n))
+    store("new.jsonl", scaling(n=64))
+    store("new.jsonl", scaling(n=128), time_ms=0.5)
+    store("new.jsonl", scaling(n=256), best=0)
+    store("new.jsonl", scaling(EDITED, n=512), driver="10.0")
+    store("new.jsonl", scaling(n=2048))
+    store("new.jsonl", scaling(n=4096), refuted=True)
+    rows = json.loads(run("diff old.db new.jsonl --json"))
+    assert {(row["new"] or row["old"])["sizes"]["n"]: (row["kind"], *row["changes"]) for row in rows} == {
+        128: ("retimed",),
+        256: ("changed",),
+        512: ("changed", "driver", "source"),
+        1024: ("removed",),
+        2048: ("added",),
+        4096: ("changed",),
+    }
+    text = run("diff old.db new.jsonl --exit-code", code=1)
+    assert "2.00× → 4.00×" in text and "local=8 PER=4 → local=8 PER=1" in text and "→ refuted" in text
+    assert text.endswith("1 added, 1 removed, 3 changed, 1 retimed, 1 same.\n")
+
+
+def test_a_table_does_not_differ_from_its_copy_of_another_kind():
+    store("t.db", scaling())
+    run("merge t.db --into copy.jsonl")
+    assert run("diff t.db copy.jsonl --exit-code") == "The tables hold the same 1 search(es).\n"
+    shutil.copy(ROOT / "tests" / "fixtures" / "acl-wbsm.csv", "arm.csv")
+    run("import arm.csv --into arm.db")
+    assert run("diff arm.csv arm.db --json") == "[]\n"
+
+
+@pytest.mark.parametrize("name", ["t.db", "t.jsonl"])
+def test_prune_only_lists_until_it_is_told_to_go_ahead(name):
+    old = store(name, scaling())
+    with tunekit.open_table(name) as table:
+        table.store(replace(old, id="its checks"), [Trial(Config(), Status.ok, strategy="check")])
+    kept = [store(name, scaling(n=512)), store(name, scaling(EDITED))]
+    before = Path(name).read_bytes()
+    listed = run(f"prune {name}")
+    assert old.id[:8] in listed and "the source has changed" in listed and Path(name).read_bytes() == before
+    assert "Removed 2 superseded entries" in run(f"prune {name} --yes")
+    with tunekit.open_table(name) as table:
+        assert [(entry.subject, len(table.trials(entry.subject))) for entry in table.entries()] == [
+            (s, 2) for s in kept
+        ]
+    assert old.id.encode() not in Path(name).read_bytes()
+    assert run(f"prune {name} --yes") == "Nothing is superseded.\n"
+
+
+def test_prune_keeps_what_may_still_be_in_use():
+    store("t.db", scaling())
+    store("t.db", scaling(build_options="-DOTHER"))
+    store("t.db", scaling(rewrite=True))
+    store("t.db", scaling(local_size=16))
+    store("t.db", scaling(config_id="another layer"))
+    store("t.db", scaling(EDITED), device="Another GPU")
+    store("t.db", scaling(EDITED), refuted=True)
+    store("t.db", scaling(COMMENTED), recipe=False)
+    store("t.db", replace(scaling(SOURCE + "kernel void j() {}"), args=[a.astype("f8") for a in scaling().args]))
+    assert doomed() == []
+
+
+def test_the_newest_driver_stays_whichever_was_stored_last():
+    _, old = store("t.db", scaling(), driver="10.0"), store("t.db", scaling(), driver="9.1", recipe=False)
+    assert (doomed(), doomed("--keep-drivers")) == ([old.id], [])
+
+
+def test_a_current_source_supersedes_a_later_one():
+    shutil.copytree(ROOT / "examples" / "host", "host")
+    problem = tunekit.load_problem("host/scale.toml")
+    current = store("t.db", problem)
+    reverted = store("t.db", replace(problem, source=problem.text({}).replace("i++", "++i")))
+    assert (doomed(), doomed("--current host/scale.toml")) == ([current.id], [reverted.id])
