@@ -70,7 +70,7 @@ def test_a_problem_tuned_ahead_is_a_hit_until_its_build_changes(tuner, build, qu
     problem = tunekit.Problem(SOURCE, "k", [np.ones(64, np.float32), 3.0], 64, build_options="-DA=1")
     tunekit.tune(problem, device=queue, table=tuner.table, budget=2)
     reader = tunekit.Tuner(tuner.table, tune_new=False)
-    for source, option in ((SOURCE, "-DA=1"), (SOURCE, "-DA=2"), (SOURCE + " ", "-DA=1")):
+    for source, option in ((SOURCE, "-DA=1"), (SOURCE, "-DA=2"), (SOURCE + "kernel void j() {}", "-DA=1")):
         reader.wrap(build(source, options=[option]))(queue, SIZE, None, upload(range(64)), ONE)
     assert [answer.origin for answer in reader.answers] == ["stored", "driver", "driver"]
 

@@ -15,19 +15,22 @@ _ARMS_SPELLINGS = {"--enable-tuner=true": "--enable-tuner", "--enable-tuner=fals
 
 def main(words: Sequence[str]) -> None:
     options = parse(_parser(), [_ARMS_SPELLINGS.get(word.lower(), word) for word in words])
-    program, table = list(words[-len(options.program) :]), options.table
+    program, (table, *others) = list(words[-len(options.program) :]), options.table or [None]
 
     from tunekit.runtime.programs.blocks import Report, run_settings
     from tunekit.runtime.programs.execution import check_program, run_program
+    from tunekit.tables import READ_TABLES_VARIABLE
 
     strategy, enable = _mode(options)
     check_program(program, options.module)
     in_memory = str(table) == ":memory:"
-    if table and enable is False and not in_memory and not table.expanduser().exists():
+    if table and enable is False and not (in_memory or others) and not table.expanduser().exists():
         raise InputError(f"there is no table {table}, and tuning is off")
     # Through the environment, so that tuners which the program makes itself use them too.
     if table:
         os.environ["TUNEKIT_TABLE"] = str(table if in_memory else table.expanduser().absolute())
+    if others:
+        os.environ[READ_TABLES_VARIABLE] = os.pathsep.join(str(path.expanduser().absolute()) for path in others)
     if options.rules:
         os.environ["TUNEKIT_RULES"] = os.pathsep.join(str(path.expanduser().absolute()) for path in options.rules)
     settings = run_settings(
@@ -63,7 +66,8 @@ def _parser() -> ArgumentParser:
     add, default_allowance = parser.add_argument, "2, or a quarter of the program's time if that is more"
     add("--tune-for", type=float, metavar="SECONDS", help=f"Time for tuning. Default: {default_allowance}.")
     add("--rewrite", action=BooleanOptionalAction, help="Whether kernels are rewritten too. Default: yes.")
-    add("--table", "--tuner-file", "--tuning-path", type=Path, metavar="FILE", help="Default: the per-user table.")
+    tables = "Default: the per-user table. If repeated, the first is written and all are read."
+    add("--table", "--tuner-file", "--tuning-path", type=Path, action="append", metavar="FILE", help=tables)
     add("--mode", "--strategy", "--tuner-mode", default="", metavar="NAME", help="The strategy. Default: normal.")
     add("--enable-tuner", action=BooleanOptionalAction, help="Arm's: tune every launch on first sight, or none.")
     levels = "Arm NN's: 0 uses the table only, 1 rapid, 2 normal, 3 exhaustive."

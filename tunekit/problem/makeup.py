@@ -14,12 +14,15 @@ from tunekit.source.essence import essence_digest, files_digest
 from tunekit.source.text import digest, expand_and_list
 
 
-def makeup_of(problem: Problem, baseline: Mapping[str, Value]) -> Makeup:
-    """A source that a function writes is known by the text that it gives for the `baseline` parameters."""
+def makeup_of(problem: Problem, baseline: Mapping[str, Value], twin: Makeup | None = None) -> Makeup:
+    """A source that a function writes is known by the text that it gives for the `baseline` parameters.
+
+    `twin` is that of a problem with the same `Subject.code`, if one is at hand.
+    """
     kinds = [kind_of(argument) for argument in problem.args]
     forms = [kind if kind in ("scalar", "local") else form_of(a) for kind, a in zip(kinds, problem.args, strict=True)]
     return Makeup(
-        source=essence_digest(problem.text(baseline)),
+        source=twin.source if twin and not callable(problem.source) else essence_digest(problem.text(baseline)),
         options=" ".join(" ".join(problem.options).split()),
         parameters=tuple(sorted(problem.values)),
         rewrite=bool(problem.rewrites),

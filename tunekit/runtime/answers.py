@@ -16,6 +16,8 @@ class Origin(StrEnum):
     nearest = "nearest"
     learned = "learned"
     static = "static"
+    similar = "similar"
+    """From a similar device. It goes before the built-in rules, but after the user's."""
     driver = "driver"
     """The driver's local size, with the problem's default parameters if it has any."""
 
@@ -34,6 +36,8 @@ class Answer:
     """How long this process spent tuning or checking it."""
     retry: int = 0
     """If tuning or a check was put off, the launches after which it is tried again."""
+    changes: tuple[str, ...] = ()
+    """If the table has winners for the kernel, but none with this launch's keys: what differs from the closest."""
 
     @property
     def measured(self) -> bool:

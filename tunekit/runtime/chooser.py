@@ -23,11 +23,13 @@ from tunekit.runtime.answers import Answer, Decision, Inconclusive, Origin, PutO
 from tunekit.runtime.evidence import Evidence, Proposal, Standing
 from tunekit.runtime.forgiving import ForgivingTable
 from tunekit.runtime.permits import HOT_LAUNCHES, Permits, retry_after
+from tunekit.runtime.relatives import Relative
 from tunekit.runtime.request import Request
 from tunekit.runtime.variations import Variations
 from tunekit.runtime.warm_up import WarmUp
 from tunekit.search.strategy import Strategy
 from tunekit.tables.base import Table
+from tunekit.tables.changes import Change
 
 if TYPE_CHECKING:
     from tunekit.runtime.trials import Trials
@@ -93,7 +95,7 @@ class Chooser:
         """`attempt` counts the earlier decisions that were put off."""
         with self._lock:
             choosing = _Choosing(self, request, attempt)
-            decision = choosing.decide()
+            decision = choosing.explained(choosing.decide())
             request.meets_expected = bool(request.problem.expected) and choosing.is_right(decision.answer)
             if self.allowance_s:
                 decision = decision._replace(search=choosing.search)
@@ -131,13 +133,33 @@ class _Choosing:
         self._spent_s = 0.0
         self._blocked: PutOff | None = None
         """Why no trial can run now."""
+        self._relatives = chooser.advisor.relatives(request)
+        self._survivor: Relative | None = None
+        """The winner of another driver or other comments that it has been given, if so."""
+        self._missed: Relative | None = None
+        """The closest winner, if none in the table was this launch's."""
+        self._miss = ""
+        """Why that one is not."""
         self._read_evidence(is_first=True)
         if request.problem.rewrites:
-            request.varying = chooser.variations.of(request, self._evidence.winners)
+            is_known = any(entry.winner for entry in self._evidence.entries)
+            winners = self._evidence.winners if is_known else [each.winner for each in self._relatives.survivors()]
+            request.varying = chooser.variations.of(request, winners)
 
     @property
     def search(self) -> SearchState:
-        return self._evidence.search
+        survivor = self._survivor
+        is_settled = survivor and not survivor.winner.cut_short and Change.rewrites not in survivor.changes
+        return SearchState.over if is_settled else self._evidence.search
+
+    def explained(self, decision: Decision) -> Decision:
+        """With what has changed since the closest winner was found, unless this launch has one of its own."""
+        if not (relative := self._survivor or self._missed):
+            return decision
+        answer = replace(decision.answer, changes=tuple(relative.changes))
+        if answer.origin is not Origin.stored:
+            answer = replace(answer, why=f"{answer.why}; the table missed, as {self._miss}")
+        return decision._replace(answer=answer)
 
     def decide(self) -> Decision:
         request, chooser = self._request, self._chooser
@@ -147,13 +169,23 @@ class _Choosing:
         # A winner that was found without rewrites does not stand in the way of a search with them.
         codes = {subject.code for subject in request.unrewritten} if chooser.settings.strategy else ()
         lesser = [proposal for proposal in stored if proposal.entry and proposal.entry.subject.code in codes]
+        if len(lesser) == len(stored) and not self._evidence.has_winner:
+            survivors = list(chooser.advisor.survivors(request, self._relatives))
+            lesser += [
+                each for each in survivors if codes and each.relative and Change.rewrites in each.relative.changes
+            ]
+            stored += survivors
         if chooser.allowance_s and chooser.allowance_s() <= 0:
             self._blocked = PutOff("the time for tuning is spent")
         if decision := self._first_right(proposal for proposal in stored if proposal not in lesser):
             return decision
+        if missed := self._relatives.closest:  # Now, before a search adds a winner of its own.
+            self._missed, self._miss = missed, chooser.advisor.unserved(request, missed)
         if self._blocked and stored:
             return self.baseline(self._blocked.about("the stored winner is not checked"))
-        guesses = chooser.advisor.guesses(request, self._evidence) if request.takes_guesses else iter(())
+        guesses = (
+            chooser.advisor.guesses(request, self._evidence, self._relatives) if request.takes_guesses else iter(())
+        )
         if chooser.allowance_s:
             self._blocked = PutOff("it is not tuned yet")
             is_exact = quirks.local_size_keeps_bits(request.subject.device.kind)
@@ -309,13 +341,15 @@ class _Choosing:
         self._note_limits(proposal, passed_over=False)
         self._remember_proof(proposal)
         try:
-            return self._decision(proposal.answer)
+            decision = self._decision(proposal.answer)
         except Failure:
             return None
+        self._survivor = proposal.relative if proposal.answer.origin is Origin.stored else None
+        return decision
 
     def _remember_proof(self, proposal: Proposal) -> None:
         """So that the next process finds an older winner without parsing its source."""
-        answer, entry, request = *proposal, self._request
+        answer, entry, request = proposal.answer, proposal.entry, self._request
         if (
             answer.origin is Origin.stored
             and entry

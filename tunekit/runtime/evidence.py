@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tunekit.opencl.outcomes import Failure
 from tunekit.records import UNCHECKED, Config, Entry, Status, Trial, Winner
 from tunekit.runtime.answers import Answer, SearchState
+from tunekit.runtime.relatives import Relative
 from tunekit.runtime.request import Request
 from tunekit.tables.base import Table
 from tunekit.tables.verdicts import is_conclusive_failure, is_refuted
@@ -25,6 +26,8 @@ class Proposal(NamedTuple):
     answer: Answer
     entry: Entry | None = None
     """The entry that it won, if it comes from a table."""
+    relative: Relative | None = None
+    """In place of that: the winner that it was on another driver or device, or with other comments."""
 
 
 class StandIn(NamedTuple):
@@ -46,6 +49,12 @@ class Evidence:
         """Of searches like the one that this launch would get."""
         own = (entry for entry in self.entries if entry.subject.code == self._request.subject.code)
         return [entry.winner for entry in own if entry.winner and not self.is_refuted(entry)]
+
+    @property
+    def has_winner(self) -> bool:
+        """Whether such a search has ended, even if its winner has been refuted since."""
+        own = (entry.winner for entry in self.entries if entry.subject.code == self._request.subject.code)
+        return any(winner and winner.best.reference != UNCHECKED for winner in own)
 
     @property
     def search(self) -> SearchState:
@@ -78,7 +87,8 @@ class Evidence:
             return Standing.right
         if any(not trial.ok for _, trial in trials):  # It has failed under other conditions, whatever was declared.
             return Standing.unchecked
-        if problem.right_at_every_size:
+        # A declaration does not cover what another compiler makes of it, so a relative's winner must have run here.
+        if problem.right_at_every_size and (passed or not proposal.relative):
             return Standing.right
         if not self.is_proven(proposal):
             return Standing.unchecked

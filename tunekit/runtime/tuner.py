@@ -21,7 +21,7 @@ from tunekit.runtime.prepared import PreparedLaunch
 from tunekit.runtime.wrapped import TunedKernel
 from tunekit.search.options import TIMEOUT_S, check_options, check_seconds, strategy_of
 from tunekit.search.strategy import Strategy
-from tunekit.tables import TableSpec, default_table_path, open_table
+from tunekit.tables import TableSpec, is_callers, named_tables, open_table
 
 RuleSpec = Rule | str | os.PathLike[str]
 
@@ -35,9 +35,10 @@ class Tuner:
 
     Args:
         table: Where winners are found and kept. By default the per-user table; `":memory:"` keeps nothing.
+            Of a list, the first is written and all are read.
         strategy: A name or an instance, as for `tune`.
         tune_new: Whether a launch that is not in the table is tuned. If not, it gets the winner of the nearest
-            shape, a rule's answer or the driver's choice.
+            shape or of a similar device, a rule's answer or the driver's choice.
         rules: Rule files, MLGO files or `Rule`s, asked before those in TUNEKIT_RULES and the built-in ones.
         max_shapes: How many shapes of one kernel are tuned on sight. A further one must first be launched often.
         budget: The most configurations to measure for one launch.
@@ -49,7 +50,7 @@ class Tuner:
 
     def __init__(
         self,
-        table: TableSpec = None,
+        table: TableSpec | Sequence[TableSpec] = None,
         strategy: Strategy | str = "normal",
         tune_new: bool = True,
         *,
@@ -68,8 +69,8 @@ class Tuner:
         chosen = strategy_of(strategy) if tune_new else None
         loaded = _rules(rules) + _rules(filter(None, os.environ.get("TUNEKIT_RULES", "").split(os.pathsep)))
         keep_programs()
-        self.table = open_table(default_table_path() if table is None else table)
-        self._owns_table = self.table is not table
+        self.table = open_table(named_tables(table))
+        self._owns_table = not is_callers(self.table, table)
         self.chooser = Chooser(
             self.table, loaded, Settings(chosen, max_shapes, budget, time_limit_s, timeout_s, in_process)
         )

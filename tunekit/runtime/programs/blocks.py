@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,9 +14,10 @@ from tunekit.runtime.programs.session import Session
 from tunekit.runtime.programs.settings import CAPTURE_BYTES, RunSettings
 from tunekit.runtime.programs.summary import profile_text, run_text
 from tunekit.search.options import TIMEOUT_S, check_options, check_seconds, strategy_of
-from tunekit.tables import default_table_path, open_table
+from tunekit.tables import named_tables, open_table
 
 Names = str | Iterable[str]
+TablePath = str | os.PathLike[str] | None
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Report:
 
 @contextmanager
 def run(
-    table: str | os.PathLike[str] | None = None,
+    table: TablePath | Sequence[TablePath] = None,
     *,
     tune_for: float | None = None,
     strategy: str = "normal",
@@ -51,7 +52,8 @@ def run(
     """Speed up the pyopencl launches of a block, and of the Python processes that it starts.
 
     Args:
-        table: Where winners are found and kept. By default the per-user table.
+        table: Where winners are found and kept. By default the per-user table. Of a list, the first is
+            written and all are read.
         tune_for: The seconds that tuning may take; 0 only applies the table. By default 2, or a quarter of the block's
             own time if that is more. What is left of them is spent when the block ends.
         only, skip: Kernels by name, with `*` and `?` as in a shell.
@@ -83,22 +85,25 @@ def _around(settings: RunSettings, capture: Path | None, quiet: bool) -> Iterato
             report.show()
 
 
-def run_settings(table: str | os.PathLike[str] | None, **given: Any) -> RunSettings:
+def run_settings(table: TablePath | Sequence[TablePath], **given: Any) -> RunSettings:
     """Checked here, so that a mistake shows before the program starts, and not in one of its children."""
-    if not isinstance(table, str | os.PathLike | None):
-        raise InputError(f"a run's processes share its table by its path, which a {type(table).__name__} is not")
-    path = default_table_path() if table is None else Path(table).expanduser()
-    settings = RunSettings(
-        table=str(path if str(path) == ":memory:" else path.absolute()), **{"timeout_s": TIMEOUT_S, **given}
-    )
+    if not (paths := [_shared(each) for each in named_tables(table)]):
+        raise InputError("a list of tables needs at least one, which is the one that is written")
+    settings = RunSettings(table=paths[0], read_tables=paths[1:], **{"timeout_s": TIMEOUT_S, **given})
     if settings.tune_for != 0 and settings.tune_for is not None:
         check_seconds("the time to tune for", settings.tune_for)
     check_seconds("the timeout", settings.timeout_s)
     check_options({"budget": settings.budget, "time_limit_s": settings.time_limit_s})
     if settings.strategy != RunSettings.strategy:
         strategy_of(settings.strategy)
-    open_table(settings.table).close()
+    open_table(settings.tables).close()
     return settings
+
+
+def _shared(table: object) -> str:
+    if not isinstance(table, str | os.PathLike):
+        raise InputError(f"a run's processes share its table by its path, which a {type(table).__name__} is not")
+    return str(table if str(table) == ":memory:" else Path(table).expanduser().absolute())
 
 
 @contextmanager
@@ -133,7 +138,9 @@ def session_for(settings: RunSettings, report: Report, capture: Path | None = No
             finally:
                 session.close()
             if has_run:
-                report.text = run_text(found, settings.table) if settings.table else profile_text(found)
+                report.text = (
+                    run_text(found, settings.table, settings.read_tables) if settings.table else profile_text(found)
+                )
                 report.text += f"\nSaved {len(report.captures)} capture(s) in {capture}." if capture else ""
 
 

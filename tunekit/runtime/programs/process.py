@@ -57,7 +57,7 @@ class ProcessRun:
                 "timeout_s": settings.timeout_s,
             }
             self.tuner = Tuner(
-                settings.table, settings.strategy, settings.on_sight, in_process=settings.in_process, **limits
+                settings.tables, settings.strategy, settings.on_sight, in_process=settings.in_process, **limits
             )
             if settings.by_allowance:
                 self.tuner.chooser.allowance_s = lambda: self._allowance.left_s()

@@ -88,7 +88,7 @@ class Session:
             from tunekit.tables import borrowed
 
             tuner = self._process and self._process.tuner
-            with borrowed(tuner.chooser.table if tuner else settings.table) as table:
+            with borrowed(tuner.chooser.table if tuner else settings.tables) as table:
                 spend(due, left_s - (time.perf_counter() - began), table, settings)
             profile.tuning_ms += (time.perf_counter() - began) * 1e3
 

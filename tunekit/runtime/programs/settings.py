@@ -22,6 +22,8 @@ class RunSettings:
     """By `time.time`."""
     table: str | None = None
     """None only profiles."""
+    read_tables: Sequence[str] = ()
+    """Those that are only read."""
     strategy: str = "normal"
     on_sight: bool = False
     """Every launch is tuned when it is first seen, and there is no allowance."""
@@ -41,6 +43,10 @@ class RunSettings:
     @property
     def by_allowance(self) -> bool:
         return self.table is not None and self.tunes and not self.on_sight
+
+    @property
+    def tables(self) -> list[str | None]:
+        return [self.table, *self.read_tables]
 
     def allowance_s(self, program_s: float) -> float:
         """How long tuning may take, for a program that has run this long."""

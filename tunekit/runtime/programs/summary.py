@@ -1,5 +1,7 @@
 """A profile in words: where the time went, and what a run's tuning has gained."""
 
+from collections.abc import Sequence
+
 from tunekit.runtime.answers import shown
 from tunekit.runtime.programs.profile import KernelUse, LaunchUse, Profile
 from tunekit.tables.views import columns
@@ -46,7 +48,7 @@ def profile_text(profile: Profile) -> str:
     return "\n".join([*lines, columns(split), verdict(profile)])
 
 
-def run_text(profile: Profile, table: str) -> str:
+def run_text(profile: Profile, table: str, read_tables: Sequence[str] = ()) -> str:
     if not (launches := profile.launches):
         return "tunekit: tuned nothing, as the program completed no launch through pyopencl"
     rows = [("Kernel", "Global", "Launches", "Device ms", "Share", "Speed-up", "Answer")]
@@ -58,11 +60,12 @@ def run_text(profile: Profile, table: str) -> str:
     covered = profile.share(sum(use.device_ms for use in uses if use.speedup))
     before_ms, saved_ms = sum(use.untuned_ms for use in uses), sum(use.saved_ms for use in uses)
     done = f"tuned {tuned} of {len(uses)} distinct launches; the table is {table}"
+    read = " or ".join([table, *read_tables])
     return "\n".join(
         [
             columns(rows),
             *_more(len(launches), "launches"),
-            f"tunekit: {done if tuned else f'tuned nothing; {found} of {len(uses)} distinct launches were in {table}'}",
+            f"tunekit: {done if tuned else f'tuned nothing; {found} of {len(uses)} distinct launches were in {read}'}",
             f"tunekit: winners cover {covered:.0%} of the device time, and save {saved_ms:,.1f} of {before_ms:,.1f} ms "
             f"per run; tuning took {profile.tuning_ms / 1e3:.2f} s",
         ]
