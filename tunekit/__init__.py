@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tunekit.campaign.api import atune_all as atune_all
     from tunekit.campaign.api import tune_all as tune_all
     from tunekit.campaign.outcomes import Campaign as Campaign
+    from tunekit.campaign.verifying import verify as verify
     from tunekit.devices import list_devices as list_devices
     from tunekit.errors import TunekitError as TunekitError
     from tunekit.errors import TunekitWarning as TunekitWarning
@@ -44,6 +45,7 @@ _MODULES = {
     "problem.arguments": ["Image", "Local", "Sampler", "Scalar", "Scratch", "SubBuffer", "Tolerance"],
     "campaign.api": ["atune_all", "tune_all"],
     "campaign.outcomes": ["Campaign"],
+    "campaign.verifying": ["verify"],
     "devices": ["list_devices"],
     "errors": ["TunekitError", "TunekitWarning"],
     "formats.problems": ["load_problem"],

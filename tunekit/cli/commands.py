@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from tunekit.cli import compare, devices, learn, profile, report, run, table, tune
+from tunekit.cli import compare, devices, learn, profile, report, run, table, tune, verify
 
 app = typer.Typer(
     help="Find the fastest correct way to launch an OpenCL kernel.",
@@ -29,6 +29,7 @@ for name, module in (("run", run), ("profile", profile)):
     )
 app.command()(devices.devices)
 app.command()(tune.tune)
+app.command()(verify.verify)
 app.command()(compare.compare)
 app.add_typer(table.app, name="table")
 app.command()(learn.learn)
