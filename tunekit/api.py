@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from tunekit.errors import InputError
 from tunekit.measure.blocking import off_loop, run_inline
-from tunekit.measure.hosts import ContextHost, Host, WorkerHost
-from tunekit.measure.live import LiveMeasurer
-from tunekit.measure.staging import Snapshot
+from tunekit.measure.process import Worker
 from tunekit.problem.problem import Problem
 from tunekit.records import DeviceInfo
-from tunekit.search.loop import search
 from tunekit.search.options import TIMEOUT_S, Options, check_options, check_seconds
-from tunekit.search.result import Result
 from tunekit.search.strategy import Strategy
 from tunekit.tables.base import Table
 
 if TYPE_CHECKING:
+    from tunekit.measure.hosts import Host
     from tunekit.measure.replay import Recording
+    from tunekit.measure.staging import Snapshot
+    from tunekit.search.result import Result
 
 
 def tune(
@@ -29,7 +28,7 @@ def tune(
     device: Any = None,
     timeout_s: float = TIMEOUT_S,
     **options: Unpack[Options],
-) -> Result:
+) -> "Result":
     """Find the fastest correct configuration of `problem`.
 
     Args:
@@ -55,12 +54,17 @@ async def atune(
     device: Any = None,
     timeout_s: float = TIMEOUT_S,
     **options: Unpack[Options],
-) -> Result:
+) -> "Result":
     """`tune` for asyncio and trio. When cancelled it returns promptly, and the table holds what was measured."""
     if not isinstance(problem, Problem):
         raise InputError(f"the first argument must be a tunekit.Problem, not {type(problem).__name__}")
     check_options(options)
     check_seconds("the timeout", timeout_s)
+    if not _is_queue(device):
+        Worker.start_early(_selector(device))  # It starts while the search's modules load.
+    from tunekit.measure.live import LiveMeasurer
+    from tunekit.search.loop import search
+
     snapshot = await off_loop(_snapshot, problem, device) if _is_queue(device) else None
     result = await search(LiveMeasurer(problem, host_of(device), timeout_s, snapshot), strategy, **options)
     return replace(result, figures=problem.figures)
@@ -74,7 +78,7 @@ def replay(
     device: str | None = None,
     pending: int = 1,
     **options: Unpack[Options],
-) -> Result:
+) -> "Result":
     """Run a search on a recorded space, with no device.
 
     Args:
@@ -86,6 +90,7 @@ def replay(
         options: Those of `tune`. `table` is where the warm start comes from, and where the replayed trials go.
     """
     from tunekit.measure.replay import Recording, ReplayMeasurer  # It loads the readers of recorded files.
+    from tunekit.search.loop import search
 
     recording = source if isinstance(source, Recording) else Recording.load(source, problem, device)
     measurer = ReplayMeasurer(recording, seed=options.get("seed"), pending=pending)
@@ -96,22 +101,26 @@ def _is_queue(device: Any) -> bool:
     return "pyopencl" in sys.modules and isinstance(device, sys.modules["pyopencl"].CommandQueue)
 
 
-def _snapshot(problem: Problem, queue: Any) -> Snapshot:
+def _snapshot(problem: Problem, queue: Any) -> "Snapshot":
     from tunekit.runtime.snapshot import take_snapshot
 
     queue.finish()  # Pending work may still be producing the inputs, and would disturb the timings.
     return take_snapshot(problem.args, queue, in_process=True)
 
 
-def host_of(device: Any) -> Host:
-    if _is_queue(device):
-        return ContextHost(device)
+def host_of(device: Any) -> "Host":
+    from tunekit.measure.hosts import ContextHost, WorkerHost
+
+    return ContextHost(device) if _is_queue(device) else WorkerHost(_selector(device))
+
+
+def _selector(device: Any) -> str:
     if (cl := sys.modules.get("pyopencl")) and isinstance(device, cl.Device):
         from tunekit.devices import describe
 
         device = describe(device)
     if isinstance(device, DeviceInfo):
-        return WorkerHost(device.selector)
+        return device.selector
     if not isinstance(device, str | int | None):
         raise InputError(f"device must be a name, a device or a pyopencl queue, not {type(device).__name__}")
-    return WorkerHost("" if device is None else str(device))
+    return "" if device is None else str(device)

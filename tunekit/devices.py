@@ -55,6 +55,13 @@ def select(wanted: str = "") -> cl.Device:
     return max(matches, key=_merit)
 
 
+def open_context(device: cl.Device) -> cl.Context:
+    try:
+        return cl.Context([device])
+    except cl.Error as error:
+        raise DeviceError(f"cannot open {device.name}: {error}") from None
+
+
 def _all() -> dict[str, cl.Device]:
     devices: dict[str, cl.Device] = {}
     with suppress(cl.Error):  # The loader reports "no platform" as an error, as a platform does "no device".

@@ -1,10 +1,12 @@
 """Finds strategies, tables and bundled kernels by name, through entry points."""
 
 from functools import cache
-from importlib.metadata import EntryPoint, EntryPoints, PackageNotFoundError, distribution, entry_points
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from tunekit.errors import InputError, TunekitError, suggest
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint, EntryPoints
 
 Group = Literal["strategies", "tables", "kernels"]
 _NOUNS = {"strategies": "strategy", "tables": "kind of table", "kernels": "bundled kernel"}
@@ -12,8 +14,10 @@ _DISTRIBUTION = "tunekit-opencl"
 
 
 @cache
-def built_in(group: Group) -> dict[str, EntryPoint]:
+def built_in(group: Group) -> "dict[str, EntryPoint]":
     """tunekit's own entry points in the group. They are read from one file, where `plugins` reads every package's."""
+    from importlib.metadata import PackageNotFoundError, distribution
+
     try:
         return _by_name(distribution(_DISTRIBUTION).entry_points, group)
     except PackageNotFoundError:  # It may have been packaged under another name.
@@ -21,14 +25,14 @@ def built_in(group: Group) -> dict[str, EntryPoint]:
 
 
 @cache
-def plugins(group: Group) -> dict[str, EntryPoint]:
+def plugins(group: Group) -> "dict[str, EntryPoint]":
     """All the group's entry points by lower-case name. A plug-in cannot take a built-in name."""
     if not (found := _by_name(_installed(), group) | built_in(group)):
         raise TunekitError(f"the entry points of {_DISTRIBUTION} are missing; install it, or bundle its metadata")
     return found
 
 
-def find(group: Group, name: str) -> EntryPoint | None:
+def find(group: Group, name: str) -> "EntryPoint | None":
     """The entry point of this name, in any letter case."""
     name = name.strip().lower()
     return built_in(group).get(name) or plugins(group).get(name)
@@ -43,8 +47,10 @@ def load(group: Group, name: str) -> Any:
 
 @cache
 def _installed() -> Any:
+    from importlib.metadata import entry_points
+
     return entry_points()
 
 
-def _by_name(points: EntryPoints, group: Group) -> dict[str, EntryPoint]:
+def _by_name(points: "EntryPoints", group: Group) -> "dict[str, EntryPoint]":
     return {point.name.lower(): point for point in points.select(group=f"tunekit.{group}")}

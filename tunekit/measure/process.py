@@ -10,15 +10,17 @@ import tempfile
 import threading
 from contextlib import AbstractContextManager, nullcontext, suppress
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tunekit.errors import DeviceError
 from tunekit.measure import wire
-from tunekit.measure.requests import BenchRequest, Reply
 from tunekit.measure.window import Window
 from tunekit.opencl.outcomes import Lost
 from tunekit.records import DeviceInfo, Status
 from tunekit.source.isolation import search_path
+
+if TYPE_CHECKING:
+    from tunekit.measure.requests import BenchRequest, Reply
 
 IDLE_S = 30.0
 """How long an unused worker, and the device memory of its context, is kept."""
@@ -106,6 +108,8 @@ class Worker:
     @classmethod
     def start_early(cls, device: str) -> None:
         """Have a bench on its way for the next search."""
+        if cls.idle(device, Role.bench):
+            return
         with suppress(DeviceError, OSError):  # That search will meet the fault again, and tell of it.
             cls.acquire(device, Role.bench).release()
 
@@ -146,7 +150,7 @@ class Worker:
                 raise
         return self._info
 
-    def call(self, request: BenchRequest[Reply], timeout_s: float) -> Reply:
+    def call(self, request: "BenchRequest[Reply]", timeout_s: float) -> "Reply":
         """After `Lost`, the worker is dead."""
         self._send(request)
         reply: Reply = self._reply(timeout_s)

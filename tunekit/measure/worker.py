@@ -1,5 +1,6 @@
 """A worker process: serves requests to one `Bench` until the tuner goes away."""
 
+import gc
 import os
 import queue
 import sys
@@ -8,6 +9,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import IO, Any
 
 from tunekit.errors import TunekitError
@@ -49,19 +51,27 @@ def main(device: str, window_address: str) -> None:
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
 
-    from tunekit.devices import describe, select
-    from tunekit.measure.requests import Write
-    from tunekit.opencl.bench import Bench
+    gc.disable()  # Imports make no garbage, and looking for it takes a tenth of their time.
+    from tunekit.devices import describe, open_context, select
+    from tunekit.opencl.programs import start_check_kernels
 
     if window_address:
         window = attach(window_address)
     else:  # A builder waits for its turn to open the device.
+        import_module("tunekit.opencl.bench")
         wire.send(replies, (True, None))
         inbox.get()
-    opened, bench = _attempt(lambda: Bench.on(select(device)))
-    wire.send(replies, _attempt(lambda: describe(bench.device)) if opened else (False, bench))
+    opened, context = _attempt(lambda: open_context(select(device)))
+    wire.send(replies, _attempt(lambda: describe(context.devices[0])) if opened else (False, context))
     if opened and window_address:
-        bench.prebuild()
+        start_check_kernels(context, context.devices[0])  # The driver builds them while the rest is imported.
+    from tunekit.measure.requests import Write
+    from tunekit.opencl.bench import Bench
+
+    gc.freeze()
+    gc.enable()
+    if opened:
+        bench = Bench(context, context.devices[0])
     while opened:
         request = inbox.get()
         if isinstance(request, Write):

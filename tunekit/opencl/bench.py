@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 import numpy as np
 import pyopencl as cl
@@ -18,7 +18,7 @@ from tunekit.opencl.launcher import Launcher
 from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Overflow, Passed
 from tunekit.opencl.poison import lane_of
 from tunekit.opencl.program_cache import programs_of
-from tunekit.opencl.programs import check_kernels
+from tunekit.opencl.programs import start_check_kernels
 from tunekit.opencl.reference_kernel import run_reference
 from tunekit.opencl.slots import Slots
 from tunekit.opencl.timing import Enqueue, Timer
@@ -41,13 +41,6 @@ class Bench:
         self._building: list[Future[Any]] = []
         self._launchers = LRUCache[object, Launcher](_KEPT_LAUNCHERS)
 
-    @classmethod
-    def on(cls, device: cl.Device) -> Self:
-        try:
-            return cls(cl.Context([device]), device)
-        except cl.Error as error:
-            raise DeviceError(f"cannot open {device.name}: {error}") from None
-
     def macros(self, options: Sequence[str], names: Collection[str]) -> dict[str, str]:
         from tunekit.opencl.macros import driver_macros
 
@@ -56,11 +49,10 @@ class Bench:
     def compile(self, builds: Sequence[Build], keep: bool) -> list[Compiled]:
         return self._programs.compile(builds, keep)
 
-    def prebuild(self, build: Build | None = None, compiled: Compiled | None = None) -> None:
+    def prebuild(self, build: Build, compiled: Compiled | None) -> None:
         """Start building the check kernels, and `build`, so that it overlaps with the transfer of the arguments."""
-        self._building = [self._background.submit(check_kernels, self._chain.context, self.device)]
-        if build:
-            self._building.append(self._background.submit(self._programs.load, build, compiled))
+        checks = start_check_kernels(self._chain.context, self.device)
+        self._building = [checks, self._background.submit(self._programs.load, build, compiled)]
 
     def load_program(self, build: Build) -> None:
         """Build it ahead of its launch, so that the two are timed out apart."""

@@ -15,7 +15,7 @@ from tunekit.errors import suggest
 from tunekit.opencl import quirks
 from tunekit.opencl.outcomes import Compiled, Failure, Parameter
 from tunekit.opencl.parameters import parameters_of, resolve_typedefs
-from tunekit.opencl.programs import build_program
+from tunekit.opencl.programs import binary_of, build_program
 from tunekit.records import Status
 from tunekit.space.plan import Build
 
@@ -84,11 +84,11 @@ class Programs:
         if keep:
             self._keep(builds[0].id, program, builds[0], signatures[0], from_source=True)
         wanted = not (keep and quirks.compiles_late(self._device.platform.name))  # It would repay no other process.
-        binary = program.binaries[program.devices.index(self._device)] if wanted else b""
+        binary = binary_of(program, self._device) if wanted else b""
         fingerprint = hashlib.sha1(binary).hexdigest() if binary else builds[0].id
         seconds = (time.perf_counter() - began) / len(builds)
         pairs = zip(signatures, suffixes, strict=True)
-        return [Compiled(bytes(binary), fingerprint + end, signature, seconds, end) for signature, end in pairs]
+        return [Compiled(binary, fingerprint + end, signature, seconds, end) for signature, end in pairs]
 
     def _get(self, key: str) -> Loaded | None:
         with self._lock:

@@ -1,6 +1,7 @@
 """Builds a program, and the kernels that tunekit's own checks use."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -8,8 +9,10 @@ from typing import Any, NamedTuple
 
 import pyopencl as cl
 
+from tunekit.opencl import quirks
 from tunekit.opencl.outcomes import Failure
 from tunekit.records import Status
+from tunekit.source import disk_cache
 
 
 def build_program(context: cl.Context, device: cl.Device, code: str | bytes, options: Sequence[str]) -> cl.Program:
@@ -30,6 +33,10 @@ def build_program(context: cl.Context, device: cl.Device, code: str | bytes, opt
     return cl.Program(program)
 
 
+def binary_of(program: cl.Program, device: cl.Device) -> bytes:
+    return bytes(program.binaries[program.devices.index(device)])
+
+
 class CheckKernels(NamedTuple):
     """Searches share them, as they take turns on a device."""
 
@@ -39,11 +46,31 @@ class CheckKernels(NamedTuple):
     program: cl.Program
 
 
-@lru_cache(maxsize=4)
 def check_kernels(context: cl.Context, device: cl.Device) -> CheckKernels:
-    """The kernels of digest.cl. A caller who knows the context early can have them built in advance."""
-    source = Path(__file__).with_name("digest.cl").read_text(encoding="utf-8")
-    program = build_program(context, device, source, ["-DCONTIGUOUS"] if device.type & cl.device_type.CPU else [])
+    """The kernels of digest.cl."""
+    return start_check_kernels(context, device).result()
+
+
+@lru_cache(maxsize=4)
+def start_check_kernels(context: cl.Context, device: cl.Device) -> "Future[CheckKernels]":
+    """Has them built in the background."""
+    executor = ThreadPoolExecutor(1, "tunekit-build")
+    building = executor.submit(_check_kernels, context, device)
+    executor.shutdown(wait=False)
+    return building
+
+
+def _check_kernels(context: cl.Context, device: cl.Device) -> CheckKernels:
+    source, program = Path(__file__).with_name("digest.cl").read_text(encoding="utf-8"), None
+    options = ["-DCONTIGUOUS"] if device.type & cl.device_type.CPU else []
+    key = "check kernels", source, device.name, device.version, device.driver_version, device.platform.version
+    if binary := disk_cache.read(key):
+        with suppress(Failure):
+            program = build_program(context, device, binary, options)
+    if program is None:
+        program = build_program(context, device, source, options)
+        if not quirks.compiles_late(device.platform.name):
+            disk_cache.write(key, binary_of(program, device))
     # The program is kept as well: Intel's runtime forgets one that only its kernels hold.
     digest, unpoison, linger = (cl.Kernel(program, name) for name in ("digest", "unpoison", "linger"))
     return CheckKernels(digest, unpoison, linger, program)
