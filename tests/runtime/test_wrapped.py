@@ -226,7 +226,7 @@ def test_threads_tune_once(tuner, build, queue, upload, download):
 
 def test_without_room_for_copies_the_launch_goes_ahead(build, queue, upload, download, monkeypatch):
     tuner = tunekit.Tuner(":memory:", in_process=True)
-    monkeypatch.setattr("tunekit.opencl.slots.GUARD_BYTES", 1 << 50)
+    monkeypatch.setattr("tunekit.opencl.slots.Slots._guarded", lambda slots, nbytes: slots._buffer(1 << 50))
     x = upload(np.zeros(64))
     with pytest.warns(tunekit.TunekitWarning, match="k runs untuned: .*scratch copies"):
         tuner.wrap(build(SOURCE))(queue, SIZE, None, x, ONE)
