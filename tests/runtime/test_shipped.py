@@ -172,6 +172,7 @@ for options in ({"tune_new": False}, {}, {"strategy": "bayesian"}):
     kernel = tunekit.Tuner([":memory:", sys.argv[1]], **options).wrap(cl.Kernel(program, "k"))
     kernel(queue, (8,), None, x).wait()
     assert kernel.answer((8,)).origin == "stored", kernel.answer((8,))
+assert not {"tunekit.runtime.relatives", "tunekit.problem.makeup"} & set(sys.modules), "only a miss needs these"
 kernel = tunekit.Tuner(sys.argv[1], tune_new=False).wrap(cl.Kernel(program, "k"))
 kernel(queue, (4,), None, x).wait()
 assert kernel.answer((4,)).changes == ("size",)
@@ -212,3 +213,24 @@ def test_a_block_reads_every_table_too(tmp_path, shipped, queue, build, upload):
     with tunekit.run([tmp_path / "mine.db", shipped], tune_for=0, quiet=True) as report:
         kernel(queue, (8,), None, upload(np.ones(8))).wait()
     assert "local=4" in report.text and "TUNEKIT_READ_TABLES" not in os.environ
+
+
+def test_a_programs_winner_survives_an_edit_to_comments_and_is_not_tuned_again(
+    tmp_path, queue, build, upload, download, favour
+):
+    source = "kernel void k(global float *y, global float *x, int n) { int i = get_global_id(0); y[i] = n * x[i]; }"
+    x, y = upload(np.arange(64) + 0.3), upload(np.zeros(64))
+    favour("restrict")
+
+    def run(text):
+        kernel = build(text)
+        with tunekit.run(tmp_path / "t.db", strategy="rapid", budget=8, quiet=True) as report:
+            for _ in range(3):
+                kernel(queue, (64,), (8,), y, x, np.int32(2)).wait()
+        assert np.array_equal(download(y), 2 * download(x))
+        return report.profile.launches[0][1]
+
+    assert run(source).tuned_now
+    again = run(f"// Scales.\n{source}")
+    assert not again.tuned_now and "+restrict" in again.answer
+    assert run(source.replace("n * x", "n *1* x")).tuned_now

@@ -53,6 +53,7 @@ def verify(
     sizes: Sequence[NamedSizes | str] = (),
     device: Any = None,
     rewrite: bool | Collection[str] | None = None,
+    any_local_size: bool = False,
     tolerance: Tolerance | None = None,
     threshold: float = THRESHOLD,
     absolute: bool = False,
@@ -67,6 +68,7 @@ def verify(
         table: By default the per-user table.
         device: As for `tune`, but not a queue.
         rewrite: Whether the winner of a search with rewrites is meant. By default either or both will do.
+        any_local_size: Whether captures were tuned with that declaration.
         tolerance: The bounds that it sets take the place of each problem's.
         threshold: The factor by which a winner's speed-up over its baseline may have fallen.
         absolute: Hold its time itself to the threshold as well, for a machine whose speed is steady.
@@ -79,7 +81,7 @@ def verify(
     check_seconds("the timeout", timeout_s)
     sources = list(problems) if isinstance(problems, Iterable) and not isinstance(problems, str) else [problems]
     names = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
-    jobs_for = partial(jobs_of, rewrite=rewrite, tolerance=tolerance)
+    jobs_for = partial(jobs_of, rewrite=rewrite, any_local_size=any_local_size, tolerance=tolerance)
     jobs, table = jobs_for(sources, sizes), default_table_path() if table is None else table
     with borrowed(table if update else [None, table]) as opened:
         verifier = _Verifier(opened, device, rewrite is None, threshold, absolute, exact, update, timeout_s)

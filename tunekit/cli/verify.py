@@ -28,6 +28,7 @@ def verify(
     size: options.Sizes = None,
     device: options.Device = None,
     rewrite: _Rewrite = None,
+    any_local_size: Annotated[bool, Option("--any-local-size", help="The captures were tuned with this.")] = False,
     threshold: _Threshold = None,
     absolute: _Absolute = False,
     exact: _Exact = False,
@@ -46,7 +47,7 @@ def verify(
     from tunekit.problem.arguments import Tolerance
 
     settings: dict[str, Any] = {"absolute": absolute, "exact": exact, "update": update, "timeout_s": timeout}
-    settings |= {"tolerance": Tolerance(rtol, atol)}
+    settings |= {"tolerance": Tolerance(rtol, atol), "any_local_size": any_local_size}
     settings |= {} if threshold is None else {"threshold": threshold}
     found = verifying.verify(problems, table, sizes=size or (), device=wanted, rewrite=rewrite, **settings)
     print(json.dumps(found.to_dict()) if as_json else found)

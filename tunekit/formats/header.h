@@ -150,7 +150,7 @@ typedef struct tunekit_query {
     unsigned integer_count;      /* the launch's integer scalars */
     const tunekit_integer *integers;
     int nearest;                 /* not 0: a winner of another size will do, where that is right by construction */
-    int accept_conditions;       /* not 0: you see to it that the winner's `conditions` hold */
+    int accept_conditions;       /* not 0: a rewritten winner will do, and you see to it that `conditions` hold */
 } tunekit_query;
 
 /* Like strcmp, but the spaces that some drivers put around a name do not count. `stored` has none. */
@@ -226,7 +226,7 @@ static inline const tunekit_entry *tunekit_find(const tunekit_query *query, cons
         "this size or offset was not tuned",
         "the winner was checked under another driver",
         "the winner was checked with other integer scalars than the query gives",
-        "the winner has conditions, and the query does not accept them",
+        "the winner is rewritten or has conditions, and the query does not accept conditions",
         "found",
     };
     const size_t found = sizeof reasons / sizeof *reasons - 1;
@@ -245,7 +245,7 @@ static inline const tunekit_entry *tunekit_find(const tunekit_query *query, cons
             distance > 0,
             !is_foreign || entry->any_size,
             tunekit_has_integers(entry, query),
-            query->accept_conditions || !entry->conditions[0],
+            query->accept_conditions || !(entry->rewritten || entry->conditions[0]),
         };
         size_t reached = 2;
         while (reached < found && passes[reached - 2]) reached++;

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 from typing import Any, NamedTuple
 
-from tunekit.records import Config, Size
+from tunekit.records import Config, Size, Subject, Winner
 from tunekit.runtime.watch import Watch
 
 
@@ -43,6 +43,10 @@ class Answer:
     def measured(self) -> bool:
         """Whether the configuration was tuned for this launch, now or earlier."""
         return self.origin in (Origin.stored, Origin.tuned)
+
+    def timed_as(self, winner: Winner) -> "Answer":
+        baseline = winner.baseline
+        return replace(self, before_ms=baseline.time_ms, after_ms=winner.best.time_ms) if baseline else self
 
     def __str__(self) -> str:
         return f"{self.kernel} at {shown(self.global_size)}: {self.config} ({self.origin}: {self.why})"
@@ -95,3 +99,9 @@ class Inconclusive(Exception):
 
 def shown(size: Size) -> str:
     return "×".join(map(str, size))
+
+
+def winner_at(subject: Subject, other: Subject) -> str:
+    """How an answer for `subject` names the winner of `other`."""
+    named = ", ".join(f"{name}={value}" for name, value in other.sizes.items() if value != subject.sizes.get(name))
+    return f"the winner at {named or shown(other.global_size)}"

@@ -20,18 +20,17 @@ from tunekit.records import UNCHECKED
 from tunekit.rules.rules import Rule
 from tunekit.runtime.advisor import Advisor
 from tunekit.runtime.answers import Answer, Decision, Inconclusive, Origin, PutOff, SearchState
-from tunekit.runtime.evidence import Evidence, Proposal, Standing
+from tunekit.runtime.evidence import Evidence, Proposal, Relative, Standing
 from tunekit.runtime.forgiving import ForgivingTable
 from tunekit.runtime.permits import HOT_LAUNCHES, Permits, retry_after
-from tunekit.runtime.relatives import Relative
 from tunekit.runtime.request import Request
 from tunekit.runtime.variations import Variations
 from tunekit.runtime.warm_up import WarmUp
 from tunekit.search.strategy import Strategy
 from tunekit.tables.base import Table
-from tunekit.tables.changes import Change
 
 if TYPE_CHECKING:
+    from tunekit.runtime.relatives import Relatives
     from tunekit.runtime.trials import Trials
 
 REMEMBERED = 4096
@@ -133,7 +132,6 @@ class _Choosing:
         self._spent_s = 0.0
         self._blocked: PutOff | None = None
         """Why no trial can run now."""
-        self._relatives = chooser.advisor.relatives(request)
         self._survivor: Relative | None = None
         """The winner of another driver or other comments that it has been given, if so."""
         self._missed: Relative | None = None
@@ -143,13 +141,17 @@ class _Choosing:
         self._read_evidence(is_first=True)
         if request.problem.rewrites:
             is_known = any(entry.winner for entry in self._evidence.entries)
-            winners = self._evidence.winners if is_known else [each.winner for each in self._relatives.survivors()]
+            winners = self._evidence.winners if is_known else self._relatives.surviving_winners()
             request.varying = chooser.variations.of(request, winners)
+
+    @cached_property
+    def _relatives(self) -> "Relatives":
+        return self._chooser.advisor.relatives(self._request)
 
     @property
     def search(self) -> SearchState:
         survivor = self._survivor
-        is_settled = survivor and not survivor.winner.cut_short and Change.rewrites not in survivor.changes
+        is_settled = survivor and not (survivor.winner.cut_short or survivor.lacks_rewrites)
         return SearchState.over if is_settled else self._evidence.search
 
     def explained(self, decision: Decision) -> Decision:
@@ -170,17 +172,15 @@ class _Choosing:
         codes = {subject.code for subject in request.unrewritten} if chooser.settings.strategy else ()
         lesser = [proposal for proposal in stored if proposal.entry and proposal.entry.subject.code in codes]
         if len(lesser) == len(stored) and not self._evidence.has_winner:
-            survivors = list(chooser.advisor.survivors(request, self._relatives))
-            lesser += [
-                each for each in survivors if codes and each.relative and Change.rewrites in each.relative.changes
-            ]
+            survivors = list(self._relatives.survivors())
+            lesser += [each for each in survivors if codes and each.relative and each.relative.lacks_rewrites]
             stored += survivors
         if chooser.allowance_s and chooser.allowance_s() <= 0:
             self._blocked = PutOff("the time for tuning is spent")
         if decision := self._first_right(proposal for proposal in stored if proposal not in lesser):
             return decision
         if missed := self._relatives.closest:  # Now, before a search adds a winner of its own.
-            self._missed, self._miss = missed, chooser.advisor.unserved(request, missed)
+            self._missed, self._miss = missed, self._relatives.unserved(missed)
         if self._blocked and stored:
             return self.baseline(self._blocked.about("the stored winner is not checked"))
         guesses = (

@@ -3,21 +3,34 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tunekit.opencl.outcomes import Failure
 from tunekit.records import UNCHECKED, Config, Entry, Status, Trial, Winner
 from tunekit.runtime.answers import Answer, SearchState
-from tunekit.runtime.relatives import Relative
 from tunekit.runtime.request import Request
 from tunekit.tables.base import Table
 from tunekit.tables.verdicts import is_conclusive_failure, is_refuted
+
+if TYPE_CHECKING:
+    from tunekit.tables.changes import Changes
 
 
 class Standing(Enum):
     right = auto()
     unchecked = auto()
     failed = auto()
+
+
+class Relative(NamedTuple):
+    """A winner of the same kernel, as one launch sees it."""
+
+    entry: Entry
+    winner: Winner
+    changes: "Changes"
+    """From what it was tuned for, to this launch."""
+    lacks_rewrites: bool
+    """Whether the launch asks for rewrites, and its search had none."""
 
 
 class Proposal(NamedTuple):

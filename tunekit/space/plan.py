@@ -9,7 +9,6 @@ import numpy as np
 
 from tunekit.problem.arguments import kind_of
 from tunekit.problem.formulas import LOCAL_NAMES, Formula
-from tunekit.problem.makeup import files_digest_of, makeup_of
 from tunekit.problem.problem import scope_of
 from tunekit.problem.reference import Reference
 from tunekit.records import Config, Recipe, Value
@@ -101,6 +100,8 @@ class Planner:
         return [] if callable(problem.source) else [name for name in params if name not in read]
 
     def _recipe(self, config: Config, plan: Plan, conditions: tuple[str, ...] = ()) -> Recipe:
+        from tunekit.problem.makeup import files_digest_of, makeup_of  # A table hit does without it.
+
         problem, params = self._problem, self._generator.params
         baseline = params.config(params.baseline).params
         local = {position for position, _ in plan.variables if kind_of(problem.args[position]) == "local"}
