@@ -3,6 +3,7 @@ import json
 import pytest
 
 import tunekit
+from tunekit.cli.table import import_
 from tunekit.formats.recorded import read_recorded
 from tunekit.plugin import Status
 
@@ -98,3 +99,9 @@ def test_a_bad_file_gets_one_clear_error(tmp_path, text, message):
     (tmp_path / "run.xml").write_text(text)
     with pytest.raises(tunekit.TunekitError, match=message):
         read_recorded(tmp_path / "run.xml")
+
+
+def test_xml_imports(tmp_path):
+    (path := tmp_path / "run.xml").write_text(XML)
+    import_([path], tmp_path / "t.db")
+    assert tunekit.replay(tmp_path / "t.db").best.time_ms == pytest.approx(0.08)

@@ -130,7 +130,7 @@ def merge(
 
 @app.command("import")
 def import_(
-    files: Annotated[list[Path], Argument(help="Kernel Tuner caches, T4 files or Arm's files.", show_default=False)],
+    files: Annotated[list[Path], Argument(help="Kernel Tuner, KTT, T4 or Arm's files.", show_default=False)],
     into: _Into = None,
     kernel: Annotated[str, Option(metavar="NAME", help="File recorded trials under this kernel's name.")] = "",
     replace: _Replace = False,
@@ -140,7 +140,7 @@ def import_(
     from tunekit.tables.transfer import contents
 
     def read(path: Path) -> list[Batch]:
-        if path.suffix.lower() in (".json", ".gz", ".t4"):
+        if path.suffix.lower() in (".json", ".gz", ".t4", ".xml"):
             from tunekit.formats.recorded import read_recordings
 
             return [Batch(subject, trials) for subject, trials in read_recordings(path, kernel=kernel)]

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Self
 
 import pyopencl as cl
 
 from tunekit.errors import InputError
+from tunekit.files import user_path
 from tunekit.problem.problem import Problem, rewrite_names
 from tunekit.records import Value
 from tunekit.rules.rules import Rule
@@ -157,7 +157,7 @@ def _rules(given: RuleSpec | Iterable[RuleSpec]) -> list[Rule]:
         elif isinstance(each, str | os.PathLike):
             from tunekit.rules.files import load_rules
 
-            rules += load_rules(Path(each).expanduser())
+            rules += load_rules(user_path(each))
         else:
             raise InputError(f"rules must be paths or Rules, not {type(each).__name__}")
     return rules

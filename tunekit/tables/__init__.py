@@ -8,6 +8,7 @@ from typing import Any
 
 from tunekit import registry
 from tunekit.errors import InputError, TableError
+from tunekit.files import user_path
 from tunekit.tables.base import Table
 from tunekit.tables.memory import MemoryTable
 
@@ -137,7 +138,7 @@ def is_callers(table: Table, spec: TableSpec | Sequence[TableSpec]) -> bool:
 def default_table_path() -> Path:
     """The per-user table: TUNEKIT_TABLE, or else a SQLite file in the user's data folder."""
     if named := os.environ.get("TUNEKIT_TABLE"):
-        return Path(named).expanduser()
+        return user_path(named)
     import platformdirs
 
     return platformdirs.user_data_path("tunekit", appauthor=False) / "tuning.db"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tunekit.errors import InputError
+from tunekit.files import user_path
 from tunekit.runtime.programs.profile import Profile
 from tunekit.runtime.programs.session import Session
 from tunekit.runtime.programs.settings import CAPTURE_BYTES, RunSettings
@@ -103,7 +104,7 @@ def run_settings(table: TablePath | Sequence[TablePath], **given: Any) -> RunSet
 def _shared(table: object) -> str:
     if not isinstance(table, str | os.PathLike):
         raise InputError(f"a run's processes share its table by its path, which a {type(table).__name__} is not")
-    return str(table if str(table) == ":memory:" else Path(table).expanduser().absolute())
+    return str(table if str(table) == ":memory:" else user_path(table).absolute())
 
 
 @contextmanager
@@ -112,7 +113,7 @@ def session_for(settings: RunSettings, report: Report, capture: Path | None = No
     if capture:
         from tunekit.runtime.programs.saving import check_folder, save_captures
 
-        check_folder(capture := capture.expanduser().absolute())
+        check_folder(capture := user_path(capture).absolute())
     session, succeeded, has_run = Session(settings), False, True
     try:
         session.include_children()
