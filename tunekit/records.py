@@ -234,6 +234,10 @@ class Recipe:
     """As `Problem.right_at_every_size`."""
     is_local_size_only: bool = False
     """Whether it is the baseline's one launch with a searched local size, on which nothing else depends."""
+    defines: str = ""
+    """The `#define` lines that go before the problem's own source."""
+    needs_sizes: bool = False
+    """Whether those may hold the problem's named sizes."""
 
 
 class Usage(NamedTuple):

@@ -25,7 +25,7 @@ static void find(tunekit_query query, size_t x, size_t y) {
     query.kernel = query.kernel ? query.kernel : "k";
     query.device = query.device ? query.device : "Mali-G76";
     query.work_dim = 2;
-    query.global_size = size;
+    query.global_size = x ? size : NULL;
     const tunekit_entry *entry = tunekit_find(&query, &why);
     if (entry) printf("%s %zu\n", entry->label, tunekit_step(entry, &query, 0).global_size[0]);
     else puts(why);
@@ -70,6 +70,7 @@ def test_a_query_finds_only_what_is_right_for_it(tmp_path):
         entry("fast", digest=2, options="-cl-fast-relaxed-math", driver="r40"),
         entry("five", (16, 16), integers=((2, 5),)),
         entry("minus", (16, 16), integers=((2, -1),)),
+        entry("derived", (40, 16), needs_sizes=True),
         entry("moved", (24, 16), offset=(8, 0)),
         Entry(sample_subject("old", kernel="old"), Winner(sample_trial(8, TILE=2))),
     ]
@@ -92,6 +93,10 @@ def test_a_query_finds_only_what_is_right_for_it(tmp_path):
         f"16, 16, {integers % -1}": "minus 16",
         f"16, 16, {integers % 6}": "the winner was checked with other integer scalars than the query gives",
         "16, 16, .digest = 1": "the winner was checked with other integer scalars than the query gives",
+        '0, 0, .digest = 2, .sizes = "n=64"': "fast 64",
+        "0, 0, .digest = 2": "this size or offset was not tuned",
+        "40, 16, .digest = 1": "this size or offset was not tuned",
+        '40, 16, .sizes = "n=64"': "derived 40",
         "24, 16, .digest = 1": "this size or offset was not tuned",
         "24, 16, .global_offset = (size_t[]){8, 0}": "moved 24",
     }
@@ -151,6 +156,22 @@ def test_every_step_and_derived_argument_is_given(tmp_path):
                e->computed[0].integer, e->computed[1].real);"""
     entries = [Entry(sample_subject(), Winner(Trial(config, Status.ok), recipe=recipe))]
     assert printed(tmp_path, entries, body).splitlines() == ["a 1 8 2 0 0", "b 2 8 0 4 3", "1=32 8 0.5"]
+
+
+def test_the_defines_are_those_of_the_build(tmp_path):
+    def recipe(area):
+        source, params = "kernel void k(global int *x) { *x = AREA; }", {"B": [2, 4], "SPLIT": [1, 2]}
+        problem = tunekit.Problem(
+            source, "k", [np.zeros(1, np.int32)], "8 // SPLIT", params=params, sizes={"n": 3}, derived={"AREA": area}
+        )
+        return Planner(Generator(problem, DeviceInfo("d"))).source_of(Config({"B": 4, "SPLIT": 2})).recipe
+
+    made = recipe("B * n")
+    entries = [Entry(sample_subject(), Winner(DRIVERS_CHOICE, recipe=made))]
+    lines = printed(tmp_path, entries, "fputs(tunekit_entries->defines, stdout);").splitlines()
+    assert sorted(lines) == ["#define AREA 12", "#define B 4", "#define SPLIT 2"] and made.needs_sizes
+    other = recipe("B + n").makeup
+    assert (other.source != made.makeup.source, other.ranges) == (True, made.makeup.ranges)
 
 
 def literal(text):

@@ -63,6 +63,7 @@ typedef struct tunekit_entry {
     /* When it is right. */
     int rewritten;
     int any_size;           /* at every global size that its local size suits, and with any scalars */
+    int needs_sizes;        /* only at its named sizes, which its defines are derived from */
     unsigned integer_count; /* only with these integer scalars */
     const tunekit_integer *integers;
     const char *conditions; /* only while each of these lines holds; "" if there are none */
@@ -143,9 +144,9 @@ typedef struct tunekit_query {
     const char *driver;          /* CL_DRIVER_VERSION; NULL takes a winner from any driver */
     unsigned long long digest;   /* from tunekit_digest; 0 takes a winner for any version of the source */
     const char *options;         /* NULL takes a winner with any build options */
-    const char *sizes;           /* NULL takes a winner with any named sizes */
+    const char *sizes;           /* NULL takes a winner with any named sizes, unless it `needs_sizes` */
     unsigned work_dim;
-    const size_t *global_size;   /* under the default parameters */
+    const size_t *global_size;   /* under the default parameters; NULL to go by `sizes` alone */
     const size_t *global_offset; /* NULL for none */
     unsigned integer_count;      /* the launch's integer scalars */
     const tunekit_integer *integers;
@@ -189,18 +190,24 @@ static inline const tunekit_entry *tunekit_first(const char *kernel, const char 
     return &tunekit_entries[low];
 }
 
+static inline int tunekit_has_sizes(const tunekit_entry *entry, const char *sizes) {
+    return sizes ? !strcmp(entry->sizes, sizes) : !entry->needs_sizes;
+}
+
 /* 1 for the very launch that it was tuned for, more the further the sizes lie apart, and 0 if it does not suit. */
 static inline double tunekit_distance(const tunekit_entry *entry, const tunekit_query *query) {
-    int same = !query->sizes || !strcmp(entry->sizes, query->sizes), moved = 0, suits = 1;
+    int same = tunekit_has_sizes(entry, query->sizes), moved = 0, suits = 1;
     double distance = 1;
     for (unsigned axis = 0; axis < 3; axis++) {
-        size_t wanted = tunekit_extent(query->global_size, query->work_dim, axis, 1), tuned = entry->global_size[axis];
+        const size_t tuned = entry->global_size[axis];
+        const size_t wanted = query->global_size ? tunekit_extent(query->global_size, query->work_dim, axis, 1) : tuned;
         if (!wanted || !tuned) return 0;
         same &= wanted == tuned;
         moved |= entry->global_offset[axis] != tunekit_extent(query->global_offset, query->work_dim, axis, 0);
         suits &= entry->padded || !entry->local_size[axis] || wanted % entry->local_size[axis] == 0;
         distance *= wanted > tuned ? (double)wanted / (double)tuned : (double)tuned / (double)wanted;
     }
+    if (!query->global_size) return query->sizes && same && !moved;
     if (entry->any_size && entry->steps[0].work_dim != query->work_dim) return 0;
     if (same && (!moved || entry->any_size)) return 1;
     return query->nearest && entry->any_size && suits ? 1 + distance : 0;
@@ -266,7 +273,7 @@ static inline const tunekit_entry *tunekit_find(const tunekit_query *query, cons
 /* What to enqueue for each `step` below entry->step_count, in order. `query` is the one that found the entry. */
 static inline tunekit_launch tunekit_step(const tunekit_entry *entry, const tunekit_query *query, unsigned step) {
     tunekit_launch launch = entry->steps[step];
-    for (unsigned axis = 0; entry->any_size && axis < launch.work_dim; axis++) {
+    for (unsigned axis = 0; entry->any_size && query->global_size && axis < launch.work_dim; axis++) {
         size_t whole = query->global_size[axis], group = entry->padded && launch.local_size[axis] ? launch.local_size[axis] : 1;
         launch.global_size[axis] = (whole + group - 1) / group * group;
         launch.global_offset[axis] = query->global_offset ? query->global_offset[axis] : 0;
@@ -283,7 +290,7 @@ static inline const tunekit_entry *tunekit_lookup(const char *kernel, const char
     const tunekit_entry *entry = tunekit_first(kernel, device, work_dim, global_size);
     for (; entry && entry != tunekit_entries + TUNEKIT_COUNT; entry++) {
         if (tunekit_compare(entry, kernel, device, work_dim, global_size)) break;
-        if (!entry->rewritten && (!sizes || !strcmp(entry->sizes, sizes))) return entry;
+        if (!entry->rewritten && tunekit_has_sizes(entry, sizes)) return entry;
     }
     return NULL;
 }

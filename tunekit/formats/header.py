@@ -69,14 +69,13 @@ def _query(subject: Subject, winner: Winner) -> object:
 def _row(subject: Subject, winner: Winner, arrays: _Arrays) -> str:
     config, recipe, device = winner.best.config, winner.recipe or _NO_RECIPE, subject.device
     sizes = ",".join(f"{name}={value}" for name, value in subject.sizes.items())
-    params = {} if recipe.text else config.params  # Such a source is whole.
-    defines = "".join(f"#define {n} {int(v) if isinstance(v, bool) else v}\n" for n, v in params.items())
+    macros = "".join(f"#define {n} {int(v) if isinstance(v, bool) else v}\n" for n, v in config.params.items())
     return _braces(
         *map(_string, (subject.kernel, device.name.strip(), device.driver.strip(), subject.label, sizes)),
         _range(subject.global_size),
         _range(recipe.offset or (), 0),
         f"0x{recipe.files_digest:016x}ull",
-        _string(defines),
+        _string(recipe.defines if winner.recipe else macros),
         _string(recipe.makeup.options),
         arrays.of("char *const", _pieces(recipe.text), ",\n    "),
         _local_size(config.local_size),
@@ -87,6 +86,7 @@ def _row(subject: Subject, winner: Winner, arrays: _Arrays) -> str:
         arrays.of("tunekit_computed", (_computed(*pair) for pair in recipe.computed)),
         f"{bool(config.rewrites):d}",
         f"{_is_right_at_any_size(winner, recipe):d}",
+        f"{recipe.needs_sizes:d}",
         arrays.of("tunekit_integer", _integers(_needed_integers(winner, recipe))),
         _string("\n".join(recipe.conditions)),
     )

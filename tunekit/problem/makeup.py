@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tunekit.errors import InputError
 from tunekit.problem.arguments import kind_of
-from tunekit.problem.keys import form_of, subject_of
+from tunekit.problem.keys import _macros_key, form_of, subject_of
 from tunekit.problem.problem import Problem
 from tunekit.records import DeviceInfo, Makeup, Value
 from tunekit.source.essence import essence_digest, files_digest
@@ -22,7 +22,7 @@ def makeup_of(problem: Problem, baseline: Mapping[str, Value], twin: Makeup | No
     kinds = [kind_of(argument) for argument in problem.args]
     forms = [kind if kind in ("scalar", "local") else form_of(a) for kind, a in zip(kinds, problem.args, strict=True)]
     return Makeup(
-        source=twin.source if twin and not callable(problem.source) else essence_digest(problem.text(baseline)),
+        source=twin.source if twin and not callable(problem.source) else _source(problem, baseline),
         options=" ".join(" ".join(problem.options).split()),
         parameters=tuple(sorted(problem.values)),
         rewrite=bool(problem.rewrites),
@@ -42,6 +42,11 @@ def files_digest_of(problem: Problem, baseline: Mapping[str, Value]) -> int:
     return files_digest([text])
 
 
+def _source(problem: Problem, baseline: Mapping[str, Value]) -> str:
+    """Which macros there are, and how they are derived, is as much a part of the program as its text."""
+    return digest(essence_digest(problem.text(baseline)), _macros_key(problem))
+
+
 def _ranges(problem: Problem) -> str:
     """The launch's own key with the rest blanked out, so that it covers whatever that does.
 
@@ -49,5 +54,6 @@ def _ranges(problem: Problem) -> str:
     """
     blank = copy.copy(problem)
     blank.source, blank.options, blank.rewrites = str, [], frozenset()  # The key takes no text from a function.
+    blank.macros, blank.derived = None, dict.fromkeys(["any"] * bool(problem.derived), "")  # With any, sizes count.
     blank.stages = tuple(replace(stage, offset=None) for stage in problem.stages)
     return subject_of(blank, DeviceInfo(""), ()).launch

@@ -1,7 +1,7 @@
 """Turns a configuration into plain numbers and text: what to build, and what to enqueue."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -64,13 +64,6 @@ def _digest(text: str) -> str:
     return digest(text)
 
 
-def _is_plain(build: Build, config: Config) -> bool:
-    """Whether defining each parameter as it stands gives this build, as a C program that knows no more would."""
-    macros = dict(build.macros)
-    withheld = config.params.keys() - macros.keys()
-    return macros.items() <= config.params.items() and withheld.isdisjoint(identifiers(build.text))
-
-
 class Planner:
     def __init__(self, generator: Generator) -> None:
         self._problem, self._rules, self._device = generator.problem, generator.rules, generator.device
@@ -108,7 +101,10 @@ class Planner:
         scalars = Reference(problem).scalars
         # A structure or a vector is more than a look-up in C can compare.
         conditions += tuple(f"argument {i} is as it was in tuning" for i, value in scalars if isinstance(value, bytes))
-        is_alone = len(problem.stages) == 1 and not (problem.variables or problem.conditions)
+        is_generated, build = callable(problem.source), plan.build
+        is_alone = len(problem.stages) == 1 and not (
+            problem.variables or problem.conditions or problem.derived or is_generated
+        )
         return Recipe(
             makeup_of(problem, baseline),
             files_digest_of(problem, baseline),
@@ -117,13 +113,19 @@ class Planner:
             computed=tuple((i, np.asarray(value).item()) for i, value in plan.variables if i not in local),
             integers=tuple((position, value) for position, value in scalars if isinstance(value, int)),
             offset=problem.main.offset,
-            text=plan.build.source
-            if plan.build.rewritten or callable(problem.source) or not _is_plain(plan.build, config)
-            else "",
+            text=build.source if build.rewritten or is_generated else "",
             conditions=conditions,
             declared_right=problem.right_at_every_size,
             is_local_size_only=is_alone and problem.main.searched and config.params == baseline,
+            defines="" if build.rewritten else self._with_unseen(build, config).code.define_lines,
+            needs_sizes=bool(problem.derived and problem.sizes),
         )
+
+    def _with_unseen(self, build: Build, config: Config) -> Build:
+        """A program in C learns the parameters from the defines, so those that the source cannot see go in too."""
+        taken = {*identifiers(build.text), *dict(build.macros)}
+        unseen = [pair for pair in config.params.items() if pair[0] not in taken and self._problem.macros is None]
+        return replace(build, macros=(*build.macros, *unseen))
 
     def _build(self, params: Mapping[str, Value]) -> Build:
         kernels = tuple(dict.fromkeys(stage.kernel for stage in self._problem.stages))

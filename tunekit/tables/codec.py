@@ -217,6 +217,8 @@ def _decode_recipe(data: Mapping[str, Any]) -> Recipe:
         tuple(data.get("conditions", ())),
         data.get("declared_right", False),
         data.get("is_local_size_only", False),
+        data.get("defines", ""),
+        data.get("needs_sizes", False),
     )
 
 
