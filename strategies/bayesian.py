@@ -55,7 +55,7 @@ class Bayesian(Strategy):
         self._guide: Guide | None = None
         self._thrift: Thrift | None = None
         self._free = np.ones(len(search.space), bool)
-        self._is_ending, self._abandoned = False, set[int]()
+        self._abandoned: set[int] = set()
         if self._is_guided() and search.space.axes:
             self._guide = Guide(search.space, search.rng, search.priors())
             self._free = self._guide.free
@@ -87,7 +87,6 @@ class Bayesian(Strategy):
                 self._free[row] = False
                 if self._thrift:
                     self._thrift.start(row)
-        self._is_ending = len(rows) < count
         return rows
 
     def tell(self, row: int, trial: Trial) -> None:
@@ -109,7 +108,7 @@ class Bayesian(Strategy):
         is_full = int(np.count_nonzero(search.taken)) - len(self._abandoned) >= search.budget
         with one_thread():
             study.catch_up()
-            rows = self._thrift.stragglers(is_ending=self._is_ending or is_full or not self._free.any())
+            rows = self._thrift.stragglers(is_full or not self._free.any())
         self._abandoned.update(rows)
         study.abandon(rows)
         return rows

@@ -12,6 +12,8 @@ from .features import Features, Floats
 _LEAST_S = 0.02
 _NOISE = 0.03
 """The variance of a cost's logarithm about the model."""
+_GROWTH = 0.5
+"""Larger values tend to mean more code, so before any trial a size's largest is expected to cost `e` to this more."""
 _OVERRUN = 1.5
 """A build that has outlasted its prediction is expected to take this many times as long as it has so far."""
 _REFIT_GROWTH = 1.1
@@ -34,7 +36,7 @@ class Costs:
         self._built = np.zeros(len(search.space), bool)
         self._launch_s = _LEAST_S
         self._told_s = 0.0
-        self._refit_at = (0.0, 0.0)
+        self._refit_at = (-1.0, 0.0)
         self._weights: Floats = np.zeros(len(self._penalty))
         self._last: tuple[Rows, Floats] | None = None
 
@@ -84,6 +86,8 @@ class Costs:
         bounds = {row: _OVERRUN * age for row, age in (self._abandoned | self._clock.ages()).items()}
         terms = self._terms(np.array([*paid, *bounds], np.intp)).astype(np.float64)
         logs = np.log(np.maximum([*paid.values(), *bounds.values()], _LEAST_S)) - math.log(_LEAST_S)
+        expected = np.r_[0, _GROWTH * self._features.is_size, np.zeros(len(self._features.is_size))]
+        logs -= terms @ expected
         used = np.arange(len(logs)) < len(paid)
         for _ in range(2):  # An unfinished row says something only once it has outlasted its prediction.
             self._weights = np.linalg.solve(terms[used].T @ terms[used] + self._penalty, logs[used] @ terms[used])
@@ -91,4 +95,5 @@ class Costs:
             if not late.any():
                 break
             used |= late
+        self._weights += expected
         self._weights[0] += math.log(_LEAST_S)

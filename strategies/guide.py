@@ -1,6 +1,7 @@
 """Chooses rows one at a time, by their expected gain under a Gaussian process."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -9,14 +10,19 @@ from tunekit.plugin import Prior, Rows, Space
 from .candidates import UNEVEN_RARITY, Candidates, smallest
 from .features import Features, Floats
 from .gaussian import Covariance, Posterior
+from .opening import Opening
 from .scores import log_expected_gain, scores_of, speeds_of
 from .warm import WarmStart
 
 _START_UP = 5
 """Trials that must have arrived before the model is worth asking."""
+_OPENING_ROWS = 300
+_OPENING_UNEVEN = 0.07
+_DOUBT = 1.4
+"""The model is surer than rugged kernels warrant, so its deviations are widened by this factor."""
 _KEPT_CANDIDATES = 300
 _LEADERS = 8
-_LOCAL_EVERY = 4
+_LOCAL_EVERY = 2
 _MAX_POINTS = 256
 """The model sees no more trials than these, so the cost of a choice is bounded."""
 _SPARE = 40
@@ -33,6 +39,15 @@ _LEAST_SPREAD = 0.05
 """Of the speeds in a space, however alike those measured so far are."""
 
 
+class Prices(Protocol):
+    """What a guide needs to choose by gain per second."""
+
+    def log_costs(self, rows: Rows) -> Floats: ...
+
+    def merits(self, rows: Rows, gains: Floats) -> Floats:
+        """Higher is better, and minus infinity is not worth measuring."""
+
+
 class Guide:
     """Proposes the rows that `free` marks, and learns from what it is told by `note`.
 
@@ -43,8 +58,7 @@ class Guide:
         self.space, self._rng = space, rng
         self.free = np.ones(len(space), bool)
         self.features = Features(space)
-        self.weigh: Callable[[Rows, Floats], Floats] | None = None
-        """Turns rows' gains into their merits, which are minus infinity for those that are not worth measuring."""
+        self.prices: Prices | None = None
         self._warm = warm = WarmStart(priors, self.features, len(space), rng)
         log_weights = self.features.log_weights
         if warm:
@@ -53,7 +67,7 @@ class Guide:
         self._pool = Candidates(space, self.features, self.free, rng)
         self._time_ms = np.full(len(space), np.nan)
         self._seen: dict[int, None] = {}
-        self._opening: list[int] = []
+        self._opening: Opening | None = None
         self._hints: list[int] | None = None
         self._posterior: Posterior | None = None
         self._candidates: Rows = np.empty(0, np.intp)
@@ -137,8 +151,17 @@ class Guide:
     def _open(self) -> int:
         if hints := self._free_hints():
             return hints[0]
-        self._opening = [row for row in self._opening if self.free[row]] or self._pool.draw(32, UNEVEN_RARITY).tolist()
-        return self._opening.pop(0)
+        if self._opening is None or not self.free[self._opening.rows].any():
+            rows = self._pool.draw(_OPENING_ROWS, UNEVEN_RARITY)
+            known = self._describe(self._seen_rows()[-_MAX_POINTS:])[0]
+            self._opening = Opening(rows, self._describe(rows)[0], known, self._covariance)
+        rows = self._opening.rows
+        merits = self._opening.worth() - _OPENING_UNEVEN * self.features.unevenness(rows)
+        if self.prices:
+            merits -= self.prices.log_costs(rows)
+        place = int(np.where(self.free[rows], merits, -np.inf).argmax())
+        self._opening.take(place)
+        return int(rows[place])
 
     def _improve(self) -> int:
         merits = self._assess()
@@ -172,7 +195,7 @@ class Guide:
         ):
             posterior = self._posterior = self._rebuild(ranked)
         gains = self._gains(posterior, self._points, self._point_hunches, self._hunches)
-        merits = self.weigh(self._candidates, gains) if self.weigh else gains
+        merits = self.prices.merits(self._candidates, gains) if self.prices else gains
         self._merits, self._is_current = np.where(self.free[self._candidates], merits, -np.inf), True
         return self._merits
 
@@ -181,7 +204,7 @@ class Guide:
         scores, measured = scores_of(times), ~np.isnan(times)
         level = point_hunches[measured].mean()
         mean, deviation = posterior.predict(scores - (point_hunches - level))
-        gains = log_expected_gain(mean + hunches - level - np.nanmax(scores), deviation)
+        gains = log_expected_gain(mean + hunches - level - np.nanmax(scores), _DOUBT * deviation)
         if (failed := np.isinf(times)).any():
             rate = failed[measured].mean()
             risk = rate + posterior.predict(np.where(measured, failed - rate, np.nan))[0]

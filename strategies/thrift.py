@@ -11,12 +11,16 @@ from .costs import Costs
 from .features import Floats
 from .guide import Guide
 
-ALLOWANCE_S = 120.0
+ALLOWANCE_S = 140.0
 """The seconds of all builders together that a search spends without asking whether they will repay."""
 _SMALL_SPACE = 400
 """A space with more rows hides more from the model, so its allowance grows with the root of its size."""
-_REPAYS = 0.012
-"""After the allowance, a row must promise this gain for each further `ALLOWANCE_S` that it costs."""
+_REPAYS = 0.2
+"""After the allowance, a row must promise this gain for each further allowance that it costs. The model's promises are
+generous.
+"""
+_REOPENING_GAIN = 0.01
+"""Once stragglers have been abandoned to end the search, only a new leader by this margin reopens it."""
 _ROW_S = 0.6
 """A row's place in the budget is worth this much, so a row that costs nothing is not preferred without limit."""
 _MOST_BUILDERS = 15
@@ -28,6 +32,10 @@ _RESUME_SHARE, _RESUME_MARGIN = 0.25, 10.0
 abandoned are not stored. So a search goes on from them only for a row that repays this many times over.
 """
 _REVIEW_S = 0.2
+_AVERSION = 2.0
+"""A gain is divided by this power of its cost, as a quick result also comes in time to guide more choices."""
+_CLOGGING = 3.0
+"""While better rows wait for a builder, a straggler must repay this many times over."""
 
 
 class Thrift:
@@ -45,53 +53,71 @@ class Thrift:
         self._resumed = 0
         """How many stored trials there are, until the first row is asked for."""
         self._review_at = 0.0
-        guide.weigh = self._merits
+        self._has_prospects, self._waits_until = True, 0.0
+        self._prospects: set[int] = set()
+        """The rows that were asked for while some would repay. The others only fill the time that is spent on these."""
+        guide.prices = self
 
     def start(self, row: int) -> None:
         self._clock.start(row)
+        if self._has_prospects:
+            self._prospects.add(row)
         self._resumed = 0
 
     def tell(self, row: int, trial: Trial) -> None:
         self._resumed += trial.reused and row not in self._clock.pending
         self._costs.tell(row, trial)
         if (time_ms := self._search.time_ms[row]) < self._best_ms:
-            self._is_closed &= time_ms > self._best_ms * (1 - _REPAYS)
+            self._is_closed &= time_ms > self._best_ms * (1 - _REOPENING_GAIN)
             self._best_ms = time_ms
 
     def wants_more(self) -> bool:
-        return self._search.spend_all or (not self._is_closed and self._guide.has_choice())
+        return self._search.spend_all or self._guide.has_choice()
 
-    def stragglers(self, is_ending: bool) -> list[int]:
-        """The pending rows that will not repay the wait. `is_ending` says that no more rows are being asked for."""
+    def log_costs(self, rows: Rows) -> Floats:
+        logs: Floats = np.log(self._costs.predict(rows) + _ROW_S)
+        return logs
+
+    def merits(self, rows: Rows, gains: Floats) -> Floats:
+        merits: Floats = gains - _AVERSION * self.log_costs(rows)
+        if self._search.spend_all:
+            return merits
+        price, free_s = self._price, self._free_s()
+        if self._resumed and self._costs.spent_s > max(_ROW_S * self._resumed, _RESUME_SHARE * self._allowance_s):
+            price, free_s = price * _RESUME_MARGIN, 0
+        repays = (gains >= np.log(price) + self.log_costs(rows)) & (not self._is_closed)
+        self._has_prospects = bool((repays & self._guide.free[rows]).any())
+        return np.where(repays | (self._costs.predict(rows) <= free_s), merits, -np.inf)
+
+    def stragglers(self, is_full: bool) -> list[int]:
+        """The pending rows that will not repay the wait. `is_full` says that no more rows can be asked for."""
         search, now = self._search, self._search.elapsed_s
-        builders = max(search.builders, 1)
-        grace_s = self._grace_s / min(builders, _MOST_BUILDERS) - now
-        if search.spend_all or now < self._review_at or not (is_ending or self._costs.spent_s > self._allowance_s):
+        if search.spend_all or now < self._review_at:
             return []
         rows = np.array([row for row, asked in self._clock.pending.items() if asked < now], np.intp)
-        if not len(rows):
+        self._review_at, builders = now + _REVIEW_S, max(search.builders, 1)
+        left, free_s = self._costs.remaining(rows), self._free_s()
+        if is_full:
+            free_s = self._grace_s / min(builders, _MOST_BUILDERS) - now
+        if not (overdue := left > max(free_s, 0) + _RESTART_S).any():
             return []
-        self._review_at = now + _REVIEW_S
-        left, gains = self._costs.remaining(rows), np.exp(self._guide.gains(rows))
-        if is_ending:  # Every builder waits for the last row, so the search ends where waiting has paid best.
+        gains = np.exp(self._guide.gains(rows))
+        if is_full or not self._has_prospects:  # Every builder waits for the last row.
             order = np.argsort(left)
-            waited = (left[order] - max(grace_s, _RESTART_S)).clip(min=0)
+            waited = np.where(overdue, left - max(free_s, 0), 0)[order]
             profits = np.r_[0, gains[order].cumsum() - self._price * builders * waited]
-            dropped = rows[order[len(rows) - profits[::-1].argmax() :]]
-            self._is_closed |= bool(len(dropped))
+            kept = len(rows) - int(profits[::-1].argmax())
+            dropped = rows[order[kept:]]
+            awaited = [left[place] for place in order[:kept] if rows[place] in self._prospects]
+            self._waits_until = now + max(awaited, default=0)
+            self._is_closed |= bool(len(dropped)) and free_s <= 0
         else:
-            dropped = rows[gains < self._price * (left - _RESTART_S)]
+            dropped = rows[overdue & (gains < _CLOGGING * self._price * left)]
         for row in dropped.tolist():
             self._costs.abandon(row)
         return [int(row) for row in dropped]
 
-    def _merits(self, rows: Rows, gains: Floats) -> Floats:
-        seconds = self._costs.predict(rows)
-        merits: Floats = gains - np.log(seconds + _ROW_S)
-        if self._search.spend_all:
-            return merits
-        spent_s, price = self._costs.spent_s, self._price
-        left_s = self._allowance_s - spent_s
-        if self._resumed and spent_s > max(_ROW_S * self._resumed, _RESUME_SHARE * self._allowance_s):
-            left_s, price = 0, price * _RESUME_MARGIN
-        return np.where((seconds <= left_s) | (gains >= np.log(price * (seconds + _ROW_S))), merits, -np.inf)
+    def _free_s(self) -> float:
+        """For how long the search will go on in any case."""
+        left_s = (self._allowance_s - self._costs.spent_s) / min(max(self._search.builders, 1), _MOST_BUILDERS)
+        return max(left_s, self._waits_until - self._search.elapsed_s)
