@@ -10,6 +10,8 @@ from .shapes import guessed_slowdowns
 class Exhaustive(Ordered):
     """Likely local sizes go first, so that a budget or a time limit cuts off the hopeless ones."""
 
+    thorough = True
+
     def order(self) -> Rows:
         space = self.search.space
         if not space.complete:

@@ -31,7 +31,7 @@ def favour(monkeypatch):
     from tunekit.measure.live import LiveMeasurer
 
     measure, sample, wanted = LiveMeasurer.measure, LiveMeasurer.sample, set()
-    values = set()
+    values, observe = set(), LiveMeasurer.observe
 
     def time_ms(config):
         return 0.5 ** (len(wanted & config.rewrites.keys()) + len(values & config.params.items()))
@@ -43,6 +43,10 @@ def favour(monkeypatch):
         readings = await sample(self, configs)
         return [time_ms(config) if isinstance(r, float) else r for config, r in zip(configs, readings, strict=True)]
 
+    async def observing(self, configs):
+        return [replace(t, samples_ms=(time_ms(t.config),)) if t.ok else t for t in await observe(self, configs)]
+
+    monkeypatch.setattr(LiveMeasurer, "observe", observing)
     monkeypatch.setattr(LiveMeasurer, "measure", measuring)
     monkeypatch.setattr(LiveMeasurer, "sample", sampling)
     return lambda *columns, **params: (wanted.update(columns), values.update(params.items()))

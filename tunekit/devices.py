@@ -35,6 +35,7 @@ def describe(device: cl.Device) -> DeviceInfo:
         non_uniform=non_uniform,
         fp16="cl_khr_fp16" in device.extensions.split(),
         address=next((address for address, known in _all().items() if known == device), ""),
+        pci_address=quirks.pci_address(device),
     )
 
 

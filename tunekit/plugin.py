@@ -1,6 +1,7 @@
-"""Everything that a strategy or table plug-in needs to import."""
+"""Everything that a strategy, table or observer plug-in needs to import."""
 
-from tunekit.errors import InputError, TableError, TunekitError
+from tunekit.errors import DeviceError, InputError, TableError, TunekitError
+from tunekit.measure.observer import Observer, Running
 from tunekit.records import Config, DeviceInfo, Entry, Status, Subject, Trial, Value, Winner
 from tunekit.search.strategy import Ordered, Prior, Search, Strategy
 from tunekit.space.space import Axis, Rows, Space
@@ -11,12 +12,15 @@ __all__ = [
     "Axis",
     "Batch",
     "Config",
+    "DeviceError",
     "DeviceInfo",
     "Entry",
     "InputError",
+    "Observer",
     "Ordered",
     "Prior",
     "Rows",
+    "Running",
     "Search",
     "Space",
     "Status",

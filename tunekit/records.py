@@ -15,6 +15,8 @@ UNCHECKED = "unchecked"
 """The `Trial.reference` of a winner that was found on data that could check nothing, so the search is still due."""
 BANDWIDTH = "GB/s"
 """A metric of this name says how many bytes a launch moves."""
+TIME, ERROR = "time", "error"
+"""The readings that every working trial has."""
 
 
 class Status(StrEnum):
@@ -94,6 +96,16 @@ class Trial:
     """Whether that source gave the original's output bit for bit."""
     passes: tuple[int, ...] = ()
     """For a finalist: the pass of the race that each sample is from. Samples of one pass were taken side by side."""
+    observed: Mapping[str, tuple[float, ...]] = field(default_factory=dict, hash=False)
+    """The samples of each reading that an observer gave, such as `energy`."""
+    scores: tuple[float, ...] | None = None
+    """Samples of what its search minimised: positive, and lower where better. None if that was the time.
+
+    It is empty if the objective has no value here, as when the time showed that observing it could not matter.
+    """
+    values: tuple[float, ...] = ()
+    """Beside scores: the value of each objective, as the user stated it."""
+    meets_limits: bool = True
 
     @property
     def ok(self) -> bool:
@@ -104,8 +116,25 @@ class Trial:
         """The median sample; infinite for a failure, so that failures sort last."""
         if not (self.ok and self.samples_ms):
             return math.inf
-        ordered = sorted(self.samples_ms)
-        return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+        return _median(self.samples_ms)
+
+    @property
+    def score(self) -> float:
+        """The median of `scores`, or else the time; infinite if there is none."""
+        if self.scores is None:
+            return self.time_ms
+        return _median(self.scores) if self.ok and self.scores else math.inf
+
+    @property
+    def readings(self) -> dict[str, float]:
+        """By name: `time` in milliseconds, `error` as `max_error`, and the median of each that was observed."""
+        observed = {name: _median(samples) for name, samples in self.observed.items() if samples}
+        return {TIME: self.time_ms, ERROR: self.max_error, **observed} if self.ok else {}
+
+
+def _median(samples: tuple[float, ...]) -> float:
+    ordered = sorted(samples)
+    return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
 
 
 def shown_error(error: float) -> str:
@@ -132,6 +161,8 @@ class DeviceInfo:
     fp16: bool = False
     address: str = field(default="", compare=False)
     """`platform:device` indices on the machine that listed it; a valid `device=` there."""
+    pci_address: tuple[int, int, int] | None = field(default=None, compare=False)
+    """Its domain, bus and slot on that machine, where the driver tells them as NVIDIA's does."""
 
     @property
     def selector(self) -> str:
@@ -163,6 +194,8 @@ class Subject:
     sizes: Mapping[str, Value] = field(default_factory=dict)
     """The problem's named sizes, such as m, n and k."""
     operation: str = ""
+    objective: str = ""
+    """What its search sought, with any limits and cold caches; empty for the least time. It is part of `id` alone."""
 
     @property
     def title(self) -> str:
@@ -288,6 +321,8 @@ class Details:
     metrics: Mapping[str, str] = field(default_factory=dict)
     """Each metric's expression; empty for a Python function, which a table cannot hold."""
     metric_values: tuple[MetricValues, ...] = ()
+    units: Mapping[str, str] = field(default_factory=dict)
+    """Of the readings that were observed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -316,6 +351,8 @@ class Winner:
     recipe: Recipe | None = None
     """None in a winner from a recording or Arm's file, and in those that release 0.1 stored."""
     details: Details = field(default_factory=Details)
+    front: tuple[Trial, ...] = ()
+    """With several objectives: the trials that no other beats in all of them, from the best in the first."""
 
 
 @dataclass(frozen=True, slots=True)

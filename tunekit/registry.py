@@ -1,4 +1,4 @@
-"""Finds strategies, tables and bundled kernels by name, through entry points."""
+"""Finds strategies, tables, observers and bundled kernels by name, through entry points."""
 
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
@@ -8,8 +8,8 @@ from tunekit.errors import InputError, TunekitError, suggest
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint, EntryPoints
 
-Group = Literal["strategies", "tables", "kernels"]
-_NOUNS = {"strategies": "strategy", "tables": "kind of table", "kernels": "bundled kernel"}
+Group = Literal["strategies", "tables", "kernels", "observers"]
+_NOUNS = {"strategies": "strategy", "tables": "kind of table", "kernels": "bundled kernel", "observers": "observer"}
 _DISTRIBUTION = "tunekit-opencl"
 
 

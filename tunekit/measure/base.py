@@ -3,9 +3,12 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from tunekit.errors import InputError, suggest
+from tunekit.measure.observer import Observer
+from tunekit.problem.formulas import Formula
 from tunekit.records import Config, Details, Subject, Trial, Usage, Varying
 from tunekit.space.plan import WinnerSource
 from tunekit.space.space import Space
@@ -22,6 +25,9 @@ class Opened:
     reference: str = ""
     """What its verdicts are reached against, as in `Trial`."""
     varying: Varying = field(default_factory=Varying)
+    metrics: Mapping[str, Formula] = field(default_factory=dict)
+    recorded: Collection[str] = ()
+    """The readings that its trials come with, beyond the time."""
 
 
 @dataclass
@@ -50,6 +56,8 @@ class Measurer(ABC):
     """Whether `measure` may return nothing while builds are slow, so that its caller can give them up."""
     certify_s = 0.0
     """What `certify` is expected to take."""
+    cold_cache = False
+    """Whether the device's caches are emptied before each timed launch. It is set before `open`."""
     builders = 1
     """How many builds it runs at once."""
 
@@ -89,6 +97,14 @@ class Measurer(ABC):
 
         A configuration that this measurer has not checked is checked first. One that fails gives its failed trial.
         """
+
+    def open_observers(self, names: Sequence[str], given: Sequence[Observer], known: Collection[str]) -> dict[str, str]:
+        """Get ready to `observe` these readings, and return their units. `known` are a formula's other names."""
+        raise InputError(f"{names[0]!r} is no reading, metric, parameter or size; {suggest(names[0], known)}")
+
+    async def observe(self, configs: Sequence[Config]) -> list[Trial]:
+        """As `sample`, but each is a trial with one sample of the time and of those readings, or else a failure."""
+        raise NotImplementedError("this measurer has no observers")
 
     async def certify(self, trial: Trial) -> Trial:
         """Put a configuration that has been measured or sampled through the checks that cost too much for every one.

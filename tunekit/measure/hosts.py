@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from tunekit.measure.process import Role, Worker
 from tunekit.measure.requests import BenchRequest, Reply, Unload, Write
 from tunekit.measure.staging import Reader
 from tunekit.measure.window import WINDOW_BYTES
-from tunekit.opencl.outcomes import Lost
+from tunekit.opencl.outcomes import Failure, Lost
 from tunekit.records import DeviceInfo
 
 _UNLOAD_S, _WRITE_S = 5.0, 120.0
@@ -122,7 +122,10 @@ class ContextHost(Host):
             self.call(Write(block, offset, count, piece), _WRITE_S)
 
     def close(self) -> None:
-        self._bench = None
+        bench, self._bench = self._bench, None
+        with suppress(Failure):  # After a cancellation, its thread may still be launching.
+            if bench:
+                bench.stop_repeating()
 
 
 def _pieces(nbytes: int) -> Iterator[tuple[int, int]]:

@@ -1,11 +1,13 @@
 """The measurer for real devices: a pipeline from builders to batches on one bench."""
 
 import math
+import statistics
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from tunekit.errors import InputError, TunekitWarning, TuningError
 from tunekit.measure.audit import Auditor, is_spared
@@ -14,6 +16,7 @@ from tunekit.measure.binaries import binaries
 from tunekit.measure.blocking import off_loop
 from tunekit.measure.details import details_of, usage_of
 from tunekit.measure.hosts import Host
+from tunekit.measure.observer import Observer, Observers, Running
 from tunekit.measure.pipeline import Pipeline
 from tunekit.measure.requests import Calibrate, DigestUnrounded, Measure, Sample
 from tunekit.measure.session import Session
@@ -35,6 +38,7 @@ BATCH_S = 0.2
 """About how long a batch runs: the most that a kill can lose."""
 MAX_BATCH = 128
 _LEAST_LAUNCH_S = 1e-4
+_COLD_SAMPLES = 5
 _WATCH_S = 0.1
 """How often a search may give up slow builds."""
 _EXACT = (Tolerance(), Tolerance(0, 0))
@@ -97,7 +101,7 @@ class LiveMeasurer(Measurer):
         self._unrounded: dict[Config, int | None] = {}
         """Each original's digest once round inputs have random low bits; None if that shows nothing."""
         self._unrounded_verdicts: dict[object, Failure | None] = {}
-        self._batch, self._pending = 8, 0
+        self._batch, self._pending, self._observers = 8, 0, Observers()
         self._slowest_s = _LEAST_LAUNCH_S
         """Of the launches so far."""
 
@@ -146,7 +150,15 @@ class LiveMeasurer(Measurer):
     async def sample(self, configs: Sequence[Config]) -> list[float | Trial]:
         return await off_loop(self._sample, configs, abandon=True)
 
+    def open_observers(self, names: Sequence[str], given: Sequence[Observer], known: Collection[str]) -> dict[str, str]:
+        self._observers.open(names, given, self._device, known)
+        return self._observers.units
+
+    async def observe(self, configs: Sequence[Config]) -> list[Trial]:
+        return [await off_loop(self._observe, config, abandon=True) for config in configs]
+
     def close(self) -> None:
+        self._observers.close()
         if hasattr(self, "_pipeline"):
             self._pipeline.close()
         self._host.close()
@@ -172,7 +184,7 @@ class LiveMeasurer(Measurer):
 
     def _open(self) -> tuple[Opened, list[str]]:
         problem = self._problem
-        self._session = Session(problem, self._snapshot, self._host, self._timeout_s)
+        self._session = Session(problem, self._snapshot, self._host, self._timeout_s, self.cold_cache)
         if not is_spared(problem):
             start_parser()  # It starts while the worker does.
         self._device = self._session.open()
@@ -198,7 +210,9 @@ class LiveMeasurer(Measurer):
         assert params.global_size is not None
         subject = subject_of(problem, self._device, tuple(params.global_size[params.baseline].tolist()))
         space = self._with_rewrites(generator, baseline, limits) if problem.rewrites else generator.space(limits)
-        opened = Opened(subject, space, problem.bounds_checked, self._reference.digest(baseline), self._varying)
+        opened = Opened(
+            subject, space, problem.bounds_checked, self._reference.digest(baseline), self._varying, problem.figures
+        )
         unused = self._planner.unused(baseline.params)
         doubts = [f"parameter {name} appears neither in the source nor in any size; is it misspelt?" for name in unused]
         return opened, doubts + (self._auditor.idle_parameters() if limits else [])
@@ -398,6 +412,23 @@ class LiveMeasurer(Measurer):
         exact = plain.digest == job.digest
         binaries.save(self._device.identity, job.plan.build)
         return replace(trial, max_error=job.max_error, source_digest=job.plan.build.id, bit_exact=exact)
+
+    def _observe(self, config: Config) -> Trial:
+        """Evicting between the launches would be observed too. So with cold caches only the time is taken cold."""
+        is_due = self.cold_cache or config not in self._checked
+        readings = self._sample([config] * (_COLD_SAMPLES if self.cold_cache else 1)) if is_due else []
+        if failed := [reading for reading in readings if isinstance(reading, Trial)]:
+            return failed[0]
+        cold_ms = [reading for reading in readings if isinstance(reading, float) and self.cold_cache]
+        job = self._checked[config]
+        job.compiled = binaries.get(self._device.identity, job.plan.build)
+        try:
+            with self._session.repeating(job.plan, _plans([job])[1]) as warm_ms:
+                running = Running(config, cache(partial(statistics.median, cold_ms) if cold_ms else warm_ms))
+                observed = {name: (value,) for name, value in self._observers.read(running).items()}
+                return Trial(config, Status.ok, (running.time_ms(),), observed=observed)
+        except Failure as failure:
+            return self._checked.pop(config).trial(failure)
 
     def _sample(self, configs: Sequence[Config]) -> list[float | Trial]:
         unchecked = [config for config in dict.fromkeys(configs) if config not in self._checked]

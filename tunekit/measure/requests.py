@@ -62,9 +62,10 @@ class LoadProgram(BenchRequest[None]):
 @dataclass(frozen=True)
 class Load(BenchRequest[None]):
     workload: Workload
+    cold_cache: bool = False
 
     def serve(self, bench: "Bench") -> None:
-        bench.load(self.workload)
+        bench.load(self.workload, self.cold_cache)
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,25 @@ class AskUsage(BenchRequest[Usage]):
 
     def serve(self, bench: "Bench") -> Usage:
         return bench.usage(self.plan, self.binaries, self.with_copy_rate)
+
+
+@dataclass(frozen=True)
+class StartRepeating(BenchRequest[None]):
+    plan: Plan
+    binaries: Binaries
+
+    def serve(self, bench: "Bench") -> None:
+        bench.start_repeating(self.plan, self.binaries)
+
+
+class AskRepeatedTime(BenchRequest[float]):
+    def serve(self, bench: "Bench") -> float:
+        return bench.repeated_ms()
+
+
+class StopRepeating(BenchRequest[None]):
+    def serve(self, bench: "Bench") -> None:
+        bench.stop_repeating()
 
 
 class Unload(BenchRequest[None]):

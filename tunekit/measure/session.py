@@ -4,7 +4,8 @@ import math
 import os
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from tunekit.errors import DeviceError, TuningError
@@ -13,7 +14,7 @@ from tunekit.measure.hosts import Host
 from tunekit.measure.requests import BenchRequest, Reply
 from tunekit.measure.staging import Snapshot, stage
 from tunekit.measure.timeouts import TIMEOUTS_PER_BUILD, build_timeout, explained, launch_timeout
-from tunekit.opencl.outcomes import Calibration, Compiled, Failure, Lost, Overflow
+from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Lost, Overflow
 from tunekit.problem.problem import Problem
 from tunekit.records import DeviceInfo
 from tunekit.space.legality import KernelLimits
@@ -27,12 +28,15 @@ _turns: dict[object, threading.Lock] = {}
 
 
 class Session:
-    def __init__(self, problem: Problem, snapshot: Snapshot | None, host: Host, timeout_s: float) -> None:
+    def __init__(
+        self, problem: Problem, snapshot: Snapshot | None, host: Host, timeout_s: float, cold_cache: bool = False
+    ) -> None:
         self._host, self.timeout_s, self.build_s = host, timeout_s, TIMEOUTS_PER_BUILD * timeout_s
         self._began = self._slowest_build_s = 0.0
         self.restart_s = 0.0
         """How long a new bench would take to load the problem, going by the first."""
         self._workload, self._readers = stage(problem, snapshot)
+        self._cold_cache = cold_cache
         self._loaded = self._calibrated = False
         self._reference: requests.Calibrate | None = None
 
@@ -89,19 +93,34 @@ class Session:
 
     def run(self, batch: BenchRequest[Reply]) -> Reply:
         """Measure or sample."""
+        self._recalibrate()
+        with self._turn:
+            return self._call(batch)
+
+    @contextmanager
+    def repeating(self, plan: Plan, binaries: Binaries) -> Iterator[Callable[[], float]]:
+        """Meanwhile the plan is launched again and again. What it gives asks for the time of one launch."""
+        self._recalibrate()
+        with self._turn:
+            self._call(requests.StartRepeating(plan, binaries))
+            try:
+                yield lambda: self._call(requests.AskRepeatedTime(), launches=2)
+            finally:
+                if self._loaded:
+                    self._call(requests.StopRepeating(), launches=2)
+
+    def _recalibrate(self) -> None:
         assert self._reference
         if not self._calibrated:
             try:
                 self.calibrate(self._reference)
             except Failure as failure:
                 raise DeviceError(f"the baseline stopped working after a restart: {failure.message}") from None
-        with self._turn:
-            return self._call(batch)
 
     def _load(self) -> None:
         if not self._loaded:
             try:
-                self._host.call(requests.Load(self._workload), _TRANSFER_S)
+                self._host.call(requests.Load(self._workload, self._cold_cache), _TRANSFER_S)
                 for number, block in enumerate(self._workload.blocks):
                     if block in self._readers:
                         self._host.write(number, block.nbytes, self._readers[block])

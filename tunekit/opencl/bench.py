@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
@@ -14,12 +15,14 @@ from tunekit.errors import DeviceError, InputError
 from tunekit.opencl.chain import Chain, device_faults
 from tunekit.opencl.checker import Checker
 from tunekit.opencl.digests import Digests
+from tunekit.opencl.eviction import Evictor
 from tunekit.opencl.launcher import Launcher
 from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Overflow, Passed
 from tunekit.opencl.poison import lane_of
 from tunekit.opencl.program_cache import programs_of
 from tunekit.opencl.programs import start_check_kernels
 from tunekit.opencl.reference_kernel import run_reference
+from tunekit.opencl.repeater import Repeater, after
 from tunekit.opencl.slots import Slots
 from tunekit.opencl.timing import Enqueue, Timer
 from tunekit.opencl.usage import copy_rate, memory_of
@@ -40,6 +43,7 @@ class Bench:
         self._background = ThreadPoolExecutor(1, "tunekit-build")
         self._building: list[Future[Any]] = []
         self._launchers = LRUCache[object, Launcher](_KEPT_LAUNCHERS)
+        self._repeater: Repeater | None = None
 
     def macros(self, options: Sequence[str], names: Collection[str]) -> dict[str, str]:
         from tunekit.opencl.macros import driver_macros
@@ -58,9 +62,9 @@ class Bench:
         """Build it ahead of its launch, so that the two are timed out apart."""
         self._programs.load(build)
 
-    def load(self, workload: Workload) -> None:
+    def load(self, workload: Workload, cold_cache: bool) -> None:
         self.unload()
-        self._workload = workload
+        self._workload, self._cold_cache = workload, cold_cache
         try:
             self._slots = Slots(self._chain, workload)
             self._slots.restore()  # Drivers allocate on first use.
@@ -96,6 +100,8 @@ class Bench:
         launcher, check = self._launcher(plan, binaries), self._workload.check
         self._learn_types(launcher)
         check = pickle.loads(check) if isinstance(check, bytes) else check
+        if self._cold_cache and not self._timer.evict:
+            self._timer.evict = Evictor(self._chain)
         checker = Checker(self._chain, self._digests, self._timer, self._slots, check)
         calibration = checker.calibrate(partial(self._chain.launch, launcher, plan), outputs, probe, spared)
         for slot in self._slots.all:
@@ -111,6 +117,19 @@ class Bench:
     def sample(self, plans: Sequence[Plan], binaries: Binaries) -> list[float | Failure]:
         """Time configurations that have passed their check."""
         return self._checker.sample([self._enqueuer(plan, binaries) for plan in plans])
+
+    def start_repeating(self, plan: Plan, binaries: Binaries) -> None:
+        """Of a configuration that has passed its check. Until it stops, only its time may be asked for."""
+        self._repeater = Repeater(self._chain, after(self._checker.restore_spoilt, self._enqueuer(plan, binaries)))
+
+    def repeated_ms(self) -> float:
+        assert self._repeater
+        return self._repeater.time_ms()
+
+    def stop_repeating(self) -> None:
+        repeater, self._repeater = self._repeater, None
+        if repeater:
+            repeater.stop()
 
     def digests_unrounded(self, plans: Sequence[Plan], binaries: Binaries) -> list[int]:
         """Launch each on inputs that are no longer round. Empty if none was. Raises the `Failure` of any."""
@@ -132,6 +151,10 @@ class Bench:
 
     def unload(self) -> None:
         """Free the problem's memory."""
+        with suppress(Failure):
+            self.stop_repeating()
+        if "_timer" in vars(self):
+            self._timer.evict = None
         self._launchers.clear()
         for name in ("_workload", "_slots", "_checker"):
             vars(self).pop(name, None)

@@ -121,8 +121,15 @@ class Checker:
 
     def sample(self, batch: Sequence[Enqueue]) -> list[float | Failure]:
         """Times alone, of configurations that have passed."""
-        spoilt = [slot for slot in self._slots if slot.written and slot.read]
-        return self._timer.time(batch, before_each=lambda: self._restore(spoilt), commands_each=1 + len(spoilt))
+        return self._timer.time(batch, before_each=self.restore_spoilt, commands_each=1 + len(self._spoilt))
+
+    def restore_spoilt(self) -> None:
+        """Only what a launch both reads and writes."""
+        self._restore(self._spoilt)
+
+    @property
+    def _spoilt(self) -> list[Slot]:
+        return [slot for slot in self._slots if slot.written and slot.read]
 
     def digests_unrounded(self, batch: Sequence[Enqueue]) -> list[int]:
         """Of the outputs of each, once round inputs have random low bits. Empty if no input is round."""

@@ -3,6 +3,9 @@
 `platform` is always a platform's name. Importing this does not load pyopencl.
 """
 
+from contextlib import suppress
+from typing import Any
+
 _MOST_NVIDIA_LOCAL_BYTES = 256 << 10
 """More than any of its GPUs has for one work-group."""
 
@@ -17,6 +20,17 @@ def local_memory_to_try(platform: str, reported_bytes: int) -> int:
     cannot run, as it does arguments of local memory beyond the reported size.
     """
     return max(reported_bytes, _MOST_NVIDIA_LOCAL_BYTES) if _is_nvidia(platform) else reported_bytes
+
+
+def pci_address(device: Any) -> tuple[int, int, int] | None:
+    """pyopencl can ask for it only through NVIDIA's extension. Old drivers lack the domain, which is then 0."""
+    if "cl_nv_device_attribute_query" not in device.extensions:
+        return None
+    address = None
+    with suppress(Exception):  # pyopencl's own error, which this module cannot name.
+        address = 0, device.pci_bus_id_nv, device.pci_slot_id_nv
+        address = device.pci_domain_id_nv, *address[1:]
+    return address
 
 
 def opens_contexts_in_turn(platform: str) -> bool:

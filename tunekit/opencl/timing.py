@@ -41,6 +41,8 @@ class Timer:
 
     def __init__(self, chain: Chain) -> None:
         self._chain, self._holds = chain, False
+        self.evict: Callable[[], None] | None = None
+        """If set, it comes last before each timed launch."""
         self._linger = check_kernels(chain.context, chain.device).linger
         self._sink = cl.Buffer(chain.context, cl.mem_flags.WRITE_ONLY, 4)
         self._step_s, self._command_s = 0.0, _FIRST_COMMAND_S
@@ -68,6 +70,8 @@ class Timer:
         submitting, submitted = time.perf_counter(), list[list[cl.Event] | Failure]()
         for enqueue in batch:
             before_each()
+            if self.evict:
+                self.evict()
             try:
                 submitted.append(enqueue())
             except Failure as failure:
@@ -78,7 +82,7 @@ class Timer:
         after_all()
         self._chain.wait()
         wall_s = time.perf_counter() - began
-        return [each if isinstance(each, Failure) else _elapsed_ms(each, wall_s) for each in submitted]
+        return [each if isinstance(each, Failure) else elapsed_ms(each, wall_s) for each in submitted]
 
     def time_one(self, enqueue: Enqueue, after: Callable[[], object] = _nothing) -> float:
         (outcome,) = self.time([enqueue], after_all=after)
@@ -91,7 +95,7 @@ class Timer:
         return self._chain.then(unpatched.enqueue_kernel, self._linger, (1,), (1,))
 
 
-def _elapsed_ms(events: Sequence[Any], wall_s: float) -> float:
+def elapsed_ms(events: Sequence[Any], wall_s: float) -> float:
     """The time that these launches ran, or NaN if the timer claims more than the wall clock allows."""
     start, end = cl.profiling_info.START, cl.profiling_info.END
     with device_faults():

@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -47,6 +47,13 @@ def subject_of(problem: Problem, device: DeviceInfo, global_size: Size) -> Subje
         sizes=problem.sizes,
         operation=problem.operation,
     )
+
+
+def for_objective(subject: Subject, objective: str) -> Subject:
+    """Its trials and winner are filed apart. It keeps its launch, as what is right is so for any objective."""
+    if objective == subject.objective:
+        return subject
+    return replace(subject, id=digest(subject.id, objective), objective=objective)
 
 
 def check_key(problem: Problem) -> object:

@@ -1,10 +1,11 @@
 """Takes trials from a measurer to a table, each marked with what it depends on."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from tunekit.errors import TableError
 from tunekit.measure.base import Measurer, Opened
 from tunekit.records import UNCHECKED, Config, Status, Subject, Trial
 from tunekit.search.race import plausible
@@ -77,7 +78,7 @@ class Refutations:
         return [trial for trial in failures if subject.id == self._annex(trial.reference).id]
 
     def _annex(self, reference: str) -> Subject:
-        return replace(self._subject, id=digest(self._subject.launch, reference))
+        return replace(self._subject, id=digest(self._subject.launch, reference), objective="")
 
     def _annexed(self, reference: str, trial: Trial) -> Batch:
         return Batch(self._annex(reference), [replace(trial, strategy=CHECK)])
@@ -95,14 +96,25 @@ class Ledger:
     def refutations(self) -> Refutations:
         return Refutations(self.table, self.opened)
 
+    def check_table(self) -> None:
+        """A plug-in that is older than objectives may drop one, and so give its winner out as that for time."""
+        subject = self.opened.subject
+        if not self.table.entries(id=subject.id):
+            self.table.store(subject)
+        if any(entry.subject.objective != subject.objective for entry in self.table.entries(id=subject.id)):
+            raise TableError(
+                f"this {type(self.table).__name__} does not keep a subject's objective, so use another table"
+            )
+
     def refutation(self, config: Config) -> Trial | None:
         """The stored trial that rules it out against this reference, in whichever entry of the launch."""
         held = self.refutations.held.get(config, ())
         return next((trial for _, trial in held if trial.stamp == self.measurer.stamp(trial)), None)
 
-    async def measure(self, configs: Sequence[Config]) -> list[Trial]:
+    async def measure(self, configs: Sequence[Config], scored: Callable[[Trial], Trial]) -> list[Trial]:
         """`Measurer.measure`, and what it gives is stored before this returns."""
-        return self.store([await self._with_valid_time(trial) for trial in await self.measurer.measure(configs)])
+        trials = await self.measurer.measure(configs)
+        return self.store([scored(await self._with_valid_time(trial)) for trial in trials])
 
     async def certify(self, trial: Trial) -> Trial:
         """`Measurer.certify`. Only a trial that passes this, on data that can show a fault, counts as checked."""

@@ -2,12 +2,14 @@
 
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, TypedDict
 
 from tunekit import registry
 from tunekit.errors import InputError, suggest
+from tunekit.measure.observer import Observer
+from tunekit.problem.objective import Goal
 from tunekit.search.strategy import Strategy
 from tunekit.tables.base import Table
 
@@ -37,6 +39,18 @@ class Options(TypedDict, total=False):
     """The most launches to spend on telling the leaders apart. By default that follows the noise."""
     retune: bool
     """Start over: reuse none of the table's trials and verdicts for this problem, and replace its winner."""
+    objective: str | Sequence[str] | None
+    """What to minimise: `time`, `energy`, a metric, or a formula of them. After `max:` it is maximised."""
+    limits: str | Sequence[str] | None
+    """Conditions on readings that a winner must meet, such as `time <= 1.1 * best_time`."""
+    cold_cache: bool
+    """Empty the device's caches before each timed launch."""
+    observers: Sequence[Observer]
+    """Asked for readings before the installed ones are."""
+
+
+def goal_of(options: Options) -> Goal:
+    return Goal.of(options.get("objective"), options.get("limits"), options.get("cold_cache", False))
 
 
 def strategy_of(strategy: Strategy | str) -> Strategy:
@@ -56,6 +70,10 @@ def check_options(options: Options) -> None:
             raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
     if (limit := options.get("time_limit_s")) is not None:
         check_seconds("the time limit", limit)
+    goal_of(options)
+    observers = options.get("observers") or ()
+    if not (isinstance(observers, list | tuple) and all(isinstance(each, Observer) for each in observers)):
+        raise InputError(f"observers must be a list of instances of tunekit.plugin.Observer, not {observers!r}")
     if (report := options.get("progress")) and not callable(report):
         raise InputError(f"progress must be a function that takes each report, not {report!r}")
 

@@ -30,18 +30,19 @@ class WarmStart:
 
 
 def read_priors(table: Table, subject: Subject, space: Space) -> list[Prior]:
-    """What the table holds for the same kernel on other sizes or devices, the nearest first."""
+    """What the table holds for the same kernel and objective on other sizes or devices, the nearest first."""
     others = [entry for entry in table.entries(kernel=subject.kernel) if entry.subject.id != subject.id]
+    others = [entry for entry in others if entry.subject.objective == subject.objective]
     others.sort(key=lambda entry: distance(subject, entry.subject))
     priors = []
     for other in islice((entry.subject for entry in others if not is_checked_only(table, entry)), MAX_PRIORS):
-        trials = table.trials(other)
+        trials = [trial for trial in table.trials(other) if trial.scores != () and trial.meets_limits]
         rows = space.find(trial.config for trial in trials)
         if not space.searches_local and (rows < 0).any():  # A recording may lack the local size that follows.
             bare = Space(space.values, space.codes, space.local[:, :0])
             rows = bare.find(Config(trial.config.params) for trial in trials)
         rows, first = np.unique(rows, return_index=True)
-        times = np.array([trials[index].time_ms for index in first], float)[rows >= 0]
+        times = np.array([trials[index].score for index in first], float)[rows >= 0]
         if np.isfinite(times).any():
             priors.append(Prior(other, rows[rows >= 0], times))
     return priors

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,6 +74,18 @@ def plausible(time_ms: float) -> bool:
     return 1e-4 <= time_ms < 8.64e7
 
 
+class Score(float):
+    """What a race takes for a time under another objective."""
+
+    sample: Trial
+    """The readings that gave it."""
+
+    def __new__(cls, score: float, sample: Trial) -> Self:
+        made = super().__new__(cls, score)
+        made.sample = sample
+        return made
+
+
 class Verdict(NamedTuple):
     best: Trial
     baseline: Trial
@@ -90,10 +102,20 @@ class Disqualified(Exception):
 class Race:
     """Works on logarithms of times, in passes: each pass launches every runner once, in a fresh order."""
 
-    def __init__(self, sample: TimeLaunches, rng: np.random.Generator, device_kind: str, end: float = math.inf) -> None:
-        """It takes fewer samples as far as it must to be over at `end`, by `time.perf_counter`."""
-        self._sample, self._rng, self._end = sample, rng, end
-        self._wall_per_launch = 1.0
+    def __init__(
+        self,
+        sample: TimeLaunches,
+        rng: np.random.Generator,
+        device_kind: str,
+        end: float = math.inf,
+        sample_ms: Callable[[Trial], float] = lambda trial: trial.time_ms,
+    ) -> None:
+        """It takes fewer samples as far as it must to be over at `end`, by `time.perf_counter`.
+
+        `sample_ms` gives what one sample of a runner costs, where its times are scores.
+        """
+        self._sample, self._rng, self._end, self._sample_ms = sample, rng, end, sample_ms
+        self._baseline_runs, self._wall_per_launch = True, 1.0
         """The last passes' wall time over their device time."""
         self._noise = self._floor = _NOISE_FLOORS.get(device_kind, _LEAST_NOISE)
         self._samples: dict[Config, list[float]] = {}
@@ -105,9 +127,14 @@ class Race:
     async def run(
         self, trials: Sequence[Trial], baseline: Trial, champion: Trial | None, search_s: float, most: int | None
     ) -> Verdict:
-        """`champion`, an earlier winner, always gets to run. `most` limits the launches, all but the final few."""
+        """`champion`, an earlier winner, always gets to run. `most` limits the launches, all but the final few.
+
+        A baseline that is not among `trials` is timed for comparison only, and cannot win.
+        """
+        self._baseline_runs = any(trial.config == baseline.config for trial in trials)
         self._known = {trial.config: trial for trial in (*([champion] if champion else []), *trials)}
         ranked = sorted(self._known.values(), key=lambda trial: trial.time_ms)
+        self._known.setdefault(baseline.config, baseline)
         leaders = [trial for trial in ranked[:_GAUGED_LEADERS] if trial.time_ms <= HOPELESS * ranked[0].time_ms]
         if (spare := self._spare_launches(leaders, baseline)) < _LEAST_LAUNCHES:
             return await self._duel(ranked[0], baseline, 0, [])
@@ -116,6 +143,7 @@ class Race:
         ranked = [t for t in ranked if t.config != baseline.config and t.time_ms <= HOPELESS * lead_ms]
         if not ranked:
             return await self._duel(baseline, baseline, 0, list(self._samples))
+        lead_ms = self._sample_ms(replace(leaders[0], samples_ms=(lead_ms,)))
         # Noisy timings earn more launches, as far as they stay cheap beside the search itself.
         earned = _QUIET_LAUNCHES + len(ranked) / _RUNNERS_PER_LAUNCH
         earned *= min(max(self._noise / _ORDINARY_NOISE, 1) ** 3, _MOST_EXTRA)
@@ -148,7 +176,7 @@ class Race:
         return await self._duel(self._known[config], baseline, 0, [trial.config for trial in finalists])
 
     def _pass_s(self, field: Sequence[Config]) -> float:
-        return self._wall_per_launch * sum(self._known[config].time_ms + _LAUNCH_MS for config in field) / 1e3
+        return self._wall_per_launch * sum(self._sample_ms(self._known[config]) + _LAUNCH_MS for config in field) / 1e3
 
     def _passes_in_time(self, field: Sequence[Config]) -> float:
         return max(self._end - time.perf_counter(), 0) / self._pass_s(field)
@@ -216,7 +244,7 @@ class Race:
         passes = int(min(wanted, max(self._passes_in_time(pair), self._pass_s(pair) < _BRIEF_PASS_S)))
         times = await self._passes(pair, passes) if passes else np.log([[self._known[c].time_ms for c in pair]])
         wins = False
-        while len(pair) == 2:
+        while len(pair) == 2 and self._baseline_runs:
             levels, error = self._levels(times)
             gain = levels[1] - levels[0]
             is_spent = 2 * len(times) >= max(allowance, _LEAST_DUEL_LAUNCHES) or self._passes_in_time(pair) < len(times)
@@ -226,7 +254,8 @@ class Race:
             times = np.vstack([times, await self._passes(pair, len(times))])
         best, baseline = (_retimed(trial, self._samples.get(trial.config, ())) for trial in (best, baseline))
         finalists = tuple(map(self._finalist, dict.fromkeys([*raced, *pair])))
-        return Verdict(best if wins and best.time_ms < baseline.time_ms else baseline, baseline, finalists)
+        wins = not self._baseline_runs or (wins and best.time_ms < baseline.time_ms)
+        return Verdict(best if wins else baseline, baseline, finalists)
 
     def _levels(self, times: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
         """Each runner's typical time, with drift and spikes removed, and the standard error of a difference."""
@@ -256,7 +285,7 @@ class Race:
             raise Disqualified(list(failed.values()))
         for (row, column), reading in zip(order, readings, strict=True):
             samples = self._samples.setdefault(field[column], [])
-            if isinstance(reading, float) and plausible(reading):
+            if isinstance(reading, Score) or (isinstance(reading, float) and plausible(reading)):
                 samples.append(reading)
                 times[row, column] = reading
                 self._history.setdefault(field[column], {})[self._passes_made + row] = reading

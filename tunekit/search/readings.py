@@ -10,12 +10,13 @@ QUANTITY, UNIT = "kernel time", "ms"
 
 
 def samples_of(trial: Trial) -> tuple[float, ...]:
-    return trial.samples_ms
+    return trial.samples_ms if trial.scores is None else trial.scores
 
 
 def scaled(trial: Trial, factor: float) -> Trial:
     """With each of those samples multiplied."""
-    return replace(trial, samples_ms=tuple(factor * sample for sample in trial.samples_ms))
+    samples = tuple(factor * sample for sample in samples_of(trial))
+    return replace(trial, samples_ms=samples) if trial.scores is None else replace(trial, scores=samples)
 
 
 def value_of(trial: Trial) -> float:

@@ -66,6 +66,8 @@ class Result:
     cut_short: bool = False
     """Whether the time limit ended the search. Another with the same table carries on from there."""
     details: Details = field(default_factory=Details)
+    front: tuple[Trial, ...] = ()
+    """With several objectives: the trials that no other beats in all of them, from the best in the first."""
 
     @property
     def source(self) -> str:
@@ -96,7 +98,7 @@ class Result:
 
     @cached_property
     def summary(self) -> Summary:
-        winner = Winner(self.best, self.baseline, self.finalists, details=self.details)
+        winner = Winner(self.best, self.baseline, self.finalists, details=self.details, front=self.front)
         return Summary(self.subject, winner, self.trials, self.notes, self.figures)
 
     @property

@@ -1,7 +1,8 @@
 """What a table holds for the problem of a search, as far as it still holds on this data and this device."""
 
+import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -68,6 +69,12 @@ class Stored:
             if row >= 0 and not is_refuted(winner, own) and (row not in self.trials or self.trials[row].ok):
                 self.winner = winner
 
+    def rescore(self, scored: Callable[[Trial], Trial]) -> None:
+        """A metric's formula is in no key, so it may have changed since."""
+        self.trials = {row: scored(trial) for row, trial in self.trials.items()}
+        if self.winner and not math.isclose(scored(self.winner.best).score, self.winner.best.score):
+            self.winner = None
+
     def working_rows(self) -> Iterator[int]:
         """In the order of storing, so the first has stood in for a failed baseline."""
         return iter([row for row, trial in self.trials.items() if trial.ok])
@@ -79,7 +86,7 @@ class Stored:
         working = [trial for trial in self.trials.values() if trial.ok]
         if self._revisited or not (working or self.winner):
             return
-        leader = self.winner.best if self.winner else min(working, key=lambda trial: trial.time_ms)
+        leader = self.winner.best if self.winner else min(working, key=lambda trial: trial.score)
         self._revisited, pair = True, list(dict.fromkeys([reference, leader.config]))
         for config in pair:  # One by one, as the first to pass becomes the measurer's reference.
             if not await self._sample([config]):
@@ -100,7 +107,7 @@ class Stored:
             stands = winner.best.reference == ledger.opened.reference
         else:
             raced = {trial.config for trial in (*winner.finalists, winner.baseline)}
-            leader = min(working, key=lambda trial: trial.time_ms)
+            leader = min(working, key=lambda trial: (not trial.meets_limits, trial.score))
             stands = (
                 all(t.reused for t in working) and leader.config in raced and not ledger.measurer.findings.unverifiable
             )
@@ -108,7 +115,8 @@ class Stored:
             return None
         then = [replace(trial, reused=True) for trial in (winner.best, winner.baseline)]
         best, baseline = (replace(t, samples_ms=tuple(self._fresh.get(t.config) or t.samples_ms)) for t in then)
-        if best.time_ms > baseline.time_ms or ledger.measurer.findings.blind:  # The race had more samples.
+        # The race had more samples, and any other readings.
+        if best.time_ms > baseline.time_ms or ledger.measurer.findings.blind or best.scores is not None:
             best, baseline = then
         return Verdict(best, baseline, winner.finalists)
 
@@ -138,7 +146,8 @@ class Stored:
             now, then = self._fresh.get(trial.config, []), trial.samples_ms
             if exceeds(now, then, drift.factor) or exceeds(then, now, drift.factor):
                 return f"{trial.config} now takes {statistics.median(now):.3g} ms, not {trial.time_ms:.3g}"
-        if exceeds(self._fresh[winner.best.config], self._fresh[reference], drift.behind_baseline):
+        is_for_time = winner.best.scores is None
+        if is_for_time and exceeds(self._fresh[winner.best.config], self._fresh[reference], drift.behind_baseline):
             return f"{winner.best.config} is now slower than the baseline"
         return ""
 

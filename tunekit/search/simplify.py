@@ -27,7 +27,7 @@ class Simplifier:
         self._fastest: dict[Config, Config] = {}
         """For each set of parameters and rewrites, its quickest configuration so far."""
         self._failed: set[Config] = set()
-        for trial in sorted(trials, key=lambda trial: trial.time_ms):
+        for trial in sorted(trials, key=lambda trial: trial.score):
             self._fastest.setdefault(Config(trial.config.params), trial.config)
             if not trial.ok:
                 self._failed.add(trial.config)

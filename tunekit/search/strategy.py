@@ -43,7 +43,7 @@ class Search:
     taken: NDArray[np.bool_] = field(init=False)
     """Per row: whether it is measured or pending."""
     time_ms: NDArray[np.float64] = field(init=False)
-    """Per row: NaN until it is measured; infinite for a failure."""
+    """Per row: NaN until it is measured; infinite for a failure. Under another objective it holds the score."""
 
     def __post_init__(self) -> None:
         self.taken = np.zeros(len(self.space), bool)
@@ -64,6 +64,8 @@ class Strategy(ABC):
     search: Search
     quick: ClassVar[bool] = False
     """Whether it is chosen for a short wait. A `Tuner` then keeps the final race short as well."""
+    thorough: ClassVar[bool] = False
+    """Whether each of its trials is observed, even where the time shows that it cannot win."""
 
     def default_budget(self, space: Space) -> int:
         """How many configurations to measure at most when the user sets no budget."""

@@ -3,8 +3,6 @@
 import math
 import time
 
-from tunekit.records import Trial
-
 _RACE_LAUNCHES, _DUEL_LAUNCHES = 40, 2
 """What is kept back: so many launches of the leader, and of the baseline."""
 _WALL_PER_LAUNCH = 1.5
@@ -23,8 +21,8 @@ class TimeLimit:
     def left_s(self) -> float:
         return self.end - time.perf_counter()
 
-    def end_of_search(self, leader: Trial, baseline: Trial, certify_s: float) -> float:
-        """`certify_s` is what the winner's last checks will take."""
-        launches_s = (_RACE_LAUNCHES * leader.time_ms + _DUEL_LAUNCHES * baseline.time_ms) / 1e3
+    def end_of_search(self, leader_ms: float, baseline_ms: float, certify_s: float) -> float:
+        """From what one sample of each costs, and `certify_s`, which is what the winner's last checks will take."""
+        launches_s = (_RACE_LAUNCHES * leader_ms + _DUEL_LAUNCHES * baseline_ms) / 1e3
         race_s = max(_WALL_PER_LAUNCH * launches_s, min(_LEAST_RACE_SHARE * self._seconds, _AMPLE_RACE_S))
         return self.end - min(race_s, _MOST_RACE_SHARE * self._seconds) - certify_s

@@ -49,6 +49,7 @@ _TRIAL_EXTRAS = (
     "source_digest",
     "bit_exact",
     "passes",
+    "values",
 )
 _PLAIN_TEXT = re.compile(r"[\w .,+-]*", re.ASCII)
 """Text that every writer of JSON spells alike."""
@@ -105,6 +106,9 @@ def _decode_config(data: Mapping[str, Any]) -> Config:
 def encode_trial(trial: Trial) -> Data:
     data: Data = {**_encode_config(trial.config), "status": trial.status}
     data |= {name: value for name in _TRIAL_EXTRAS if (value := getattr(trial, name))}
+    data |= {"observed": dict(trial.observed)} if trial.observed else {}
+    data |= {} if trial.scores is None else {"scores": trial.scores}
+    data |= {} if trial.meets_limits else {"meets_limits": False}
     if not math.isfinite(trial.max_error):  # JSON has no such numbers, and `float` reads their names.
         data["max_error"] = str(trial.max_error)
     return data
@@ -125,6 +129,10 @@ def decode_trial(data: Mapping[str, Any]) -> Trial:
         source_digest=data.get("source_digest", ""),
         bit_exact=data.get("bit_exact", False),
         passes=tuple(map(int, data.get("passes", ()))),
+        observed={name: tuple(map(float, samples)) for name, samples in data.get("observed", {}).items()},
+        scores=tuple(map(float, data["scores"])) if "scores" in data else None,
+        values=tuple(map(float, data.get("values", ()))),
+        meets_limits=data.get("meets_limits", True),
     )
 
 
@@ -143,6 +151,7 @@ def encode_winner(winner: Winner) -> Data:
         **({"cut_short": True} if winner.cut_short else {}),
         **({"details": details} if (details := _encode_details(winner.details)) else {}),
         **({"recipe": _encode_recipe(winner.recipe)} if winner.recipe else {}),
+        **({"front": [encode_trial(trial) for trial in winner.front]} if winner.front else {}),
     }
 
 
@@ -160,6 +169,7 @@ def decode_winner(data: Mapping[str, Any]) -> Winner:
         data.get("cut_short", False),
         recipe=_decode_recipe(recipe) if (recipe := data.get("recipe")) else None,
         details=_decode_details(data.get("details", {})),
+        front=tuple(map(decode_trial, data.get("front", ()))),
     )
 
 
@@ -169,6 +179,7 @@ def _encode_details(details: Details) -> Data:
         "ranges": dict(details.ranges),
         "exclusions": [exclusion._asdict() for exclusion in details.exclusions],
         "metrics": dict(details.metrics),
+        "units": dict(details.units),
         "metric_values": [
             {**_encode_config(config), "time_ms": time_ms, "values": dict(values)}
             for config, time_ms, values in details.metric_values
@@ -192,6 +203,7 @@ def _decode_details(data: Mapping[str, Any]) -> Details:
             MetricValues(_decode_config(each), float(each["time_ms"]), {n: float(v) for n, v in each["values"].items()})
             for each in data.get("metric_values", ())
         ),
+        {name: str(unit) for name, unit in data.get("units", {}).items()},
     )
 
 
@@ -236,6 +248,7 @@ def encode_subject(subject: Subject) -> Data:
         "device": {name: getattr(subject.device, name) for name in _DEVICE_FIELDS},
         "global_size": subject.global_size,
         "sizes": dict(subject.sizes),
+        **({"objective": subject.objective} if subject.objective else {}),
     }
 
 
@@ -247,4 +260,5 @@ def decode_subject(data: Mapping[str, Any]) -> Subject:
         device=DeviceInfo(**device),
         global_size=tuple(map(int, data["global_size"])),
         sizes=dict(data["sizes"]),
+        objective=str(data.get("objective", "")),
     )

@@ -2,9 +2,10 @@
 
 import pytest
 
-pytest.register_assert_rewrite("tunekit.testing.strategies", "tunekit.testing.tables")
+pytest.register_assert_rewrite("tunekit.testing.observers", "tunekit.testing.strategies", "tunekit.testing.tables")
 
+from tunekit.testing.observers import ObserverContract  # noqa: E402
 from tunekit.testing.strategies import StrategyContract  # noqa: E402
 from tunekit.testing.tables import TableContract  # noqa: E402
 
-__all__ = ["StrategyContract", "TableContract"]
+__all__ = ["ObserverContract", "StrategyContract", "TableContract"]

@@ -1,0 +1,72 @@
+"""Launches one configuration again and again, on a thread of its own, while an observer watches the device."""
+
+import math
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import pyopencl as cl
+
+from tunekit.opencl.chain import Chain, device_faults
+from tunekit.opencl.timing import Enqueue, elapsed_ms
+
+_BATCH_MS, _MOST_IN_A_BATCH = 2.0, 64
+"""One batch is submitted while the one before it runs, so the device never waits and stops soon when told."""
+
+
+class Repeater:
+    """Nothing else may use the chain until `stop` has returned."""
+
+    def __init__(self, chain: Chain, enqueue: Enqueue) -> None:
+        """It returns once the first launch has ended."""
+        self._chain, self._enqueue = chain, enqueue
+        self._stopping, self._is_timed, self._times_ms = threading.Event(), threading.Event(), list[float]()
+        began, first = time.perf_counter(), enqueue()
+        chain.wait()
+        first_ms = elapsed_ms(first, time.perf_counter() - began)
+        count = min(math.ceil(_BATCH_MS / first_ms), _MOST_IN_A_BATCH) if first_ms > 0 else 1
+        with_thread = ThreadPoolExecutor(1, "tunekit-repeat")
+        self._running = with_thread.submit(self._repeat, count)
+        self._running.add_done_callback(lambda _: self._is_timed.set())
+        with_thread.shutdown(wait=False)
+
+    def time_ms(self) -> float:
+        """The median so far; NaN if the timer gave nothing valid."""
+        self._is_timed.wait()
+        if self._running.done():
+            self._running.result()
+        return statistics.median([time_ms for time_ms in self._times_ms if time_ms > 0] or [math.nan])
+
+    def stop(self) -> float:
+        """Gives `time_ms`, or raises the `Failure` of a launch."""
+        self._is_timed.wait()
+        self._stopping.set()
+        self._running.result()
+        return self.time_ms()
+
+    def _repeat(self, count: int) -> None:
+        began, earlier = time.perf_counter(), list[cl.Event]()
+        try:
+            while not self._stopping.is_set():
+                last = [self._enqueue() for _ in range(count)][-1]
+                with device_faults():
+                    self._chain.queue.flush()
+                    if earlier:
+                        cl.wait_for_events(earlier)
+                        self._times_ms.append(elapsed_ms(earlier, time.perf_counter() - began))
+                        self._is_timed.set()
+                earlier = last
+        finally:
+            self._chain.wait()
+
+
+def after(prepare: Callable[[], object], enqueue: Enqueue) -> Enqueue:
+    """The launch, with untimed commands before it."""
+
+    def both() -> list[cl.Event]:
+        prepare()
+        return enqueue()
+
+    return both
