@@ -9,9 +9,8 @@ from tunekit.errors import TableError
 from tunekit.measure.base import Measurer, Opened
 from tunekit.records import UNCHECKED, Config, Status, Subject, Trial
 from tunekit.search.race import plausible
-from tunekit.source.text import digest
 from tunekit.tables.base import Batch, Table
-from tunekit.tables.verdicts import CHECK, is_refuted
+from tunekit.tables.verdicts import CHECK, annex_of, is_refuted, lasting_failures
 
 _TIMER_RETRIES = 3
 _LIFTED = "lifted"
@@ -42,7 +41,7 @@ class Refutations:
         self._pinned: Config | None = None
         """The subject's winner, if one of those refutes it. It would stand again if that trial were replaced."""
         for entry in table.entries(launch=self._subject.launch) if self._reference else ():
-            for trial in self._believed(entry.subject):
+            for trial in lasting_failures(entry.subject, table.trials(entry.subject)):
                 if trial.reference == self._reference:
                     self.held.setdefault(trial.config, []).append((entry.subject, trial))
                 elif entry.subject.id == self._subject.id:
@@ -69,19 +68,8 @@ class Refutations:
             if subject.id != self._subject.id:
                 self._table.store(subject, [Trial(config, Status.ok, strategy=CHECK, stamp=_LIFTED)])
 
-    def _believed(self, subject: Subject) -> list[Trial]:
-        """Where nothing worked, the fault may have lain in the data."""
-        trials = self._table.trials(subject)
-        failures = [trial for trial in trials if trial.status in (Status.wrong, Status.crashed) and trial.reference]
-        if any(trial.ok for trial in trials):
-            return failures
-        return [trial for trial in failures if subject.id == self._annex(trial.reference).id]
-
-    def _annex(self, reference: str) -> Subject:
-        return replace(self._subject, id=digest(self._subject.launch, reference), objective="")
-
     def _annexed(self, reference: str, trial: Trial) -> Batch:
-        return Batch(self._annex(reference), [replace(trial, strategy=CHECK)])
+        return Batch(annex_of(self._subject, reference), [replace(trial, strategy=CHECK)])
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ def lasting_failures(subject: Subject, trials: Sequence[Trial]) -> list[Trial]:
 
 def annex_of(subject: Subject, reference: str) -> Subject:
     """The entry of a launch that keeps the failures against one reference, once other trials have taken their place."""
-    return replace(subject, id=digest(subject.launch, reference))
+    return replace(subject, id=digest(subject.launch, reference), objective="")
 
 
 def is_checked_only(table: Table, entry: Entry) -> bool:
