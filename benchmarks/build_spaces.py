@@ -19,6 +19,8 @@ class BuildSpace(NamedTuple):
     rules: list
     filter_side: int = 0
     """For a convolution."""
+    fastest: dict | None = None
+    """On an H100, where an exhaustive search takes too long to repeat in each run."""
 
     @property
     def source(self):
@@ -31,7 +33,7 @@ class BuildSpace(NamedTuple):
 
     def on(self, is_cpu):
         small = {key: ON_CPU.get(key, values) for key, values in self.params.items()}
-        return self._replace(n=256, params=small) if int(is_cpu) else self
+        return self._replace(n=256, params=small, fastest=None) if int(is_cpu) else self
 
     def problem(self):
         import tunekit
@@ -70,6 +72,9 @@ SPACES = {
         | {"BK": [4, 8, 16, 32], "UNROLL": [1, 2, 4, 8], "PAD": [0, 1, 4], "STRIDED": [0, 1]},
         GEMM_RULES,
     ),
+    "small-gemm": BuildSpace(
+        "tiled.cl", "GEMM", 2048, {**TILES, "BK": [8, 16], "UNROLL": [4], "PAD": [4], "STRIDED": [0, 1]}, GEMM_RULES
+    ),
     "big-tiles": BuildSpace(
         "uneven.cl",
         "BIG_TILES",
@@ -85,5 +90,6 @@ SPACES = {
         | {"STRIDED": [0, 1]},
         ["64 <= BX * BY <= 1024", "(BY * TY + 16) * (BX * TX + 16) <= 12000"],
         filter_side=17,
+        fastest={"BX": 32, "BY": 8, "TX": 2, "TY": 4, "PAD": 0, "STRIDED": 0},
     ),
 }

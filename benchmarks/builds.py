@@ -1,142 +1,103 @@
-"""Tunes compile-time parameters beside Kernel Tuner: python benchmarks/builds.py gemm convolution search
+"""Tunes compile-time parameters beside Kernel Tuner, as whole processes with empty caches.
 
-Whole processes with empty caches. `gemm` and `convolution` build every variant, Kernel Tuner at iterations=1.
-`search` gives Kernel Tuner's best strategies 200 measurements of a large GEMM space, and times `bayesian` to the moment
-at which it first holds a kernel that is as fast.
+    python benchmarks/builds.py exhaustive gemm convolution big-tiles   # Both build every variant.
+    python benchmarks/builds.py sooner large-gemm unrolled              # Both are timed to the same mark.
+
+The mark is the moment at which a tool has first measured a configuration within 5% of the fastest. A neutral timer says
+which those are. tunekit's `normal` runs to its end, and Kernel Tuner until it reads a time within 3% of the fastest.
+A search that never reaches the mark counts as reaching it at its end.
 """
 
 import argparse
-import json
-import os
-import random
-import sys
-import time
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 import numpy as np
-from harness import Timer, cold, kernel_tuner
+from build_spaces import SPACES
+from harness import Timer
+from searches import PEERS, Task, run
 
-GEMM_RULES = ["64 <= BX * BY <= 512", "BK * (BX * TX + BY * TY + PAD) <= 12000", "UNROLL <= BK"]
-TILES = {"BX": [8, 16, 32], "BY": [8, 16], "TX": [2, 4, 8], "TY": [2, 4, 8]}
-SPACES = {
-    "gemm": ({**TILES, "BK": [8, 16, 32], "UNROLL": [4], "PAD": [0, 4], "STRIDED": [0, 1]}, GEMM_RULES),
-    "convolution": (
-        {"BX": [16, 32, 64, 128], "BY": [1, 2, 4, 8], "TX": [1, 2, 4], "TY": [1, 2, 4]}
-        | {"STAGED": [0, 1], "PAD": [0], "UNROLL": [1, 7]},
-        ["32 <= BX * BY <= 512", "(BY * TY + 6) * (BX * TX + 6) <= 12000"],
-    ),
-    "search": (
-        {"BX": [4, 8, 16, 32, 64], "BY": [2, 4, 8, 16, 32], "TX": [1, 2, 4, 8], "TY": [1, 2, 4, 8]}
-        | {"BK": [4, 8, 16, 32], "UNROLL": [1, 2, 4, 8], "PAD": [0, 1, 4], "STRIDED": [0, 1]},
-        GEMM_RULES,
-    ),
-}
-PEERS = ["adaptive_tabu_greywolf", "simulated_annealing"]  # its two best on recorded spaces
-ON_CPU = {"BX": [16, 32], "BY": [4, 8], "TX": [1, 2, 4], "TY": [1, 2, 4], "BK": [8, 16], "STRIDED": [1], "PAD": [0]}
+MARK, PEER_STOPS, RETIMED = 1.05, 1.03, 1.15
 
 
-def describe(name, on_cpu):
-    params, rules = SPACES[name]
-    params = {key: ON_CPU.get(key, values) if on_cpu else values for key, values in params.items()}
-    n, rng = 256 if on_cpu else 4096 if name == "convolution" else 2048, np.random.default_rng(0)
-    a, b = ((n + 6, n + 6), (7, 7)) if name == "convolution" else ((n, n), (n, n))
-    args = [rng.random(a, np.float32), rng.random(b, np.float32), np.zeros((n, n), np.float32), np.int32(n)]
-    source = "#define GEMM\n" * (name != "convolution") + Path(__file__).with_name("tiled.cl").read_text()
-    return source, args, n, params, rules
+class Neutral:
+    """Times configurations side by side. Each is built once."""
+
+    def __init__(self, space, address):
+        self.space, self.timer, self.launches = space, Timer(address), {}
+        self.buffers = self.timer.upload(space.args())
+
+    def times(self, configs):
+        for params in configs:
+            if key_of(params) not in self.launches:
+                self.launches[key_of(params)] = self.space.launch(self.timer, self.buffers, params)
+        return self.timer.medians(self.launches, 21)
 
 
-def free_repeats():
-    """Live, Kernel Tuner counts a repeated configuration against its budget. Here it gets 200 distinct ones."""
-    from kernel_tuner.runners.sequential import SequentialRunner
-
-    def run(self, configs, options, original=SequentialRunner.run):
-        results = original(self, configs, options)
-        options.budget.num_fevals = len(options.cache)
-        return results
-
-    SequentialRunner.run = run
+def key_of(params):
+    return tuple(sorted(params.items()))
 
 
-def work(tool, name, address, on_cpu, seed):
-    """Prints the winner, and for tunekit each configuration that led, with when it did."""
-    source, args, n, params, rules = describe(name, int(on_cpu))
-    leaders = []
-    if tool == "tunekit":
-        import tunekit
-
-        def note(progress):
-            if progress.best and (not leaders or leaders[-1][0] != progress.best.config.params):
-                leaders.append((progress.best.config.params, time.time()))
-
-        ranges = {"global_size": (f"{n} // TX", f"{n} // TY"), "local_size": ("BX", "BY")}
-        problem = tunekit.Problem(source, "tiled", args, params=params, constraints=rules, **ranges)
-        strategy = "bayesian" if name == "search" else "exhaustive"
-        result = tunekit.tune(problem, strategy, device=address, seed=int(seed), progress=note)
-        winner, count, rows = result.best.config.params, sum(trial.ok for trial in result.trials), result.space_size
-    else:
-        random.seed(int(seed))
-        np.random.seed(int(seed))
-        options = {"block_size_names": ["BX", "BY"], "grid_div_x": ["BX", "TX"], "grid_div_y": ["BY", "TY"]}
-        if name == "search":
-            free_repeats()
-            options["cache"] = str(Path(os.environ["XDG_CACHE_HOME"]) / "cache.json")
-            options |= {"strategy": tool, "strategy_options": {"max_fevals": 200}}
-        results = kernel_tuner(
-            address, "tiled", source, (n, n), args, params, restrictions=rules, iterations=1, **options
+def exhaustive(name, common, neutral, options):
+    tools = [("tunekit", "exhaustive"), ("tunekit", "normal"), *[("peer", "brute_force")] * (not options.alone)]
+    runs = [run(Task(tool, strategy, name, *common)) for tool, strategy in tools]
+    times = neutral.times([each.winner for each in runs])
+    for each in runs:
+        print(
+            f"{name}, {each.task.strategy}: {each.seconds:.1f} s for {len(each.log)} working, "
+            f"winner {times[key_of(each.winner)]:.4f} ms, {runs[-1].seconds / each.seconds:.1f}× as quick as the last",
+            flush=True,
         )
-        winner, rows = {key: results[0][key] for key in params}, None
-        count = len({tuple(row[key] for key in params) for row in results})
-    print(json.dumps({"winner": winner, "count": count, "rows": rows, "leaders": leaders}))
 
 
-def compare(name, device, seed, peer):
-    on_cpu, runs = int(device.kind == "cpu"), {}
-    for tool in ("tunekit", peer):
-        began = time.time()
-        run, seconds = cold(__file__, "--work", tool, name, device.address, on_cpu, seed)
-        runs[tool] = run | {"seconds": seconds, "began": began}
-    ours, theirs = runs.values()
-    source, args, n, _, _ = describe(name, on_cpu)
-    timer = Timer(device.address)
-    buffers = timer.upload(args)
-    configs = [ours["winner"], theirs["winner"], *(params for params, _ in ours["leaders"] if name == "search")]
-    launches = {
-        index: (timer.kernel(source, "tiled", buffers, p), (n // p["TX"], n // p["TY"]), (p["BX"], p["BY"]))
-        for index, p in enumerate(configs)
-    }
-    ms = timer.medians(launches, 31)
-    print(
-        f"{name}, {ours['rows']} rows: "
-        f"tunekit {ours['seconds']:.1f} s for {ours['count']} working, winner {ms[0]:.4f} ms; "
-        f"Kernel Tuner's {peer} {theirs['seconds']:.1f} s for {theirs['count']}, winner {ms[1]:.4f} ms; "
-        f"{theirs['seconds'] / ours['seconds']:.1f}× quicker",
-        flush=True,
-    )
-    if name != "search":
-        return None
-    moments = [when - ours["began"] for i, (_, when) in enumerate(ours["leaders"], 2) if ms[i] <= 1.005 * ms[1]]
-    reached = min(moments, default=np.inf)
-    print(f"  as fast after {reached:.1f} s: {theirs['seconds'] / reached:.1f}× sooner", flush=True)
-    return theirs["seconds"] / reached
+def sooner(name, common, neutral, options):
+    seeds = range(options.seeds)
+    runs = [run(Task("tunekit", "normal", name, *common, seed)) for seed in seeds]
+    fastest = min(neutral.times([*(each.winner for each in runs), *filter(None, [neutral.space.fastest])]).values())
+    stop = {"enough_ms": PEER_STOPS * fastest, "most_s": options.peer_seconds}
+    tasks = [Task("peer", peer, name, *common, seed, **stop) for peer in PEERS for seed in seeds if not options.alone]
+    with ThreadPoolExecutor(options.together) as pool:
+        runs += pool.map(run, tasks)
+    near = []
+    for each in runs:  # A tool's own reading only says what is worth timing again, up to its first sure hit.
+        for params, _, time_ms in each.log:
+            near += [params] * (time_ms < RETIMED * fastest)
+            if time_ms < PEER_STOPS * fastest:
+                break
+    times = neutral.times([*near, *(each.winner for each in runs if each.task.tool == "tunekit")])
+    fastest, moments = min(times.values()), {}
+    for each in runs:
+        moment = each.reached(lambda params: times.get(key_of(params), np.inf) <= MARK * fastest)
+        moments.setdefault(each.task.strategy, []).append(min(moment, each.seconds))
+        reached = f"within 5% after {moment:.1f} s" if moment < np.inf else "never within 5%"
+        loss = f", winner {times[key_of(each.winner)] / fastest:.3f}" if key_of(each.winner) in times else ""
+        whole = f"{len(each.log)} measured in {each.seconds:.1f} s{loss}"
+        print(f"{name}, {each.task.strategy}, seed {each.task.seed}: {reached}; {whole}")
+    ours = median(moments.pop("normal"))
+    for peer, seconds in moments.items():
+        print(f"{name}: median {ours:.1f} s, {median(seconds) / ours:.1f}× sooner than {peer}")
+    print(f"{name}: the fastest takes {fastest:.4f} ms", flush=True)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=["exhaustive", "sooner"])
     parser.add_argument("spaces", nargs="+", choices=list(SPACES))
     parser.add_argument("--device", default="")
-    parser.add_argument("--seeds", type=int, default=2, help="for search, per strategy of Kernel Tuner")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--alone", action="store_true", help="leave Kernel Tuner out")
+    parser.add_argument("--peer-seconds", type=float, help="stop Kernel Tuner's searches after this long")
+    parser.add_argument("--together", type=int, default=1, help="of those, run so many at once; each uses one core")
     options = parser.parse_args()
     from tunekit import devices
 
     device = devices.describe(devices.select(options.device))
     print(device.identity, flush=True)
     for name in options.spaces:
-        runs = enumerate(PEERS * options.seeds) if name == "search" else [(0, "brute_force")]
-        gains = [compare(name, device, seed, peer) for seed, peer in runs]
-        if name == "search":
-            print(f"search: median {median(gains):.1f}× sooner")
+        common = device.address, device.kind == "cpu"
+        neutral = Neutral(SPACES[name].on(common[1]), device.address)
+        {"exhaustive": exhaustive, "sooner": sooner}[options.part](name, common, neutral, options)
 
 
 if __name__ == "__main__":
-    work(*sys.argv[2:]) if sys.argv[1:2] == ["--work"] else main()
+    main()
