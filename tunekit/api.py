@@ -1,5 +1,6 @@
 """`tune`, `atune` and `replay`."""
 
+import math
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from tunekit.measure.replay import Recording
     from tunekit.measure.staging import Snapshot
     from tunekit.search.result import Result
+
+_EARLY_BUILDERS, _MANY_BUILDS = 3, 16
+"""Later builders have time to start while these open the device, which some drivers let one process do at a time."""
 
 
 def tune(
@@ -62,6 +66,8 @@ async def atune(
     check_seconds("the timeout", timeout_s)
     if not _is_queue(device):
         Worker.start_early(_selector(device))  # It starts while the search's modules load.
+        if _repays_builders(problem, options):
+            Worker.start_builders_early(_EARLY_BUILDERS)
     from tunekit.measure.live import LiveMeasurer
     from tunekit.search.loop import search
 
@@ -95,6 +101,13 @@ def replay(
     recording = source if isinstance(source, Recording) else Recording.load(source, problem, device)
     measurer = ReplayMeasurer(recording, seed=options.get("seed"), pending=pending)
     return run_inline(search(measurer, strategy, **options))
+
+
+def _repays_builders(problem: Problem, options: Options) -> bool:
+    from tunekit.measure.builders import usable_cores
+
+    variants = math.inf if problem.rewrites else math.prod(map(len, problem.values.values()))
+    return min(variants, options.get("budget") or math.inf) >= _MANY_BUILDS and usable_cores() > 2 * _EARLY_BUILDERS
 
 
 def _is_queue(device: Any) -> bool:

@@ -285,3 +285,15 @@ def test_a_killed_script_leaves_no_process_and_resumes(tmp_path, name, how):
         assert table.entries()[0].winner is None
     reused, total = map(int, subprocess.run(command, capture_output=True, check=True).stdout.split())
     assert int(killed.stdout.split()[0]) <= reused < total == 50
+
+
+def test_a_builder_that_started_early_is_told_its_device(monkeypatch):
+    from tunekit.measure import process
+
+    with_builders(monkeypatch)
+    monkeypatch.setenv("CL_TUNEKIT_TEST", "no idle worker matches")
+    monkeypatch.setattr(process, "_idle", {})
+    Worker.start_builders_early(2)
+    early = list(process._idle)
+    assert set(fates(tune(modes(5, *range(50, 58)), "exhaustive")).values()) == {"ok"}
+    assert len(early) == 2 and all(worker.started for worker in early)

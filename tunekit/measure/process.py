@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 IDLE_S = 30.0
 """How long an unused worker, and the device memory of its context, is kept."""
 START_S = 120.0
+_ANY_DEVICE = "?"
 _DRIVER_VARIABLES = ("PYOPENCL_", "OCL_", "POCL_", "CL_", "CUDA_", "GPU_", "HIP_", "ROCR_")
 
 
@@ -55,7 +56,7 @@ class Worker:
     """A fresh interpreter that runs only tunekit's own module, so the user's script needs no `__main__` guard."""
 
     def __init__(self, device: str, role: Role) -> None:
-        self.key = _key(device, role)
+        self.key, self._device = _key(device, role), device
         self._info: DeviceInfo | None = None
         self.owes_reply = self.is_killed = False
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
@@ -98,11 +99,12 @@ class Worker:
     @classmethod
     def acquire(cls, device: str, role: Role) -> "Worker":
         """An idle worker if there is one, or else a new one, which starts in the background."""
-        key = _key(device, role)
+        keys = _key(device, role), _key(_ANY_DEVICE, role)
         with _lock:
-            worker = next((w for w in _idle if w.key == key and w in _alive), None)
+            worker = next((w for key in keys for w in _idle if w.key == key and w in _alive), None)
             if worker:
                 _idle.pop(worker).cancel()
+                worker.key, worker._device = keys[0], device
         return worker or cls(device, role)
 
     @classmethod
@@ -112,6 +114,15 @@ class Worker:
             return
         with suppress(DeviceError, OSError):  # That search will meet the fault again, and tell of it.
             cls.acquire(device, Role.bench).release()
+
+    @classmethod
+    def start_builders_early(cls, count: int) -> None:
+        """They load their modules while the bench starts, and are told their device once they are acquired."""
+        with _lock:
+            count -= sum(worker._role is Role.builder for worker in _idle)
+        with suppress(DeviceError, OSError):
+            for _ in range(count):
+                cls(_ANY_DEVICE, Role.builder).release()
 
     @staticmethod
     def idle(device: str, role: Role) -> int:
@@ -141,7 +152,7 @@ class Worker:
                 else:
                     self._reply(START_S)
                     with gate or nullcontext():
-                        self._send(None)
+                        self._send(self._device)
                         self._info = self._reply(START_S)
             except Lost as lost:
                 raise DeviceError(f"the worker process did not start: {lost.message}") from None

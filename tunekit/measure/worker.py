@@ -57,10 +57,10 @@ def main(device: str, window_address: str) -> None:
 
     if window_address:
         window = attach(window_address)
-    else:  # A builder waits for its turn to open the device.
+    else:  # A builder is told its device when it is its turn to open it.
         import_module("tunekit.opencl.bench")
         wire.send(replies, (True, None))
-        inbox.get()
+        device = inbox.get()
     opened, context = _attempt(lambda: open_context(select(device)))
     wire.send(replies, _attempt(lambda: describe(context.devices[0])) if opened else (False, context))
     if opened and window_address:

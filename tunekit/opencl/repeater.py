@@ -6,14 +6,16 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import pyopencl as cl
 
 from tunekit.opencl.chain import Chain, device_faults
 from tunekit.opencl.timing import Enqueue, elapsed_ms
 
-_BATCH_MS, _MOST_IN_A_BATCH = 2.0, 64
+_BATCH_MS, _MOST_IN_A_BATCH = 6.0, 128
 """One batch is submitted while the one before it runs, so the device never waits and stops soon when told."""
+_MOST_PAUSED = 0.04
 
 
 class Repeater:
@@ -23,6 +25,7 @@ class Repeater:
         """It returns once the first launch has ended."""
         self._chain, self._enqueue = chain, enqueue
         self._stopping, self._is_timed, self._times_ms = threading.Event(), threading.Event(), list[float]()
+        self._ends_ns: list[int] = []
         began, first = time.perf_counter(), enqueue()
         chain.wait()
         first_ms = elapsed_ms(first, time.perf_counter() - began)
@@ -39,12 +42,16 @@ class Repeater:
             self._running.result()
         return statistics.median([time_ms for time_ms in self._times_ms if time_ms > 0] or [math.nan])
 
-    def stop(self) -> float:
-        """Gives `time_ms`, or raises the `Failure` of a launch."""
+    def stop(self) -> bool:
+        """Returns whether the load was steady, or raises the `Failure` of a launch.
+
+        The device runs dry for a while when the host stalls, as it does while another process opens an NVIDIA context.
+        """
         self._is_timed.wait()
         self._stopping.set()
         self._running.result()
-        return self.time_ms()
+        periods = [later - earlier for earlier, later in pairwise(self._ends_ns)]
+        return not periods or len(periods) * statistics.median(periods) >= (1 - _MOST_PAUSED) * sum(periods)
 
     def _repeat(self, count: int) -> None:
         began, earlier = time.perf_counter(), list[cl.Event]()
@@ -56,6 +63,7 @@ class Repeater:
                     if earlier:
                         cl.wait_for_events(earlier)
                         self._times_ms.append(elapsed_ms(earlier, time.perf_counter() - began))
+                        self._ends_ns.append(earlier[-1].get_profiling_info(cl.profiling_info.END))
                         self._is_timed.set()
                 earlier = last
         finally:
