@@ -2,10 +2,13 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from tunekit.errors import InputError
+from tunekit.measure.observer import Observer
 from tunekit.records import DeviceInfo, Subject
 from tunekit.rules.files import load_rules
 from tunekit.tables import TableSpec
@@ -41,29 +44,34 @@ class ArmSelector(Selector):
 
 @dataclass(frozen=True)
 class MeasuredSelector(Selector):
-    """Tunes each kind on sample data, with `budget` configurations apiece, and takes the fastest.
+    """Tunes each kind on sample data, with `budget` configurations apiece, and takes the best.
 
     Trials that `table` holds are not measured again, and it is left with the overall winner, for a tuner to find.
+    `objective`, `cold_cache` and `observers` are as for `tune`, and should be the tuner's.
     """
 
     table: TableSpec = None
     budget: int = 20
+    objective: str | None = None
+    cold_cache: bool = False
+    observers: Sequence[Observer] = ()
 
     def select(self, gemm: Gemm, device: DeviceInfo) -> str:
         from tunekit.api import tune
         from tunekit.tables import borrowed
 
+        goal: dict[str, Any] = {"objective": self.objective, "cold_cache": self.cold_cache, "observers": self.observers}
         with borrowed(self.table) as table:
 
-            def time_ms(kind: str) -> float:
+            def score(kind: str) -> float:
                 problem = replace(gemm, kinds=(kind,)).sample()
-                return tune(problem, device=device, table=table, budget=self.budget, seed=0).best.time_ms
+                return tune(problem, device=device, table=table, budget=self.budget, seed=0, **goal).best.score
 
             kinds = gemm.kinds or gemm.possible_kinds
-            fastest = min(kinds, key=time_ms)
-            if fastest != kinds[-1]:  # A table keeps one winner per problem: that of the last search.
-                time_ms(fastest)
-        return fastest
+            best = min(kinds, key=score)
+            if best != kinds[-1]:  # A table keeps one winner per problem: that of the last search.
+                score(best)
+        return best
 
 
 class LearnedSelector(Selector):

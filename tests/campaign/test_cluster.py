@@ -20,6 +20,7 @@ import tunekit
 from tunekit import TunekitError
 from tunekit.cli import app
 from tunekit.devices import describe
+from tunekit.plugin import Observer
 
 
 @pytest.fixture(scope="module")
@@ -127,3 +128,17 @@ def test_a_killed_workers_problem_goes_to_another_with_its_trials(client, on, tm
     assert [len(result.trials) for result in campaign.results] == [20, 4]
     resumed = [replace(trial, reference="") for trial in campaign.results[0].trials[:5]]  # The winner's gains one.
     assert resumed == [replace(trial, reused=True) for trial in kept]
+
+
+def test_observers_travel_to_the_workers(on):
+    class Meter(Observer):
+        units = {"energy": "mJ"}  # noqa: RUF012
+
+        def read(self, running):
+            return {"energy": 1 + abs(running.config.params["V"] - 2)}
+
+    table = tunekit.open_table(None)
+    (result,) = tunekit.tune_all(
+        twice, "exhaustive", table=table, objective="energy", observers=[Meter()], **on
+    ).results
+    assert (result.best.config.params, table.entries()[0].subject.objective) == ({"V": 2}, "energy")

@@ -15,7 +15,7 @@ from tunekit.testing.tables import TableContract, sample_subject
 
 
 class TestMemory(TableContract):
-    keeps_verdicts = True
+    keeps_verdicts = keeps_objectives = True
 
     @pytest.fixture
     def reopen(self) -> Callable[[], Table]:
@@ -24,7 +24,7 @@ class TestMemory(TableContract):
 
 
 class TestJsonLines(TableContract):
-    keeps_verdicts = True
+    keeps_verdicts = keeps_objectives = True
 
     @pytest.fixture
     def reopen(self, tmp_path: Path) -> Callable[[], Table]:
@@ -32,7 +32,7 @@ class TestJsonLines(TableContract):
 
 
 class TestSqlite(TableContract):
-    keeps_verdicts = True
+    keeps_verdicts = keeps_objectives = True
 
     @pytest.fixture
     def reopen(self, tmp_path: Path) -> Callable[[], Table]:

@@ -76,7 +76,7 @@ def test_a_foreign_file_is_refused_and_untouched(tmp_path: Path, name: str, cont
 def test_a_newer_or_foreign_database_is_refused_and_untouched(tmp_path: Path, ours: bool, reason: str) -> None:
     path = filled(tmp_path / "t.db") if ours else tmp_path / "t.db"
     with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 2" if ours else "CREATE TABLE theirs (x)")
+        connection.execute("PRAGMA user_version = 3" if ours else "CREATE TABLE theirs (x)")
     before = path.read_bytes()
     with pytest.raises(TableError, match=reason):
         open_table(path)
@@ -249,7 +249,7 @@ def test_json_lines_files_can_be_joined_end_to_end(tmp_path: Path) -> None:
     text = path.read_text()
     path.write_text(text * 2)
     assert open_table(path).trials(SUBJECT) == TRIALS
-    path.write_text(text + text.replace('"version":1', '"version":2'))
+    path.write_text(text + text.replace('"version":1', '"version":3'))
     with pytest.raises(TableError, match="newer"):
         open_table(path).entries()
 

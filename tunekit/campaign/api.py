@@ -14,9 +14,10 @@ from tunekit.campaign.outcomes import Campaign
 from tunekit.campaign.pool import Pool
 from tunekit.errors import InputError, needs_extra
 from tunekit.measure.blocking import run_on_loop
-from tunekit.search.options import TIMEOUT_S, Options, check_options, check_seconds, strategy_of
+from tunekit.search.options import TIMEOUT_S, Options, check_options, check_seconds, goal_of, strategy_of
 from tunekit.search.strategy import Strategy
 from tunekit.tables import borrowed
+from tunekit.tables.goals import check_holds
 
 PATIENCE = 40
 
@@ -88,6 +89,7 @@ async def run_jobs(jobs: Sequence[Job], strategy: Strategy | str | None = None, 
         device = list(dict.fromkeys(job.device for job in jobs))
     given = {name: value for name, value in {**options, "strategy": strategy}.items() if value is not None}
     with borrowed(options.get("table")) as table:
+        check_holds(table, str(goal_of(options)))  # type: ignore[arg-type]
         settings = given | {"table": table, "timeout_s": timeout_s, "patience": options.get("patience", PATIENCE)}
         async with _pool(device, scheduler) as pool:
             return await Dispatcher(jobs, pool, settings, watch).run()

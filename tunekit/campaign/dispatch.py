@@ -122,8 +122,8 @@ class Dispatcher:
         settings = {**task.job.options, **self._settings}
         beside = {other.place for other in self._members if other.machine == member.machine and not other.is_cpu}
         sharers = 1 if member.is_cpu else max(len(beside), 1)
-        if sharers > 1 and "strategy" in settings:  # An instance serves one search at a time.
-            settings["strategy"] = deepcopy(settings["strategy"])
+        if sharers > 1:  # An instance serves one search at a time.
+            settings |= {name: deepcopy(settings[name]) for name in ("strategy", "observers") if name in settings}
         return await self._pool.tune(member, problem, settings, sharers)
 
     def _give_up(self) -> None:

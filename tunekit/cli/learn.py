@@ -20,6 +20,9 @@ def learn(
         Path | None, Option(metavar="FILE", help="Learn from Arm's kinds of GEMM only, and save an MLGO file.")
     ] = None,
     kernel: Annotated[str | None, Option(metavar="NAME", help="Only this kernel or operation.")] = None,
+    objective: options.Objectives = None,
+    limit: options.Limits = None,
+    cold_cache: options.ColdCache = False,
     leaves: Annotated[int, Option(metavar="N", help="The most leaves in a tree.")] = 12,
     as_json: options.Json = False,
 ) -> None:
@@ -41,7 +44,15 @@ def learn(
             is_ours = False
         if not is_ours:
             raise InputError(f"{target} holds something other than learned rules; name another file")
-    learned = lessons.learn(path, kernel, max_leaves=leaves, for_mlgo=bool(mlgo_file))
+    learned = lessons.learn(
+        path,
+        kernel,
+        max_leaves=leaves,
+        for_mlgo=bool(mlgo_file),
+        objective=objective,
+        limits=limit,
+        cold_cache=cold_cache,
+    )
     text = format_rules([lesson.rule for lesson in learned])
     if mlgo_file:
         replace_file(mlgo_file, lessons.as_mlgo(learned))

@@ -39,4 +39,18 @@ Rtol = Annotated[
 Atol = Annotated[
     float | None, Option(metavar="GAP", help="The absolute tolerance of the output check, in place of the problem's.")
 ]
+Objectives = Annotated[
+    list[str] | None,
+    Option(
+        "--objective",
+        metavar="FORMULA",
+        help="What the winner has least of: time (the default), energy, a metric or a formula of them. "
+        "After max: it has most. May be repeated.",
+    ),
+]
+Limits = Annotated[
+    list[str] | None,
+    Option("--limit", metavar="CONDITION", help="What it must meet, such as 'time<=1.1*best_time'. May be repeated."),
+]
+ColdCache = Annotated[bool, Option("--cold-cache", help="It is timed with the device's caches emptied.")]
 Json = Annotated[bool, Option("--json", help="Print JSON for scripts.")]

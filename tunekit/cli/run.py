@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tunekit.cli.program_options import chosen_kernels, parse, parser_for
 from tunekit.errors import InputError
+from tunekit.measure.timeouts import TIMEOUT_S, TIMEOUTS_PER_BUILD
 
 PURPOSE = "Run a pyopencl program under the table's winners, and tune the launches that take the most time."
 _LEVELS = ("", "rapid", "normal", "exhaustive")
@@ -44,6 +45,9 @@ def main(words: Sequence[str]) -> None:
         time_limit_s=options.time_limit,
         timeout_s=options.timeout,
         in_process=options.in_process,
+        objective=options.objective,
+        limits=options.limit,
+        cold_cache=options.cold_cache,
         **chosen_kernels(options),
     )
     run_program(program, options.module, settings, None, Report.show)
@@ -66,6 +70,10 @@ def _parser() -> ArgumentParser:
     add, default_allowance = parser.add_argument, "2, or a quarter of the program's time if that is more"
     add("--tune-for", type=float, metavar="SECONDS", help=f"Time for tuning. Default: {default_allowance}.")
     add("--rewrite", action=BooleanOptionalAction, help="Whether kernels are rewritten too. Default: yes.")
+    sought = "Apply, and tune for, the winners of this objective. Default: time. May be repeated."
+    add("--objective", action="append", default=[], metavar="FORMULA", help=sought)
+    add("--limit", action="append", default=[], metavar="CONDITION", help="What those must meet. May be repeated.")
+    add("--cold-cache", action="store_true", help="Those are timed with the device's caches emptied.")
     tables = "Default: the per-user table. If repeated, the first is written and all are read."
     add("--table", "--tuner-file", "--tuning-path", type=Path, action="append", metavar="FILE", help=tables)
     add("--mode", "--strategy", "--tuner-mode", default="", metavar="NAME", help="The strategy. Default: normal.")
@@ -74,7 +82,8 @@ def _parser() -> ArgumentParser:
     add("--tuning-level", type=int, choices=range(len(_LEVELS)), help=levels)
     add("--rules", "--mlgo-file", type=Path, action="append", metavar="FILE", help="Rules for launches left untuned.")
     add("--budget", type=int, metavar="N", help="Measure at most N configurations of each launch.")
-    add("--time-limit", type=float, metavar="SECONDS", help="Propose nothing new for a launch after this long.")
-    add("--timeout", type=float, default=20.0, metavar="SECONDS", help="The longest that one build or launch may take.")
+    add("--time-limit", type=float, metavar="SECONDS", help="End each launch's search after about this long.")
+    longest = f"The longest that one launch may take. A build gets {TIMEOUTS_PER_BUILD} times that."
+    add("--timeout", type=float, default=TIMEOUT_S, metavar="SECONDS", help=longest)
     add("--in-process", action="store_true", help="Run trials in the program's process, which a crash then ends.")
     return parser

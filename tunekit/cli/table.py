@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from tunekit.cli.options import Json, TablePath
+from tunekit.cli.options import ColdCache, Json, Limits, Objectives, TablePath
 from tunekit.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,13 +33,19 @@ def show(
     table: Annotated[Path | None, Option(hidden=True)] = None,
     problem: _Problem = None,
     device: _Device = None,
+    objective: Objectives = None,
+    limit: Limits = None,
+    cold_cache: ColdCache = False,
     as_json: Json = False,
 ) -> None:
-    """List a table's problems and winners. With --problem, list the trials too."""
+    """List a table's problems and winners, for every objective unless one is named. --problem adds the trials."""
+    from tunekit.problem.objective import Goal
     from tunekit.tables import verdicts, views
 
     with existing_table(file or table) as opened:
         entries = views.select(opened.entries(), problem, device)
+        if objective or limit or cold_cache:
+            entries = views.of_goal(entries, str(Goal.of(objective, limit, cold_cache)))
         if as_json:
             rows = [views.entry_data(opened, entry) for entry in entries]
             for row, entry in zip(rows, entries if problem else (), strict=False):
@@ -99,10 +105,10 @@ def prune(
         found = pruning.superseded(opened, _is_current(current or []), keep_drivers)
         found = [each for each in found if each.entry.subject.launch in launches]
         listed = [views.entry_data(opened, e) | {"successor": new.subject.id, "why": why} for e, new, why in found]
-        rows = [("id", "kernel", "device", "sizes", "winner", "successor", "since then")]
+        rows = [("id", "kernel", "device", "sizes", "objective", "winner", "successor", "since then")]
         for entry, successor, why in found:
             winner, successor_id = views.outcome_cells(opened, entry)[-1], views.subject_cells(successor.subject)[0]
-            rows.append((*views.subject_cells(entry.subject), winner, successor_id, why))
+            rows.append((*views.subject_cells(entry.subject), entry.subject.objective, winner, successor_id, why))
         if yes and found:
             opened.remove(each.entry.subject for each in found)
     if as_json:
@@ -157,14 +163,22 @@ def export(
     form: Annotated[str | None, Option("--format", metavar="acl|c|t4", help="Default: by the suffix.")] = None,
     problem: _Problem = None,
     device: _Device = None,
+    objective: Objectives = None,
+    limit: Limits = None,
+    cold_cache: ColdCache = False,
     force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
-    """Write winners for Arm Compute Library or for C and C++, or one problem's trials as T4."""
+    """Write winners for Arm Compute Library or for C and C++, or one problem's trials as T4.
+
+    A file is for one objective: time, unless another is named as it was for tuning.
+    """
+    from tunekit.problem.objective import Goal
     from tunekit.tables import export, views
 
     with existing_table(table) as opened:
         entries = views.select(opened.entries(), problem, device)
-        written, notes = export.export(opened, entries, output, form, force=force)
+        goal = str(Goal.of(objective, limit, cold_cache))
+        written, notes = export.export(opened, entries, output, form, force=force, goal=goal)
     _warn(notes)
     print(f"Wrote {written} to {output}.")
 

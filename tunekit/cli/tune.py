@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 
 from tunekit.cli import options
 from tunekit.errors import InputError, TuningError
+from tunekit.measure.timeouts import TIMEOUT_S
 
 if TYPE_CHECKING:
     from tunekit.campaign.jobs import Job
@@ -64,10 +65,13 @@ def tune(
     problems: _Problems,
     strategy: options.StrategyName = "",
     size: options.Sizes = None,
+    objective: options.Objectives = None,
+    limit: options.Limits = None,
+    cold_cache: options.ColdCache = False,
     budget: options.Budget = None,
     time_limit: options.TimeLimit = None,
     patience: _Patience = None,
-    timeout: options.Timeout = 20.0,
+    timeout: options.Timeout = TIMEOUT_S,
     rtol: options.Rtol = None,
     atol: options.Atol = None,
     seed: options.Seed = None,
@@ -102,6 +106,7 @@ def tune(
     given = {"strategy": strategy or None, "budget": budget, "time_limit_s": time_limit, "seed": seed}
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     settings |= {"timeout_s": timeout, "table": str(table or default_table_path()), "retune": retune}
+    settings |= {"objective": objective, "limits": limit, "cold_cache": cold_cache}
     settings |= {} if patience is None else {"patience": patience or None}
     if rewrites and rewrite is False:
         raise InputError("give --rewrites or --no-rewrite, not both")

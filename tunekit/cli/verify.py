@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from tunekit.cli import options
+from tunekit.measure.timeouts import TIMEOUT_S
 
 _Problems = Annotated[list[str], Argument(help="The problems, as 'tunekit tune' takes them.", show_default=False)]
 _Rewrite = Annotated[
@@ -35,7 +36,7 @@ def verify(
     update: _Update = False,
     rtol: options.Rtol = None,
     atol: options.Atol = None,
-    timeout: options.Timeout = 20.0,
+    timeout: options.Timeout = TIMEOUT_S,
     as_json: options.Json = False,
 ) -> None:
     """Check and time stored winners again. Exits with 1 if one is missing, stale, wrong or slower."""

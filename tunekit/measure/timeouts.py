@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from tunekit.opencl.outcomes import Lost
 from tunekit.records import Status
 
+TIMEOUT_S = 20.0
+"""By default, the longest that one launch may take."""
 TIMEOUTS_PER_BUILD = 15
 """A slow build is no hang: NVIDIA's compiler takes 26 s for a 17 × 17 convolution that is fully unrolled."""
 _OPTION = "timeout_s (--timeout)"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from cachetools import LRUCache
 
 from tunekit.opencl.outcomes import Failure
+from tunekit.problem.keys import for_objective
 from tunekit.records import UNCHECKED, Entry, Subject, Trial
 from tunekit.rules.builtin import builtin_rules
 from tunekit.rules.rules import Rule
@@ -104,9 +105,10 @@ class Advisor:
 def _rank(request: Request, entry: Entry) -> tuple[bool, bool, bool, bool, float]:
     assert entry.winner
     best, baseline = entry.winner.best, entry.winner.baseline or entry.winner.best
-    gain = baseline.time_ms / best.time_ms if best.samples_ms else 1.0
+    gain = baseline.score / best.score if best.samples_ms else 1.0
     is_like = entry.subject.code == request.subject.code
-    is_own = best.reference == request.reference_digest, entry.subject.id == request.subject.id
+    own_id = for_objective(request.subject, entry.subject.objective).id
+    is_own = best.reference == request.reference_digest, entry.subject.id == own_id
     return is_like, *is_own, is_like and _fits_scalars(request, best), gain
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyopencl as cl
 from cachetools import FIFOCache
@@ -26,8 +26,10 @@ from tunekit.runtime.permits import HOT_LAUNCHES, Permits, retry_after
 from tunekit.runtime.request import Request
 from tunekit.runtime.variations import Variations
 from tunekit.runtime.warm_up import WarmUp
+from tunekit.search.options import Options
 from tunekit.search.strategy import Strategy
 from tunekit.tables.base import Table
+from tunekit.tables.goals import GoalView, named
 
 if TYPE_CHECKING:
     from tunekit.runtime.relatives import Relatives
@@ -46,8 +48,10 @@ class Settings:
 
     strategy: Strategy | None
     max_shapes: int
-    budget: int | None
-    time_limit_s: float | None
+    options: Options
+    """Of each search."""
+    goal: str
+    """What those seek, as in `Subject.objective`."""
     timeout_s: float
     in_process: bool
 
@@ -60,7 +64,8 @@ class Doubt(NamedTuple):
 
 class Chooser:
     def __init__(self, table: Table, rules: Sequence[Rule], settings: Settings) -> None:
-        self.table, self.settings = ForgivingTable(table), settings
+        forgiving = ForgivingTable(table)
+        self.table, self.unstored, self.settings = GoalView(forgiving, settings.goal), forgiving.unstored, settings
         self.advisor, self.permits = Advisor(self.table, rules), Permits(settings.max_shapes)
         self.variations = Variations()
         self.spent_s = 0.0
@@ -138,6 +143,8 @@ class _Choosing:
         """The closest winner, if none in the table was this launch's."""
         self._miss = ""
         """Why that one is not."""
+        self._other_goals: list[str] = []
+        """After a miss: those that the table has winners of this launch for."""
         self._read_evidence(is_first=True)
         if request.problem.rewrites:
             is_known = any(entry.winner for entry in self._evidence.entries)
@@ -156,11 +163,16 @@ class _Choosing:
 
     def explained(self, decision: Decision) -> Decision:
         """With what has changed since the closest winner was found, unless this launch has one of its own."""
-        if not (relative := self._survivor or self._missed):
+        if relative := self._survivor or (None if self._other_goals else self._missed):
+            changes, miss = tuple(map(str, relative.changes)), self._miss
+        elif self._other_goals:
+            goal = self._chooser.settings.goal
+            changes, miss = ("objective",), f"it has this launch for {named(*self._other_goals)}, not {named(goal)}"
+        else:
             return decision
-        answer = replace(decision.answer, changes=tuple(relative.changes))
+        answer = replace(decision.answer, changes=changes)
         if answer.origin is not Origin.stored:
-            answer = replace(answer, why=f"{answer.why}; the table missed, as {self._miss}")
+            answer = replace(answer, why=f"{answer.why}; the table missed, as {miss}")
         return decision._replace(answer=answer)
 
     def decide(self) -> Decision:
@@ -181,6 +193,10 @@ class _Choosing:
             return decision
         if missed := self._relatives.closest:  # Now, before a search adds a winner of its own.
             self._missed, self._miss = missed, self._relatives.unserved(missed)
+        if not (stored or self._evidence.has_winner):
+            goal, held = chooser.settings.goal, (entry.subject for entry in self._evidence.entries)
+            launches = {subject.launch for subject in held if subject.objective != goal}
+            self._other_goals = sorted({each for at in launches for each in chooser.table.hidden_goals(launch=at)})
         if self._blocked and stored:
             return self.baseline(self._blocked.about("the stored winner is not checked"))
         guesses = (
@@ -292,19 +308,19 @@ class _Choosing:
         if (strategy := chooser.settings.strategy) is None:
             raise PutOff("it is not in the table, and tuning is off", may_check=True)
         chooser.permits.to_tune(request, self._attempt)
-        options: Any = {"budget": chooser.settings.budget, "time_limit_s": chooser.settings.time_limit_s}
+        options = chooser.settings.options.copy()
         if strategy.quick and request.subject.device.kind != "cpu":
             options["race_launches"] = _QUICK_RACE
         with self._trying():
             result = chooser.trials.tune(request, strategy, options)
         chooser.advisor.forget(request.subject)
         notes = [f"the best of {len(result.trials)} configurations", *result.notes]
-        if obstacle := chooser.table.unstored.pop(request.subject.id, None):
+        if obstacle := chooser.unstored.pop(result.subject.id, None):
             warnings.warn(f"{request.subject.kernel} is tuned but not stored: {obstacle}", TunekitWarning, stacklevel=2)
             notes.append(f"not stored: {obstacle}")
         times = {"before_ms": result.baseline.time_ms, "after_ms": result.best.time_ms}
         answer = request.answer(result.best.config, Origin.tuned, "; ".join(notes), **times)
-        entry = next((entry for entry in self._evidence.entries if entry.subject.id == request.subject.id), None)
+        entry = next((entry for entry in self._evidence.entries if entry.subject.id == result.subject.id), None)
         if (decision := self._served(Proposal(answer, entry))) is None:
             raise PutOff(f"the winner ({answer.config}) cannot be loaded")
         return decision

@@ -10,7 +10,7 @@ from tunekit.runtime.evidence import Proposal, Relative
 from tunekit.runtime.request import Request
 from tunekit.search.priors import distance
 from tunekit.tables.base import Table
-from tunekit.tables.changes import SURVIVED, Change, Version, changes_between, dissimilarity, goal_of, gravity, told
+from tunekit.tables.changes import SURVIVED, Change, Version, changes_between, dissimilarity, gravity, told
 from tunekit.tables.verdicts import refutation_of
 
 _ELSEWHERE = frozenset({Change.size, Change.device})
@@ -19,11 +19,10 @@ _MOST_NEIGHBOURS = 32
 
 class Relatives:
     def __init__(self, request: Request, table: Table, entries: Sequence[Entry]) -> None:
-        """`entries` are those of the request's kernel, oldest first."""
+        """`entries` are the winners of the request's kernel for one goal, oldest first."""
         self._request, self._table = request, table
         self._codes = {subject.code for subject in (request.subject, *request.unrewritten)}
-        alike = [entry for entry in reversed(entries) if goal_of(entry.subject) == goal_of(request.subject)]
-        self._all = sorted(self._compared(alike), key=lambda each: gravity(each.changes)) if alike else []
+        self._all = sorted(self._compared(entries[::-1]), key=lambda each: gravity(each.changes)) if entries else []
         self.closest = self._all[0] if self._all else None
 
     def surviving_winners(self) -> list[Winner]:

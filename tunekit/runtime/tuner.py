@@ -3,12 +3,13 @@
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 import pyopencl as cl
 
 from tunekit.errors import InputError
 from tunekit.files import user_path
+from tunekit.measure.observer import Observer
 from tunekit.problem.problem import Problem, rewrite_names
 from tunekit.records import Value
 from tunekit.rules.rules import Rule
@@ -19,9 +20,10 @@ from tunekit.runtime.introspection import keep_programs
 from tunekit.runtime.kernel_call import WrapOptions
 from tunekit.runtime.prepared import PreparedLaunch
 from tunekit.runtime.wrapped import TunedKernel
-from tunekit.search.options import TIMEOUT_S, check_options, check_seconds, strategy_of
+from tunekit.search.options import TIMEOUT_S, Options, check_options, check_seconds, goal_of, strategy_of
 from tunekit.search.strategy import Strategy
 from tunekit.tables import TableSpec, is_callers, named_tables, open_table
+from tunekit.tables.goals import check_holds
 
 RuleSpec = Rule | str | os.PathLike[str]
 
@@ -42,10 +44,13 @@ class Tuner:
         rules: Rule files, MLGO files or `Rule`s, asked before those in TUNEKIT_RULES and the built-in ones.
         max_shapes: How many shapes of one kernel are tuned on sight. A further one must first be launched often.
         budget: The most configurations to measure for one launch.
-        time_limit_s: Propose nothing new for one launch after this long.
-        timeout_s: The longest that one trial's build or launch may take.
+        time_limit_s: End the search for one launch after about this long.
+        timeout_s: The longest that one trial's launch may take. Its build may take 15 times as long.
         in_process: Run trials in this process, not in a worker. A candidate that crashes or hangs then takes the
             program with it.
+        objective, limits, cold_cache: As for `tune`. Only the winners that were tuned with the same are used, and new
+            launches are tuned with them. By default that is the least time, with warm caches.
+        observers: As for `tune`. Only tuning needs them.
     """
 
     def __init__(
@@ -60,10 +65,15 @@ class Tuner:
         time_limit_s: float | None = None,
         timeout_s: float = TIMEOUT_S,
         in_process: bool = False,
+        objective: str | Sequence[str] | None = None,
+        limits: str | Sequence[str] | None = None,
+        cold_cache: bool = False,
+        observers: Sequence[Observer] = (),
     ) -> None:
         if not isinstance(max_shapes, int) or max_shapes < 0:
             raise InputError(f"max_shapes must be a whole number of at least 0, not {max_shapes!r}")
-        options: Any = {"budget": budget, "time_limit_s": time_limit_s}
+        options: Options = {"budget": budget, "time_limit_s": time_limit_s, "observers": observers}
+        options |= {"objective": objective, "limits": limits, "cold_cache": cold_cache}
         check_options(options)
         check_seconds("the timeout", timeout_s)
         chosen = strategy_of(strategy) if tune_new else None
@@ -71,9 +81,8 @@ class Tuner:
         keep_programs()
         self.table = open_table(named_tables(table))
         self._owns_table = not is_callers(self.table, table)
-        self.chooser = Chooser(
-            self.table, loaded, Settings(chosen, max_shapes, budget, time_limit_s, timeout_s, in_process)
-        )
+        check_holds(self.table, goal := str(goal_of(options)))
+        self.chooser = Chooser(self.table, loaded, Settings(chosen, max_shapes, options, goal, timeout_s, in_process))
         self.builds = KernelBuilds(self.chooser)
 
     def wrap(

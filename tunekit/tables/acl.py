@@ -34,6 +34,8 @@ class AclTable(Table):
     def store_all(self, batches: Iterable[Batch]) -> None:
         rows = {}
         for subject, trials, winner in batches:
+            if subject.objective:
+                raise TableError(f"{self.path} holds only winners for time; use a .db or .jsonl table")
             # A trial is not kept, but it shows at the start of a search that its winner could not be.
             for trial in [winner.best] if winner else trials[:1]:
                 if reason := obstacle(subject.label, trial.config):

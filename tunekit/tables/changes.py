@@ -43,7 +43,7 @@ class Version(NamedTuple):
 
 def goal_of(subject: Subject) -> tuple[object, ...]:
     """Winners with different goals are never versions of one another: none replaces, stands for or explains another."""
-    return (subject.kernel,)
+    return subject.kernel, subject.objective
 
 
 def place_of(subject: Subject) -> tuple[object, ...]:

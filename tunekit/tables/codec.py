@@ -28,7 +28,9 @@ from tunekit.records import (
 )
 
 VERSION = 1
-"""Of the stored form. Raise it when an older release would misread what this one writes."""
+"""Of the stored form of a new table. A table gets a later one once it holds what an older release would misread."""
+GOALS_VERSION = 2
+"""Of a table with a `Subject.objective`. Release 0.1 would serve that subject's winner as the one for time."""
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 """What parsing and decoding raise for a row that no table wrote."""
 
@@ -60,9 +62,9 @@ _DEVICE_FIELDS = [name for name, field in DeviceInfo.__dataclass_fields__.items(
 
 
 def check_version(path: Path, version: object) -> None:
-    if version != VERSION:
+    if version not in (VERSION, GOALS_VERSION):
         raise TableError(
-            f"{path} has table format {version!r}, and this tunekit reads format {VERSION}; "
+            f"{path} has table format {version!r}, and this tunekit reads formats up to {GOALS_VERSION}; "
             "upgrade tunekit to use this newer table, or name another one"
         )
 

@@ -48,7 +48,8 @@ def differences(old: Table, olds: Sequence[Entry], new: Table, news: Sequence[En
     keys: list[Callable[[Entry], object]] = [lambda entry: entry.subject.id]
     keys += [lambda entry: entry.subject.kernel and place_of(entry.subject)]
     # Arm's rows know only their label.
-    keys += [lambda entry: entry.subject.label] * any(not entry.subject.kernel for entry in (*olds, *news))
+    has_arms = any(not entry.subject.kernel for entry in (*olds, *news))
+    keys += [lambda entry: not entry.subject.objective and entry.subject.label] * has_arms
     for key in keys:
         taken = {entry.subject.id for entry in partners.values()}
         free = _grouped([entry for entry in olds if entry.subject.id not in taken], key)
@@ -68,15 +69,42 @@ def differences(old: Table, olds: Sequence[Entry], new: Table, news: Sequence[En
 
 
 def differences_text(found: Sequence[Difference]) -> str:
-    rows = [("change", "kernel", "device", "sizes", "time ms", "speed-up", "trials", "winner", "problem")]
+    rows = [
+        (
+            "change",
+            "kernel",
+            "device",
+            "sizes",
+            "objective",
+            "value",
+            "time ms",
+            "speed-up",
+            "trials",
+            "winner",
+            "problem",
+        )
+    ]
     for each in found:
         if each.kind is not Kind.same:
             sides = [side for side in (each.old, each.new) if side]
-            cells = [(*views.outcome_cells(*side), f"{_trials(side):,}") for side in sides]
-            time, speedup, _, winner, trials = (" → ".join(dict.fromkeys(pair)) for pair in zip(*cells, strict=True))
+            cells = [(*views.goal_cells(*side), *views.outcome_cells(*side), f"{_trials(side):,}") for side in sides]
+            goal, value, time, speedup, _, winner, trials = (
+                " → ".join(dict.fromkeys(pair)) for pair in zip(*cells, strict=True)
+            )
             named = views.subject_cells(sides[-1].entry.subject)
             rows.append(
-                (each.kind, named[1] or named[0], *named[2:], time, speedup, trials, winner, told(each.changes))
+                (
+                    each.kind,
+                    named[1] or named[0],
+                    *named[2:],
+                    goal,
+                    value,
+                    time,
+                    speedup,
+                    trials,
+                    winner,
+                    told(each.changes),
+                )
             )
     if len(rows) == 1:
         return f"The tables hold the same {len(found):,} search(es)."
@@ -107,13 +135,17 @@ def _kind(old: Side, new: Side) -> Kind:
     is_other_version = was.subject.id != now.subject.id and was.subject.launch and now.subject.launch
     if is_other_version or _changes(was, now) or _outcome(old) != _outcome(new):
         return Kind.changed
-    is_retimed = views.outcome_cells(*old)[:2] != views.outcome_cells(*new)[:2] or _trials(old) != _trials(new)
+    is_retimed = _figures(old) != _figures(new)
     return Kind.retimed if is_retimed and was.subject.kernel and now.subject.kernel else Kind.same
 
 
 def _outcome(side: Side) -> object:
     winner = side.entry.winner
     return views.state_of(*side), winner and (winner.best.config.params, row_of(winner))
+
+
+def _figures(side: Side) -> object:
+    return views.goal_cells(*side), views.outcome_cells(*side)[:2], _trials(side)
 
 
 def _trials(side: Side) -> int:

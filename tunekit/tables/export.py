@@ -10,6 +10,7 @@ from tunekit.records import Entry
 from tunekit.tables import holds_table
 from tunekit.tables.base import Table
 from tunekit.tables.disk import explained, replace_file
+from tunekit.tables.goals import goals_won, named
 from tunekit.tables.transfer import newest_by_label, refuted_note
 from tunekit.tables.verdicts import searched, standing, without_untimed_checks
 
@@ -20,8 +21,13 @@ _TUNE_AGAIN = "tune it again with this table, which adds that"
 _SUFFIXES = {".csv": "acl", ".txt": "acl", ".h": "c", ".hpp": "c", ".json": "t4", ".gz": "t4"}
 
 
-def export(table: Table, entries: Sequence[Entry], path: Path, form: str | None, *, force: bool = False) -> Exported:
-    """Write these entries as `acl`, `c` or `t4`; by default, as the suffix says. Only `force` replaces a file."""
+def export(
+    table: Table, entries: Sequence[Entry], path: Path, form: str | None, *, force: bool = False, goal: str = ""
+) -> Exported:
+    """Write these entries as `acl`, `c` or `t4`; by default, as the suffix says. Only `force` replaces a file.
+
+    A file is for one goal, as none of its readers could tell two apart.
+    """
     form = (form or _SUFFIXES.get(path.suffix.lower(), "")).lower()
     if not form:
         raise InputError(
@@ -38,7 +44,15 @@ def export(table: Table, entries: Sequence[Entry], path: Path, form: str | None,
                 raise InputError(f"{path} is a table, and an export would destroy it; name another file")
             if not force:
                 raise InputError(f"{path} exists; add --force to replace it")
-    return _WRITERS[form](table, entries, path)
+    own = [entry for entry in entries if entry.subject.objective == goal]
+    others = goals_won(entry for entry in entries if entry.subject.objective != goal)
+    if (others or goal) and not searched(table, own):
+        held = f"; it has winners for {named(*others)}, which --objective, --limit and --cold-cache choose"
+        raise InputError(f"the table has no search for {named(goal)}{held * bool(others)}")
+    written, notes = _WRITERS[form](table, own, path)
+    if others:
+        notes = [f"left out the winners for {named(*others)}", *notes]
+    return written + f" for {named(goal)}" * bool(goal), notes
 
 
 def _home(table: Table) -> Path | None:

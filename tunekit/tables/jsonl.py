@@ -115,6 +115,7 @@ class JsonLinesTable(Table):
         self._subjects: dict[str, Subject] = {}
         self._trial_lines: dict[str, list[tuple[int, bytes]]] = {}
         self._offset = self._lines = self._inode = 0
+        self._admits_goals = False
         self._last = b""
         """The line that ends at `_offset`. If the file no longer has it there, someone has rewritten the file."""
 
@@ -151,7 +152,11 @@ class JsonLinesTable(Table):
         header = _parse(line)
         if header.get("format") != _FORMAT:
             raise TableError(f"{self.path}, line 1: this is not a tunekit table in JSON Lines; name another file")
+        self._take_version(header)
+
+    def _take_version(self, header: codec.Data) -> None:
         codec.check_version(self.path, header.get("version"))
+        self._admits_goals |= header["version"] == codec.GOALS_VERSION
 
     def _take(self, number: int, line: bytes) -> None:
         if match := _TRIAL.match(line):
@@ -165,8 +170,8 @@ class JsonLinesTable(Table):
                 self._subjects[subject.id] = subject
             elif "trial" in row:
                 self._trial_lines.setdefault(row["id"], []).append((number, line))
-            elif row.get("format") == _FORMAT:  # Files that were joined end to end.
-                codec.check_version(self.path, row.get("version"))
+            elif row.get("format") == _FORMAT:  # The version has risen, or files were joined end to end.
+                self._take_version(row)
             else:
                 self._index.store(self._subjects[row["id"]], winner=codec.decode_winner(row["winner"]))
         except codec.DAMAGE:
@@ -186,7 +191,11 @@ class JsonLinesTable(Table):
 
     def _rows(self, batches: Iterable[Batch]) -> Iterator[codec.Data]:
         written: dict[str, Subject] = {}
+        admits_goals = self._admits_goals
         for subject, trials, winner in batches:
+            if subject.objective and not admits_goals:
+                admits_goals = True
+                yield {"format": _FORMAT, "version": codec.GOALS_VERSION}
             if written.get(subject.id, self._subjects.get(subject.id)) != subject:
                 written[subject.id] = subject
                 yield {"subject": codec.encode_subject(subject)}

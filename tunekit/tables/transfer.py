@@ -8,6 +8,7 @@ from itertools import groupby
 from tunekit.formats.acl import Row, row_of
 from tunekit.records import Config, Entry, Subject, Trial, Winner
 from tunekit.tables.base import Batch, Table
+from tunekit.tables.goals import keeps_goal, named
 from tunekit.tables.memory import MemoryTable
 from tunekit.tables.verdicts import (
     CHECK,
@@ -54,11 +55,17 @@ def merge(batches: Iterable[Batch], target: Table, *, replace: bool = False) -> 
     entries, waiting = target.entries(), set[str]()
     held = {entry.subject.id: entry.winner for entry in entries}
     launches = {entry.subject.launch for entry in entries}
+    keeps_goals: bool | None = any(entry.subject.objective for entry in entries) or None
     for due, siblings in _by_launch(batches):
         judges = [*siblings, *[target] * (due[0].subject.launch in launches)]
         launches.add(due[0].subject.launch)
         while due:
             subject = (batch := due.pop(0)).subject
+            if subject.objective and keeps_goals is None:
+                keeps_goals = keeps_goal(target, subject)
+            if subject.objective and not keeps_goals:
+                merged.notes.append(_other_goal_note(subject))
+                continue
             # A subject that comes twice must meet its first batch.
             if rows >= _ROWS_PER_WRITE or subject.id in waiting:
                 target.store_all(pending)
@@ -149,8 +156,8 @@ def _beats(new: Winner, own: Winner) -> bool:
     """Times from two runs differ with clocks and load, so gains over the same baseline are compared where possible."""
     theirs, ours = new.baseline, own.baseline
     if theirs and ours and theirs.ok and ours.ok and theirs.config == ours.config:
-        return theirs.time_ms * own.best.time_ms > ours.time_ms * new.best.time_ms
-    return new.best.time_ms < own.best.time_ms
+        return theirs.score * own.best.score > ours.score * new.best.score
+    return new.best.score < own.best.score
 
 
 def _merge_winners(batches: Iterable[Batch], target: Table, replace: bool) -> Merged:
@@ -160,7 +167,9 @@ def _merge_winners(batches: Iterable[Batch], target: Table, replace: bool) -> Me
     for (subject, trials, winner), judges in ((each, judges) for due, judges in _by_launch(batches) for each in due):
         dropped += len(trials)
         by_sibling = winner and any(sibling_refutation(judge, subject, winner) for judge in judges)
-        if winner and (by_sibling or _falls_to({trial.config: trial for trial in trials}, winner)):
+        if winner and subject.objective:
+            merged.notes.append(_other_goal_note(subject))
+        elif winner and (by_sibling or _falls_to({trial.config: trial for trial in trials}, winner)):
             merged.notes.append(refuted_note(subject))
         else:
             entries.append(Entry(subject, winner))
@@ -210,6 +219,10 @@ def newest_by_label(
             notes.append(f"left out {kept[label][0].id}: a newer problem has the same key, {label!r}")
         kept[label] = entry.subject, winner
     return kept, notes
+
+
+def _other_goal_note(subject: Subject) -> str:
+    return f"left out {subject.label!r} for {named(subject.objective)}: the target holds only winners for time"
 
 
 def refuted_note(subject: Subject) -> str:

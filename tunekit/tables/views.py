@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from itertools import chain, repeat
 from typing import Any
 
 from tunekit.errors import InputError
-from tunekit.records import Entry, Subject, Trial, Winner
+from tunekit.problem.objective import Goal
+from tunekit.records import TIME, Entry, Subject, Trial, Winner
 from tunekit.tables import codec
 from tunekit.tables.base import Table
+from tunekit.tables.goals import named
 from tunekit.tables.verdicts import is_checked_only, standing
 
 _ID_CHARACTERS = 8
@@ -34,13 +37,19 @@ def select(entries: Iterable[Entry], problem: str | None, device: str | None) ->
     """Those with this kernel or label, or else an id that starts so, on devices whose names hold `device`."""
     found = [entry for entry in entries if (device or "").lower() in entry.subject.device.name.lower()]
     if problem:
-        named = [
+        exact = [
             entry for entry in found if problem in (entry.subject.kernel, entry.subject.title, entry.subject.label)
         ]
-        found = named or [entry for entry in found if entry.subject.id.startswith(problem)]
+        found = exact or [entry for entry in found if entry.subject.id.startswith(problem)]
     if not found and (problem or device):
         asked = " on ".join(repr(word) for word in (problem, device) if word)
         raise InputError(f"nothing in the table matches {asked}; 'tunekit table show' lists what it holds")
+    return found
+
+
+def of_goal(entries: Sequence[Entry], goal: str) -> list[Entry]:
+    if not (found := [entry for entry in entries if entry.subject.objective == goal]):
+        raise InputError(f"nothing in the table is for {named(goal)}; 'tunekit table show' lists what it holds")
     return found
 
 
@@ -49,12 +58,15 @@ def entry_data(table: Table, entry: Entry) -> dict[str, Any]:
     state = state_of(table, entry)
     winner, refuted = (None, entry.winner) if state is EntryState.refuted else (entry.winner, None)
     return codec.encode_subject(entry.subject) | {
+        "objective": entry.subject.objective or TIME,
         "state": state,
         "refuted": refuted and trial_data(refuted.best),
         "best": winner and trial_data(winner.best),
         "baseline": winner and winner.baseline and trial_data(winner.baseline),
         "failed_baseline": winner and winner.failed_baseline and trial_data(winner.failed_baseline),
         "speedup": _speedup(winner),
+        "front": [trial_data(trial) for trial in winner.front] if winner else [],
+        "units": dict(winner.details.units) if winner else {},
         "padded": winner and winner.padded,
         "wbsm": winner and winner.wbsm,
     }
@@ -66,8 +78,20 @@ def trial_data(trial: Trial) -> dict[str, Any]:
 
 
 def entries_text(table: Table, entries: Iterable[Entry]) -> str:
-    rows = [("id", "kernel", "device", "sizes", "time ms", "speed-up", "max error", "winner")]
-    return columns([*rows, *((*subject_cells(entry.subject), *outcome_cells(table, entry)) for entry in entries)])
+    rows = [("id", "kernel", "device", "sizes", "objective", "value", "time ms", "speed-up", "max error", "winner")]
+    cells = ((*subject_cells(e.subject), *goal_cells(table, e), *outcome_cells(table, e)) for e in entries)
+    return columns([*rows, *cells])
+
+
+def goal_cells(table: Table, entry: Entry) -> tuple[str, str]:
+    """Its goal, and its winner's values beside the baseline's. Both are empty for the least time with warm caches."""
+    goal, winner = entry.subject.objective, entry.winner
+    if not (winner and winner.best.values and standing(table, entry).winner):
+        return goal, ""
+    units = [winner.details.units.get(objective.formula, "") for objective in Goal.parse(goal).objectives]
+    was = f" (baseline {_values_text(winner.baseline)})" if winner.baseline and winner.baseline.values else ""
+    front = f", {len(winner.front)} on the front" * bool(winner.front)
+    return goal, _values_text(winner.best, units) + was + front
 
 
 def subject_cells(subject: Subject) -> tuple[str, str, str, str]:
@@ -91,12 +115,13 @@ def outcome_cells(table: Table, entry: Entry) -> tuple[str, str, str, str]:
 
 
 def trials_text(trials: Iterable[Trial]) -> str:
-    """Fastest first, and failures last."""
-    rows = [("time ms", "samples", "status", "max error", "configuration", "message")]
-    for trial in sorted(trials, key=lambda trial: trial.time_ms):
+    """The best first, then those outside the limits, and failures last."""
+    rows = [("value", "time ms", "samples", "status", "max error", "configuration", "message")]
+    for trial in sorted(trials, key=lambda trial: (not trial.ok, not trial.meets_limits, trial.score, trial.time_ms)):
         message = trial.message.strip().partition("\n")[0][:_MESSAGE_CHARACTERS]
-        samples = str(len(trial.samples_ms))
-        rows.append((_time_text(trial), samples, trial.status, _error_text(trial), str(trial.config), message))
+        figures = _values_text(trial), _time_text(trial), str(len(trial.samples_ms))
+        status = trial.status if trial.meets_limits else "outside limits"
+        rows.append((*figures, status, _error_text(trial), str(trial.config), message))
     return columns(rows)
 
 
@@ -108,6 +133,11 @@ def _winner_text(winner: Winner | None, state: EntryState) -> str:
     wbsm = f" wbsm={winner.wbsm}" if winner.wbsm else ""
     failed = f" (baseline: {winner.failed_baseline.status})" if winner.failed_baseline else ""
     return f"{winner.best.config}{wbsm}{failed}"
+
+
+def _values_text(trial: Trial, units: Sequence[str] = ()) -> str:
+    pairs = zip(trial.values, chain(units, repeat("")), strict=False)
+    return ", ".join(f"{value:.4g} {unit}".strip() for value, unit in pairs)
 
 
 def _error_text(trial: Trial) -> str:

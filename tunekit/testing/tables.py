@@ -41,6 +41,9 @@ class TableContract:
     keeps_verdicts: ClassVar[bool] = False
     """Set it to require `Trial.reference`, `Trial.max_error` and `Winner.failed_baseline`. A table may drop them, at
     the cost of repeated checks."""
+    keeps_objectives: ClassVar[bool] = False
+    """Set it to require `Subject.objective`. A table that drops it serves searches for time, and refuses the others.
+    One that keeps it must keep the trials' readings and scores too."""
 
     @pytest.fixture
     def reopen(self) -> Callable[[], Table]:
@@ -125,6 +128,22 @@ class TableContract:
         if found != stored and not self.keeps_verdicts:
             pytest.skip("this table drops references, largest errors or failed baselines, so checks will be repeated")
         assert found == stored
+
+    @_needs_trials
+    def test_the_winners_of_two_objectives_stay_apart(self, reopen: Callable[[], Table]) -> None:
+        fastest = Entry(sample_subject(), Winner(sample_trial(2)))
+        subject = replace(fastest.subject, id="id_for_energy", objective="energy; time; if time<9")
+        best = replace(sample_trial(4), observed={"energy": (2.5, 3.5)}, scores=(2.5, 3.5), values=(3.0, 1.0))
+        trials = [best, replace(sample_trial(8), scores=()), replace(sample_trial(16), meets_limits=False)]
+        winner = Winner(best, front=(best,))
+        with reopen() as table:
+            table.store(fastest.subject, winner=fastest.winner)
+            table.store(subject, trials, winner)
+        with reopen() as table:
+            entries = table.entries(launch=subject.launch)
+            if not (self.keeps_objectives or any(entry.subject.objective for entry in entries)):
+                pytest.skip("this table drops objectives, so it serves only searches for time")
+            assert (entries, table.trials(subject)) == ([fastest, Entry(subject, winner)], trials)
 
     @_needs_trials
     def test_every_field_outlasts_closing(self, reopen: Callable[[], Table]) -> None:

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from tunekit.errors import InputError, suggest
 from tunekit.problem.expressions import Expression
-from tunekit.records import Config, Subject
+from tunekit.problem.objective import Goal
+from tunekit.records import TIME, Config, Subject
 from tunekit.rules import mlgo
 from tunekit.rules.learning.losses import Losses, TunedShape, labels_of, losses_of, read_families
 from tunekit.rules.learning.tree import Node, features_of, fit
 from tunekit.rules.rules import Case, Rule, scope_of
 from tunekit.tables import TableSpec, borrowed
+from tunekit.tables.goals import goals_won, named
 from tunekit.targets import target_of
 
 MAX_LEAVES = 12
@@ -45,6 +47,7 @@ class Lesson:
         leaves = tuple(_listed(self.tree, ()))
         cases = (Case(when, cases=leaves),) if when else leaves
         operations, name = (subject.operation,) * bool(subject.operation), f"learned from {self.shapes} shapes"
+        name += f" for {named(subject.objective)}" * bool(subject.objective)
         return Rule(cases, operations, (subject.kernel,), (subject.device.name,), learned=True, name=name)
 
     @property
@@ -52,10 +55,11 @@ class Lesson:
         """Plain data, ready for JSON."""
         names = ("shapes", "leaves", "slowdown", "worst", "single", "measured")
         keys = {"kernel": self.subject.kernel, "device": self.subject.device.name, "labels": labels_of(self.subject)}
-        return keys | {name: getattr(self, name) for name in names}
+        return keys | {"objective": self.subject.objective or TIME} | {name: getattr(self, name) for name in names}
 
     def __str__(self) -> str:
         subject, labels = self.subject, "".join(f", {n}={v}" for n, v in labels_of(self.subject).items())
+        labels += f", for {named(subject.objective)}" * bool(subject.objective)
         return (
             f"{subject.operation or subject.kernel} on {subject.device.name}{labels}: "
             f"{self.leaves} leaves from {self.shapes} shapes\n"
@@ -66,25 +70,38 @@ class Lesson:
 
 
 def learn(
-    table: TableSpec, kernel: str | None = None, *, max_leaves: int = MAX_LEAVES, for_mlgo: bool = False
+    table: TableSpec,
+    kernel: str | None = None,
+    *,
+    max_leaves: int = MAX_LEAVES,
+    for_mlgo: bool = False,
+    objective: str | Sequence[str] | None = None,
+    limits: str | Sequence[str] | None = None,
+    cold_cache: bool = False,
 ) -> list[Lesson]:
     """A tree for each kernel, device and dtype of which the table holds several shapes.
 
     Args:
         kernel: Only this kernel or operation.
         for_mlgo: Use only the GEMMs and the features that an MLGO file can express.
+        objective, limits, cold_cache: Learn from the searches that were made with these. By default, those for time.
     """
+    goal = str(Goal.of(objective, limits, cold_cache))
     if not isinstance(max_leaves, int) or not 1 <= max_leaves <= mlgo.MAX_DEPTH:
         raise InputError(f"a tree can have 1 to {mlgo.MAX_DEPTH} leaves, not {max_leaves!r}")
     with borrowed(table) as opened:
-        names = {name for entry in opened.entries() for name in (entry.subject.kernel, entry.subject.operation) if name}
+        held = goals_won(entries := opened.entries())
+        names = {name for entry in entries for name in (entry.subject.kernel, entry.subject.operation) if name}
         if kernel is not None and kernel not in names:
             raise InputError(f"the table has no kernel or operation {kernel!r}; {suggest(kernel, names)}")
-        families = read_families(opened, kernel, partial(_usable, for_mlgo))
+        families = read_families(opened, kernel, partial(_usable, for_mlgo), goal)
         lessons = [_lesson(f, max_leaves, for_mlgo) for f in families if len(set(_keys(f))) >= MIN_SHAPES]
     if not lessons:
         what = "GEMM in Arm's kinds" if for_mlgo else "kernel"
-        raise InputError(f"no {what} has trials at {MIN_SHAPES} or more shapes on one device; tune more shapes first")
+        sought = f" for {named(goal)}" * bool(goal or any(held))
+        raise InputError(
+            f"no {what} has trials{sought} at {MIN_SHAPES} or more shapes on one device; tune more shapes first"
+        )
     return lessons
 
 

@@ -30,7 +30,7 @@ class TunedShape(NamedTuple):
 
 
 def read_families(
-    table: Table, kernel: str | None, keep: Callable[[Subject, Config], bool]
+    table: Table, kernel: str | None, keep: Callable[[Subject, Config], bool], goal: str = ""
 ) -> Iterator[list[TunedShape]]:
     """The shapes that one tree can serve: of one kernel on one device, and alike in all but their numeric sizes."""
     families: dict[object, list[Entry]] = defaultdict(list)
@@ -42,13 +42,13 @@ def read_families(
     for entries in families.values():
         by_params: dict[frozenset[str], list[TunedShape]] = defaultdict(list)
         barred = frozenset(e.winner.best.config for e in entries if e.winner and not standing(table, e).winner)
-        for entry in searched(table, entries):
+        for entry in searched(table, (entry for entry in entries if entry.subject.objective == goal)):
             subject, baseline = entry.subject, entry.winner and entry.winner.baseline
             default = baseline.config if baseline and baseline.config not in barred and keep(subject, DEFAULT) else None
             # A rule cannot name rewrites, which hold only for the launch that they were checked on.
             plain = (trial for trial in without_untimed_checks(table.trials(subject)) if not trial.config.rewrites)
-            trials = [trial for trial in plain if keep(subject, trial.config)]
-            working = {trial.config for trial in trials if trial.ok}
+            trials = [trial for trial in plain if trial.scores != () and keep(subject, trial.config)]
+            working = {trial.config for trial in trials if trial.ok and trial.meets_limits}
             if len(working) > 1 and working - barred:
                 by_params[frozenset(trials[0].config.params)].append(TunedShape(subject, trials, default, barred))
         yield from by_params.values()
@@ -92,7 +92,7 @@ def losses_of(shapes: Sequence[TunedShape]) -> Losses:
     lost, measured, leads = [], [], []
     for (_, trials, default, _), leading in zip(shapes, leaders, strict=True):
         wanted = [*configs, default] if varies and default else configs
-        logs, had = np.log([trial.time_ms for trial in trials]), [trial.config for trial in trials]
+        logs, had = np.log([_cost(trial) for trial in trials]), [trial.config for trial in trials]
         lost.append(np.minimum(logs - logs.min(), _FAILED)[nearest_of(wanted, had)])
         measured.append(list(map(set(had).__contains__, wanted)))
         leads.append([*map(set(leading).__contains__, configs), *[True] * varies])
@@ -100,8 +100,13 @@ def losses_of(shapes: Sequence[TunedShape]) -> Losses:
 
 
 def _leaders(shape: TunedShape) -> list[Config]:
-    allowed = (trial for trial in shape.trials if trial.ok and trial.config not in shape.barred)
-    return [trial.config for trial in sorted(allowed, key=lambda trial: trial.time_ms)[:LEADERS]]
+    allowed = (trial for trial in shape.trials if trial.ok and trial.meets_limits and trial.config not in shape.barred)
+    return [trial.config for trial in sorted(allowed, key=_cost)[:LEADERS]]
+
+
+def _cost(trial: Trial) -> float:
+    """Its time, or its score under another objective. One that breaks a limit is as bad as one that fails."""
+    return trial.score if trial.meets_limits else np.inf
 
 
 def nearest_of(wanted: Sequence[Config], had: Sequence[Config]) -> NDArray[np.intp]:

@@ -10,12 +10,14 @@ from typing import Any
 
 from tunekit.errors import InputError
 from tunekit.files import user_path
+from tunekit.problem.objective import Goal
 from tunekit.runtime.programs.profile import Profile
 from tunekit.runtime.programs.session import Session
 from tunekit.runtime.programs.settings import CAPTURE_BYTES, RunSettings
 from tunekit.runtime.programs.summary import profile_text, run_text
-from tunekit.search.options import TIMEOUT_S, check_options, check_seconds, strategy_of
+from tunekit.search.options import check_options, check_seconds, strategy_of
 from tunekit.tables import named_tables, open_table
+from tunekit.tables.goals import check_holds
 
 Names = str | Iterable[str]
 TablePath = str | os.PathLike[str] | None
@@ -48,6 +50,9 @@ def run(
     any_local_size: Names = (),
     rewrite: bool = True,
     budget: int | None = None,
+    objective: str | Sequence[str] | None = None,
+    limits: str | Sequence[str] | None = None,
+    cold_cache: bool = False,
     quiet: bool = False,
 ) -> Iterator[Report]:
     """Speed up the pyopencl launches of a block, and of the Python processes that it starts.
@@ -59,9 +64,11 @@ def run(
             own time if that is more. What is left of them is spent when the block ends.
         only, skip: Kernels by name, with `*` and `?` as in a shell.
         any_local_size: Kernels that you declare right at every local size, although they use work-groups.
+        objective, limits, cold_cache: Which winners are applied and tuned for, as for `tune`.
         quiet: Print no summary.
     """
-    chosen = {"only": _names(only), "skip": _names(skip), "any_local_size": _names(any_local_size)}
+    chosen: dict[str, Any] = {"only": _names(only), "skip": _names(skip), "any_local_size": _names(any_local_size)}
+    chosen |= {"objective": objective, "limits": limits, "cold_cache": cold_cache}
     settings = run_settings(table, strategy=strategy, tune_for=tune_for, rewrite=rewrite, budget=budget, **chosen)
     yield from _around(settings, None, quiet)
 
@@ -90,14 +97,15 @@ def run_settings(table: TablePath | Sequence[TablePath], **given: Any) -> RunSet
     """Checked here, so that a mistake shows before the program starts, and not in one of its children."""
     if not (paths := [_shared(each) for each in named_tables(table)]):
         raise InputError("a list of tables needs at least one, which is the one that is written")
-    settings = RunSettings(table=paths[0], read_tables=paths[1:], **{"timeout_s": TIMEOUT_S, **given})
+    settings = RunSettings(table=paths[0], read_tables=paths[1:], **given)
     if settings.tune_for != 0 and settings.tune_for is not None:
         check_seconds("the time to tune for", settings.tune_for)
     check_seconds("the timeout", settings.timeout_s)
     check_options({"budget": settings.budget, "time_limit_s": settings.time_limit_s})
     if settings.strategy != RunSettings.strategy:
         strategy_of(settings.strategy)
-    open_table(settings.tables).close()
+    with open_table(settings.tables) as opened:
+        check_holds(opened, str(Goal.of(**settings.goal_options)))
     return settings
 
 
@@ -139,8 +147,11 @@ def session_for(settings: RunSettings, report: Report, capture: Path | None = No
             finally:
                 session.close()
             if has_run:
+                goal = Goal.of(**settings.goal_options)
                 report.text = (
-                    run_text(found, settings.table, settings.read_tables) if settings.table else profile_text(found)
+                    run_text(found, settings.table, settings.read_tables, goal)
+                    if settings.table
+                    else profile_text(found)
                 )
                 report.text += f"\nSaved {len(report.captures)} capture(s) in {capture}." if capture else ""
 

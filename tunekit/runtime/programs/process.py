@@ -51,13 +51,14 @@ class ProcessRun:
         self.settings, self._folder, self.times_every_launch = settings, folder, settings.table is None
         self.tuner: Tuner | None = None
         if settings.table is not None:
-            limits: Any = {
+            options: Any = {
                 "budget": settings.budget,
                 "time_limit_s": settings.time_limit_s,
                 "timeout_s": settings.timeout_s,
+                **settings.goal_options,
             }
             self.tuner = Tuner(
-                settings.tables, settings.strategy, settings.on_sight, in_process=settings.in_process, **limits
+                settings.tables, settings.strategy, settings.on_sight, in_process=settings.in_process, **options
             )
             if settings.by_allowance:
                 self.tuner.chooser.allowance_s = lambda: self._allowance.left_s()

@@ -4,7 +4,9 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
-from typing import Self
+from typing import Any, Self
+
+from tunekit.measure.timeouts import TIMEOUT_S
 
 VARIABLE = "TUNEKIT_RUN"
 CAPTURE_BYTES = 1 << 30
@@ -35,8 +37,11 @@ class RunSettings:
     any_local_size: Sequence[str] = ()
     budget: int | None = None
     time_limit_s: float | None = None
-    timeout_s: float = 20.0
+    timeout_s: float = TIMEOUT_S
     in_process: bool = False
+    objective: str | Sequence[str] | None = None
+    limits: str | Sequence[str] | None = None
+    cold_cache: bool = False
     capture_bytes: int = 0
     """For a profile: how much its captures may hold."""
 
@@ -47,6 +52,10 @@ class RunSettings:
     @property
     def tables(self) -> list[str | None]:
         return [self.table, *self.read_tables]
+
+    @property
+    def goal_options(self) -> dict[str, Any]:
+        return {"objective": self.objective, "limits": self.limits, "cold_cache": self.cold_cache}
 
     def allowance_s(self, program_s: float) -> float:
         """How long tuning may take, for a program that has run this long."""

@@ -16,6 +16,7 @@ from tunekit.measure.hosts import WorkerHost
 from tunekit.measure.live import LiveMeasurer
 from tunekit.opencl.outcomes import Failure
 from tunekit.problem.arguments import Tolerance
+from tunekit.problem.objective import Goal
 from tunekit.records import Varying
 from tunekit.runtime.programs.allowance import least_search_s
 from tunekit.runtime.programs.profile import KernelUse, LaunchUse, case_folder
@@ -112,7 +113,9 @@ def _search(
     limit_s = max(min(left_s, settings.time_limit_s or slice_s), 1e-3)
     race = max(int(_RACE_SHARE * slice_s / launch_s), _RACE_LAUNCHES)
     try:
-        options = {"table": table, "budget": settings.budget, "time_limit_s": limit_s, "race_launches": race}
-        return run_inline(search(measurer, settings.strategy, **options))  # type: ignore[arg-type]
+        options = {"table": table, "budget": settings.budget, "time_limit_s": limit_s, **settings.goal_options}
+        if Goal.of(**settings.goal_options).is_time:  # An observed sample costs far more than a launch.
+            options["race_launches"] = race
+        return run_inline(search(measurer, settings.strategy, **options))
     finally:
         stop.cancel()

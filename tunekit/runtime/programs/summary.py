@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 
+from tunekit.problem.objective import Goal
 from tunekit.runtime.answers import shown
 from tunekit.runtime.programs.profile import KernelUse, LaunchUse, Profile
+from tunekit.tables.goals import named
 from tunekit.tables.views import columns
 
 _SHOWN_ROWS = 25
 _LONGEST_NOTE = 150
+_TIME = Goal()
 _MINOR_SHARE = 0.1
 """Below this share of the wall time, faster kernels would hardly be noticed."""
 
@@ -48,7 +51,7 @@ def profile_text(profile: Profile) -> str:
     return "\n".join([*lines, columns(split), verdict(profile)])
 
 
-def run_text(profile: Profile, table: str, read_tables: Sequence[str] = ()) -> str:
+def run_text(profile: Profile, table: str, read_tables: Sequence[str] = (), goal: Goal = _TIME) -> str:
     if not (launches := profile.launches):
         return "tunekit: tuned nothing, as the program completed no launch through pyopencl"
     rows = [("Kernel", "Global", "Launches", "Device ms", "Share", "Speed-up", "Answer")]
@@ -61,13 +64,17 @@ def run_text(profile: Profile, table: str, read_tables: Sequence[str] = ()) -> s
     before_ms, saved_ms = sum(use.untuned_ms for use in uses), sum(use.saved_ms for use in uses)
     done = f"tuned {tuned} of {len(uses)} distinct launches; the table is {table}"
     read = " or ".join([table, *read_tables])
+    winners = "winners" if goal == _TIME else f"winners for {named(str(goal))}"
+    # Times with cold caches are not those of the program's launches, which may find theirs warm.
+    effect = f"add {-saved_ms:,.1f} to" if saved_ms < 0 else f"save {saved_ms:,.1f} of"
+    effect += f" {before_ms:,.1f} ms per run{' if caches are cold' * goal.cold_cache}"
     return "\n".join(
         [
             columns(rows),
             *_more(len(launches), "launches"),
             f"tunekit: {done if tuned else f'tuned nothing; {found} of {len(uses)} distinct launches were in {read}'}",
-            f"tunekit: winners cover {covered:.0%} of the device time, and save {saved_ms:,.1f} of {before_ms:,.1f} ms "
-            f"per run; tuning took {profile.tuning_ms / 1e3:.2f} s",
+            f"tunekit: {winners} cover {covered:.0%} of the device time, and {effect}; "
+            f"tuning took {profile.tuning_ms / 1e3:.2f} s",
         ]
     )
 
