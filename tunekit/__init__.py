@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tunekit.records import Config as Config
     from tunekit.records import Status as Status
     from tunekit.records import Trial as Trial
+    from tunekit.report.front_plot import plot_front as plot_front
     from tunekit.report.page import write_report as write_report
     from tunekit.runtime import Tuner as Tuner
     from tunekit.runtime.programs.blocks import profile as profile
@@ -52,6 +53,7 @@ _MODULES = {
     "problem.expected": ["ReferenceKernel"],
     "problem.problem": ["Problem", "Step"],
     "records": ["Config", "Status", "Trial"],
+    "report.front_plot": ["plot_front"],
     "report.page": ["write_report"],
     "search.result": ["Result"],
     "runtime": ["Tuner"],

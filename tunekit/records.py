@@ -17,6 +17,8 @@ BANDWIDTH = "GB/s"
 """A metric of this name says how many bytes a launch moves."""
 TIME, ERROR = "time", "error"
 """The readings that every working trial has."""
+UNTIMED_MS = 1.0001e-4
+"""Stands for the time during the replay of a row that was recorded with a score alone. No timer gives it."""
 
 
 class Status(StrEnum):

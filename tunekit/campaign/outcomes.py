@@ -1,18 +1,23 @@
 """What a campaign returns."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tunekit.errors import TunekitError
 from tunekit.formats.notebook import dataframe, html_table
-from tunekit.records import DeviceInfo
+from tunekit.problem.objective import Goal
+from tunekit.records import TIME, DeviceInfo
+from tunekit.search.readings import samples_of, time_of
 from tunekit.search.result import Result
 from tunekit.search.speedup import speedup_of
+from tunekit.search.wording import Wording, figure
 
 if TYPE_CHECKING:
     import pandas
 
-COLUMNS = ("Problem", "ms", "Speed-up", "95% interval", "Samples", "Tried", "Winner")
+_FOR_TIME = Wording(Goal(), {})
 
 
 def explain(error: Exception) -> str:
@@ -31,18 +36,30 @@ class Outcome:
     worker: str = ""
     """The address of the Dask worker that ran it."""
 
-    def cells(self) -> list[str]:
-        """Its row under `COLUMNS`."""
+    def cells(self, wording: Wording = _FOR_TIME) -> list[str]:
+        """Its row in `table_of`."""
         if (result := self.result) is None:
-            return [self.name, *[""] * (len(COLUMNS) - 2), "failed: " + self.error.partition("\n")[0]]
-        speedup = speedup_of(result.best, result.baseline)
-        figures = f"{result.best.time_ms:.4g}", f"{speedup.factor:.2f}×", speedup.span, f"{speedup.samples:,}"
-        return [self.name, *figures, f"{len(result.trials):,}", str(result.best.config)]
+            return [self.name, *[""] * (len(_header(wording)) - 2), "failed: " + self.error.partition("\n")[0]]
+        best, speedup = result.best, None if math.isnan(result.speedup) else speedup_of(result.best, result.baseline)
+        values = [wording.figure(best), *[figure(time_of(best))] * (wording.objective.formula != TIME)]
+        gain = [f"{speedup.factor:.2f}×", speedup.span] if speedup else ["", ""]
+        return [self.name, *values, *gain, f"{len(samples_of(best)):,}", f"{len(result.trials):,}", str(best.config)]
 
     def to_dict(self) -> dict[str, Any]:
         result = self.result and self.result.to_dict()
         known = {"name": self.name, "device": self.device.name, "driver": self.device.driver, "worker": self.worker}
         return {**known, "error": self.error or None, "result": result}
+
+
+def table_of(outcomes: Sequence[Outcome]) -> tuple[list[str], list[list[str]]]:
+    """A header and rows, for outcomes that share a goal."""
+    wording = next((outcome.result.summary.wording for outcome in outcomes if outcome.result), _FOR_TIME)
+    return _header(wording), [outcome.cells(wording) for outcome in outcomes]
+
+
+def _header(wording: Wording) -> list[str]:
+    values = map(wording.heading, dict.fromkeys([wording.objective.formula, TIME]))
+    return ["Problem", *values, wording.gain_heading, "95% interval", "Samples", "Tried", "Winner"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,6 +79,11 @@ class Campaign:
     @property
     def failures(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.result is None]
+
+    @property
+    def scope(self) -> list[str]:
+        """A sentence on what was sought, unless that was the least time."""
+        return [sentence for result in self.results[:1] for sentence in result.summary.scope[:1]]
 
     def by_device(self) -> dict[str, list[Outcome]]:
         """By `DeviceInfo.identity`. Times from different kinds of device say nothing about each other."""
@@ -90,12 +112,15 @@ class Campaign:
                 "params": result and dict(result.best.config.params),
                 "error": outcome.error,
             }
+            if result and (wording := result.summary.wording).sought:
+                row["objective"] = result.subject.objective
+                row |= {"value": wording.value(result.best), "baseline_value": wording.value(result.baseline)}
             rows.append((result.subject.sizes if result else {}, row))
         return dataframe(rows, "size_")
 
     def _repr_html_(self) -> str:
         kinds = self.by_device().items()
-        return "".join(html_table(kind, COLUMNS, [each.cells() for each in outcomes]) for kind, outcomes in kinds)
+        return "".join(html_table(kind, *table_of(outcomes), self.scope) for kind, outcomes in kinds)
 
     def __repr__(self) -> str:
         return f"<Campaign: {len(self.results)} of {self.total} tuned, {len(self.failures)} failed>"

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from tunekit.campaign.outcomes import COLUMNS, Campaign, Outcome
+from tunekit.campaign.outcomes import Campaign, Outcome, table_of
 from tunekit.records import shown_error
 from tunekit.search.result import Progress, Result
-from tunekit.search.summary import NEXT
+from tunekit.search.summary import FRONT, NEXT
+from tunekit.search.wording import Wording
 
 if TYPE_CHECKING:
     import rich.progress
@@ -82,13 +83,13 @@ def _bars() -> "rich.progress.Progress":
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
-        progress.TextColumn("left  {task.fields[note]}"),
+        progress.TextColumn("left  {task.fields[note]}", markup=False),
     ]
     return progress.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4)
 
 
 def _advance(bars: "rich.progress.Progress", task: "rich.progress.TaskID", title: str, progress: Progress) -> None:
-    best = f"best {progress.best.time_ms:.4g} ms" if progress.best else ""
+    best = f"best {Wording.of(progress.subject, progress.units).brief(progress.best)}" if progress.best else ""
     if any(trial.reused for trial in progress.trials):  # They took no time, and would spoil the estimate.
         bars.reset(task, completed=progress.done)
     bars.update(task, description=title, completed=progress.done, total=progress.total, note=best)
@@ -98,17 +99,19 @@ def _summary(outcome: Outcome) -> str:
     result, where = outcome.result, f"{outcome.name} on {outcome.device.name}"
     if result is None:
         return f"{where} failed: {outcome.error}"
-    return f"{where}: {result.best.time_ms:.4g} ms, {result.speedup:.2f}× the baseline"
+    return f"{where}: {result.outcome}"
 
 
 def print_campaign(campaign: Campaign) -> None:
     for identity, outcomes in campaign.by_device().items():
         print(identity)
-        print_rows(COLUMNS, [outcome.cells() for outcome in outcomes])
+        print_rows(*table_of(outcomes))
         for outcome in outcomes:
             for note in outcome.result.notes if outcome.result else ():
                 print(f"Note on {outcome.name}: {note}.")
         print()
+    for sentence in campaign.scope:
+        print(sentence)
     failed = f"; {len(campaign.failures):,} failed" if campaign.failures else ""
     print(f"Tuned {len(campaign.results):,} of {campaign.total:,} problems in {campaign.elapsed_s:.2f} s{failed}.")
 
@@ -120,7 +123,10 @@ def print_result(result: Result) -> None:
         shape = " ".join(f"{name}={value}" for name, value in subject.sizes.items()) or shape
     print(f"{subject.title}, {shape}, on {subject.device.name}")
     print_rows(*result.standings(SHOWN))
-    print(summary.verdict, *summary.usage, sep="\n")
+    print(summary.verdict, *summary.scope, *summary.usage, sep="\n")
+    if result.front:
+        print(f"{FRONT}:")
+        print_rows(*summary.front_table())
     if result.changes:
         print("What changed:", *(f"  {change}" for change in result.changes), sep="\n")
     if result.conditions:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunekit.records import Status, Trial
-from tunekit.search.readings import has_value, value_of
+from tunekit.search.readings import has_ratio, has_value, value_of
 from tunekit.search.settings import importance, varying_settings
 from tunekit.search.summary import Summary
 
@@ -29,7 +29,7 @@ class Grid(NamedTuple):
     xs: list[int]
     ys: list[int]
     values: Floats
-    """(ys, xs): the best of any trial with these extents; NaN where none worked."""
+    """(ys, xs): the best of any trial with these extents; NaN where none worked within the limits."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,18 @@ class TunedProblem(Summary):
 
     @cached_property
     def values(self) -> Floats:
-        """Of the working trials, corrected for drift."""
+        """The scores of the working trials, corrected for drift."""
         corrected = {row.config: row.value for row in self.ranking.rows if row.samples}
         return np.array([corrected.get(trial.config) or value_of(trial) for trial in self.working])
+
+    @cached_property
+    def inside(self) -> NDArray[np.bool_]:
+        """For each working trial: whether it meets the limits."""
+        return np.array([trial.meets_limits for trial in self.working], bool)
+
+    @cached_property
+    def has_ratios(self) -> bool:
+        return all(map(has_ratio, self.working))
 
     @property
     def speedup(self) -> float | None:
@@ -58,11 +67,17 @@ class TunedProblem(Summary):
         if len(xs) * len(ys) < 2:
             return None
         cells = np.full((len(ys), len(xs)), np.nan)
-        np.fmin.at(cells, (rows, columns), self.values[sized])
-        return Grid(xs.tolist(), ys.tolist(), cells)
+        np.fmin.at(cells, (rows, columns), np.where(self.inside, self.values, np.nan)[sized])
+        return None if np.isnan(cells).all() else Grid(xs.tolist(), ys.tolist(), cells)
 
     def importance(self) -> dict[str, float]:
-        return importance(varying_settings([trial.config for trial in self.working]), self.values.tolist())
+        """Of the logarithm of the value, or else of its rank."""
+        values = (
+            self.values
+            if self.has_ratios
+            else np.exp(np.unique(self.values, return_inverse=True)[1] / len(self.values))
+        )
+        return importance(varying_settings([trial.config for trial in self.working]), values.tolist())
 
     def clock_s(self) -> Floats | None:
         """When each working trial arrived, with resumed runs laid end to end. None if that was not recorded."""

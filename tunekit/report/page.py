@@ -12,12 +12,11 @@ from pathlib import Path
 from tunekit.campaign.outcomes import Campaign, Outcome
 from tunekit.errors import InputError, needs_extra
 from tunekit.files import user_path
-from tunekit.records import Entry, Subject, Trial
+from tunekit.records import Entry, Subject
 from tunekit.report.analysis import TunedProblem
 from tunekit.runtime.programs.profile import Profile
-from tunekit.search.readings import UNIT, has_value, value_of
 from tunekit.search.result import Result
-from tunekit.search.summary import NEXT
+from tunekit.search.summary import FRONT, NEXT
 from tunekit.tables import borrowed, views
 from tunekit.tables.base import Table
 from tunekit.tables.disk import replace_file
@@ -61,15 +60,15 @@ def write_report(
             f"{source} is missing or holds no search" if isinstance(source, str | PathLike) else "there are no results"
         )
         raise InputError(f"nothing to report: {why}")
-    kinds: dict[str, list[tuple[int, TunedProblem]]] = {}
+    kinds: dict[tuple[str, str], list[tuple[int, TunedProblem]]] = {}
     for number, tuned in enumerate(problems):
-        kinds.setdefault(tuned.subject.device.identity, []).append((number, tuned))
+        kinds.setdefault((tuned.subject.device.identity, tuned.subject.objective), []).append((number, tuned))
     plotted = sorted(enumerate(problems), key=lambda pair: -len(pair[1].trials))[:MAX_PLOTTED]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, finalize=_printable, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"value": _value, "count": "{:,}".format, "shape": _shape, "geomean": _geomean}
-    environment.globals |= {"unit": UNIT, "next_steps": NEXT}
+    environment.filters |= {"count": "{:,}".format, "shape": _shape, "geomean": _geomean}
+    environment.globals |= {"next_steps": NEXT, "front_title": FRONT}
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     plots = {number: plots_of(tuned) for number, tuned in plotted}
     shown = {"kinds": kinds, "problems": problems, "broken": broken, "plots": plots, "profile": profile}
@@ -122,16 +121,13 @@ def _stored(table: Table, entry: Entry) -> TunedProblem:
         return TunedProblem(entry.subject, None, trials, [note])
     finalists = tuple(raced for raced in winner.finalists if not refutes(latest.get(raced.config, raced), raced))
     worth = [f"the rewrite {name} is worth {factor:.2f}×" for name, factor in winner.worth.items()]
-    return TunedProblem(entry.subject, replace(winner, finalists=finalists), trials, worth)
+    front = tuple(trial for trial in winner.front if not refutes(latest.get(trial.config, trial), trial))
+    return TunedProblem(entry.subject, replace(winner, finalists=finalists, front=front), trials, worth)
 
 
 def _printable(value: object) -> object:
     """Without a compiler's colour codes, and whatever else HTML cannot hold."""
     return _UNPRINTABLE.sub("", value) if type(value) is str else value
-
-
-def _value(trial: Trial) -> str:
-    return f"{value_of(trial):.4g}" if has_value(trial) else ""
 
 
 def _geomean(values: Iterable[float]) -> float:

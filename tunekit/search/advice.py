@@ -5,9 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from tunekit.problem.objective import Goal
 from tunekit.records import UNCHECKED, Status, Trial, Value
 from tunekit.search.ranking import Ranking, Row
+from tunekit.search.readings import has_ratio
 from tunekit.search.settings import Column, importance, varying_settings
+from tunekit.search.wording import Wording
 
 _GOOD = 1.1
 """A value is good if some configuration with it comes within this factor of the winner, or ties."""
@@ -36,24 +39,31 @@ class Advice(NamedTuple):
         return self.text
 
 
-def advise(ranking: Ranking) -> list[Advice]:
-    """First what could give a faster winner, then what could make a search shorter."""
+def advise(ranking: Ranking, wording: Wording | None = None) -> list[Advice]:
+    """First what could give a better winner, then what could make a search shorter. By default it speaks of time."""
+    wording = wording or Wording(Goal(), {})
+    inside = [row for row in ranking.confirmed if row.standing != "outside"]
+    # With several objectives, a value that is bad for the first may be good for another.
+    is_comparable = len(wording.goal.objectives) == 1 and all(has_ratio(r.measured) for r in inside if r.samples)
     details = ranking.winner.details if ranking.winner else None
     return [
-        *_unconfirmed(ranking),
-        *_edges(ranking.confirmed, details.ranges if details else {}),
+        *_unconfirmed(ranking, wording),
+        *_edges(inside, details.ranges if details else {}),
         *(Advice("never_legal", e.name, e.values, str(e)) for e in (details.exclusions if details else ())),
-        *_good_values([row for row in ranking.confirmed if row.value < math.inf]),
+        *_good_values([row for row in inside if row.value < math.inf and is_comparable], wording),
         *_failures(ranking.trials),
     ]
 
 
-def _unconfirmed(ranking: Ranking) -> Iterator[Advice]:
+def _unconfirmed(ranking: Ranking, wording: Wording) -> Iterator[Advice]:
     if ranking.winner and (row := next((row for row in ranking.rows if row.standing == "unconfirmed"), None)):
         is_blind = ranking.winner.best.reference == UNCHECKED
         remedy = "this data could not check it" if is_blind else "has not raced against it; tune again, or retune"
         factor = ranking.rows[0].value / row.value
-        yield Advice("unconfirmed", "", (), f"{row.config} looked {factor:.2f}× as fast as the winner, but {remedy}")
+        looked = "looked" if wording.is_speed else "looked better,"
+        yield Advice(
+            "unconfirmed", "", (), f"{row.config} {looked} {wording.compared(factor)} the winner, but {remedy}"
+        )
 
 
 def _edges(rows: Sequence[Row], ranges: Mapping[str, tuple[float, float]]) -> Iterator[Advice]:
@@ -72,7 +82,7 @@ def _edges(rows: Sequence[Row], ranges: Mapping[str, tuple[float, float]]) -> It
             yield Advice("edge", name, (value,), text)
 
 
-def _good_values(rows: Sequence[Row]) -> Iterator[Advice]:
+def _good_values(rows: Sequence[Row], wording: Wording) -> Iterator[Advice]:
     """Only for settings that matter. Of others, a value may look bad through the company that it was tried in."""
     columns = varying_settings([row.config for row in rows])
     shares = importance(columns, [row.value for row in rows])
@@ -88,7 +98,10 @@ def _good_values(rows: Sequence[Row]) -> Iterator[Advice]:
         if good and (others := [row.value for value, row in leaders.items() if value not in good]):
             verb, slower = "is" if len(good) == 1 else "are", min(others) / rows[0].value
             named = _named(name, good, leaders)
-            text = f"{named} {verb} good; the best trial with another value was {slower:.2f}× as slow"
+            worse = (
+                f"was {slower:.2f}× as slow" if wording.is_speed else f"came {wording.compared(1 / slower)} the winner"
+            )
+            text = f"{named} {verb} good; the best trial with another value {worse}"
             yield Advice("good_values", name, _ordered(good), text)
 
 

@@ -2,22 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from tunekit.records import Config, Trial, Winner
 from tunekit.search.drift import race_levels, scatter_of, search_drifts
 from tunekit.search.race import TIE
-from tunekit.search.readings import has_value, samples_of, scaled, value_of
+from tunekit.search.readings import has_ratio, has_value, samples_of, scaled, time_of, value_of
 from tunekit.search.speedup import Speedup, speedup_of, student
 
 MOST_SHOWN = 10
 _MEDIAN_ERROR = 1.25
 """A median's standard error over a mean's."""
 
-Standing = Literal["winner", "tie", "behind", "unconfirmed"]
-"""A tie cannot be told from the winner. An unconfirmed row looks clearly faster, but never raced against it."""
+Standing = Literal["winner", "tie", "behind", "unconfirmed", "outside"]
+"""A tie cannot be told from the winner. An unconfirmed row looks clearly better, but never raced against it.
+
+A row that is outside the limits cannot win, whatever its value.
+"""
 
 
 class Row(NamedTuple):
@@ -26,6 +29,8 @@ class Row(NamedTuple):
     value: float
     """Their median, corrected for drift."""
     standing: Standing = "behind"
+    time_factor: float = 1.0
+    """What corrects its time for drift, where its value is a score."""
 
     @property
     def config(self) -> Config:
@@ -38,8 +43,10 @@ class Row(NamedTuple):
     @property
     def trial(self) -> Trial:
         """With its samples corrected for drift."""
-        measured = value_of(self.measured)
-        return self.measured if self.value == measured else scaled(self.measured, self.value / measured)
+        trial, measured = self.measured, value_of(self.measured)
+        if self.time_factor != 1:
+            trial = replace(trial, samples_ms=tuple(self.time_factor * sample for sample in trial.samples_ms))
+        return trial if self.value == measured else scaled(trial, self.value / measured)
 
 
 @dataclass(frozen=True)
@@ -52,13 +59,34 @@ class Ranking:
     @cached_property
     def speedup(self) -> Speedup | None:
         winner = self.winner
-        if winner and winner.baseline and has_value(winner.best) and has_value(winner.baseline):
+        if winner and winner.baseline and has_ratio(winner.best) and has_ratio(winner.baseline):
             return speedup_of(winner.best, winner.baseline)
         return None
 
     @cached_property
     def rows(self) -> list[Row]:
-        """The winner, then every other working configuration from the fastest."""
+        """The winner, then every other configuration that has a value, from the best. Those outside the limits last."""
+        rows = self._by_value()
+        if all(row.measured.scores is None for row in rows):
+            return rows
+        outside = {trial.config for trial in (*self.trials, *(row.measured for row in rows)) if not trial.meets_limits}
+        times = {row.config: row.value for row in self._by_time()._by_value()}
+        for index, row in enumerate(rows):
+            is_outside = row.config in outside and row.standing != "winner"
+            factor = times[row.config] / time_ms if (time_ms := time_of(row.measured)) else 1.0
+            rows[index] = row._replace(standing="outside" if is_outside else row.standing, time_factor=factor)
+        return sorted(rows, key=lambda row: row.standing == "outside")
+
+    def _by_time(self) -> "Ranking":
+        def timed(trial: Trial) -> Trial:
+            return replace(trial, scores=None, values=())
+
+        if winner := self.winner:
+            finalists = tuple(map(timed, winner.finalists))
+            winner = Winner(timed(winner.best), winner.baseline and timed(winner.baseline), finalists)
+        return Ranking(winner, [timed(trial) for trial in self.trials])
+
+    def _by_value(self) -> list[Row]:
         winner, searched = self.winner, list(filter(has_value, self.trials))
         if winner is None or not has_value(winner.best):
             others = [Row(t, value_of(t)) for t in searched if not (winner and t.config == winner.best.config)]
@@ -66,6 +94,10 @@ class Ranking:
         best, top = winner.best, value_of(winner.best)
         final = {t.config: t for t in (winner.baseline, best) if t and has_value(t)}
         raced = {trial.config: trial for trial in winner.finalists if has_value(trial)}
+        if not all(map(has_ratio, (*searched, *raced.values(), *final.values()))):  # Drift is a factor.
+            latest = ({trial.config: trial for trial in searched} | raced | final).values()
+            others = [Row(t, value_of(t), "behind" if value_of(t) > top else "tie") for t in latest if t is not best]
+            return [Row(best, top, "winner"), *sorted(others, key=_value)]
         levels = _anchored(race_levels(list(raced.values())), final, best)
         drifts, drift_error = search_drifts(searched, levels)
         deviation, freedom = scatter_of([*(final | raced).values()])
@@ -93,7 +125,9 @@ class Ranking:
         return [row for row in self.rows if row.standing != "unconfirmed"]
 
     def speedup_of(self, row: Row) -> float | None:
-        return self.speedup.factor * self.rows[0].value / row.value if self.speedup else None
+        return (
+            self.speedup.factor * self.rows[0].value / row.value if self.speedup and has_ratio(row.measured) else None
+        )
 
     def shown(self, count: int = MOST_SHOWN) -> list[tuple[int, Row]]:
         """The first `count` confirmed rows and the baseline, each with its place."""

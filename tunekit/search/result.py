@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tunekit.formats.notebook import dataframe, html_table
 from tunekit.problem.formulas import Formula
-from tunekit.records import Config, Details, Subject, Trial, Winner
+from tunekit.records import TIME, Config, Details, Subject, Trial, Winner
 from tunekit.search.advice import Advice
 from tunekit.search.ranking import MOST_SHOWN, Row
-from tunekit.search.readings import value_of
-from tunekit.search.summary import NEXT, Summary
+from tunekit.search.readings import has_ratio, time_of, value_of
+from tunekit.search.summary import FRONT, NEXT, Summary
 from tunekit.space.export import commented_source, described
 from tunekit.space.plan import Launch, WinnerSource
 
@@ -30,6 +30,8 @@ class Progress:
     done: int
     total: int
     best: Trial | None
+    units: Mapping[str, str] = field(default_factory=dict)
+    """Of the readings that are observed."""
 
 
 class Change(NamedTuple):
@@ -98,12 +100,22 @@ class Result:
 
     @cached_property
     def summary(self) -> Summary:
-        winner = Winner(self.best, self.baseline, self.finalists, details=self.details, front=self.front)
+        winner = Winner(
+            self.best, self.baseline, self.finalists, cut_short=self.cut_short, details=self.details, front=self.front
+        )
         return Summary(self.subject, winner, self.trials, self.notes, self.figures)
 
     @property
     def speedup(self) -> float:
+        """The winner's gain over the baseline in the objective, as a factor. NaN unless both values are above 0."""
+        if self.best.scores is not None and not (has_ratio(self.best) and has_ratio(self.baseline)):
+            return math.nan
         return value_of(self.baseline) / value_of(self.best)
+
+    @property
+    def outcome(self) -> str:
+        """The winner's value and its gain, in a few words."""
+        return self.summary.wording.outcome(self.best, self.speedup)
 
     @property
     def speedup_interval(self) -> tuple[float, float] | None:
@@ -112,7 +124,7 @@ class Result:
 
     @property
     def ranked(self) -> list[Trial]:
-        """The working trials with their samples corrected for drift: the winner, then the others from the fastest."""
+        """The working trials with their samples corrected for drift: the winner, then the others from the best."""
         return [row.trial for row in self.summary.ranking.rows]
 
     @property
@@ -140,7 +152,7 @@ class Result:
             "sizes": dict(self.subject.sizes),
             "best": self._row(self.best),
             "baseline": self._row(self.baseline),
-            "speedup": self.speedup,
+            "speedup": None if math.isnan(self.speedup) else self.speedup,
             "speedup_interval": self.speedup_interval,
             "ranking": [self._row(row.measured) for _, row in summary.ranking.shown()],
             "usage": usage and {**usage._asdict(), "copy_share": summary.copy_share},
@@ -152,6 +164,23 @@ class Result:
             "elapsed_s": self.elapsed_s,
             "notes": [*dict.fromkeys([*self.notes, *summary.notes])],
             "trials": [self._row(trial) for trial in self.trials],
+            **self._goal_data(),
+        }
+
+    def _goal_data(self) -> dict[str, Any]:
+        wording, goal = self.summary.wording, self.summary.wording.goal
+        if not wording.sought:
+            return {}
+        return {
+            "objectives": [
+                {"formula": each.formula, "maximised": each.is_maximised, "unit": wording.unit(each.formula)}
+                for each in goal.objectives
+            ],
+            "limits": goal.limits,
+            "cold_cache": goal.cold_cache,
+            "units": {TIME: wording.unit(TIME), **self.details.units},
+            "unobserved": len(self.summary.unobserved),
+            "front": [self._row(trial) | self._readings(trial) for trial in self.front],
         }
 
     def standings(self, count: int) -> tuple[list[str], list[list[str]]]:
@@ -169,18 +198,25 @@ class Result:
             row = self._row(trial)
             params, metrics = row.pop("params"), row.pop("metrics")
             row |= {name: row[name] or math.nan for name in ("time_ms", "measured_ms")}
+            if "values" in row:
+                values, readings = row.pop("values"), row.pop("readings")
+                metrics |= {name: value for name, value in (readings | values).items() if name != TIME}
+                row["value"] = math.nan if row["value"] is None else row["value"]
+                row |= {"front": any(trial.config == each.config for each in self.front)} if self.front else {}
             rows.append((params, metrics | row | {"winner": trial.config == self.best.config}))
         return dataframe(rows, "param_")
 
     def _repr_html_(self) -> str:
         failed, summary = sum(not trial.ok for trial in self.trials), self.summary
+        gain = f"{summary.wording.compared(self.speedup)} the baseline" if summary.wording.is_speed else self.outcome
         caption = (
-            f"{self.subject.kernel} on {self.subject.device.name}: {self.speedup:.2f}× as fast as the baseline, "
+            f"{self.subject.kernel} on {self.subject.device.name}: {gain}, "
             f"from {len(self.trials):,} trials" + f", of which {failed:,} failed" * bool(failed)
         )
-        below = [" ".join([summary.verdict, *summary.usage]), *map(str, self.changes)]
+        below = [" ".join([summary.verdict, *summary.scope, *summary.usage]), *map(str, self.changes)]
         below += [f"Note: {note}." for note in summary.notes]
-        return html_table(caption, *self.standings(MOST_SHOWN), below, {NEXT: [f"{each}." for each in self.advice]})
+        ranking = html_table(caption, *self.standings(MOST_SHOWN), below, {NEXT: [f"{each}." for each in self.advice]})
+        return ranking + (html_table(f"{FRONT}:", *summary.front_table()) if self.front else "")
 
     @cached_property
     def _rows(self) -> dict[Config, Row]:
@@ -188,22 +224,34 @@ class Result:
 
     def _row(self, trial: Trial) -> dict[str, Any]:
         row = self._rows.get(trial.config) if trial.ok else None
-        return {
+        is_scored = not self.summary.wording.goal.is_time
+        unranked = trial if is_scored and trial.ok else None
+        shown, measured = (row.trial, row.measured) if row else (unranked, unranked)
+        data = {
             "params": dict(trial.config.params),
             "local_size": trial.config.local_size,
             "status": trial.status.value,
-            "time_ms": row and row.trial.time_ms,
-            "measured_ms": row and row.measured.time_ms,
+            "time_ms": shown and time_of(shown),
+            "measured_ms": measured and time_of(measured),
             "samples": row.samples if row else 0,
-            "standing": row and row.standing,
-            "metrics": self.metrics(row.trial) if row else {},
+            "standing": row.standing if row else unranked and "unranked",
+            "metrics": self.metrics(shown) if shown else {},
             "max_error": trial.max_error,
             "message": trial.message,
             "reused": trial.reused,
         }
+        if is_scored:
+            data["value"] = row and self.summary.wording.value(row.trial)
+            data["meets_limits"] = row and row.standing != "outside"
+            data |= self._readings(measured or trial)
+        return data
+
+    def _readings(self, trial: Trial) -> dict[str, dict[str, float]]:
+        """As they were measured, with the objectives' values that follow from them."""
+        formulas = (objective.formula for objective in self.summary.wording.goal.objectives)
+        readings = {name: value for name, value in trial.readings.items() if name != TIME or time_of(trial)}
+        return {"values": dict(zip(formulas, trial.values, strict=False)), "readings": readings}
 
     def __repr__(self) -> str:
-        return (
-            f"<Result {self.subject.kernel}: {self.best.config}, {self.best.time_ms:.4g} ms, "
-            f"{self.speedup:.2f}× the baseline, {len(self.trials)} trials>"
-        )
+        sought = f", for {sought}" if (sought := self.summary.wording.sought) else ""
+        return f"<Result {self.subject.kernel}: {self.best.config}, {self.outcome}, {len(self.trials)} trials{sought}>"
