@@ -54,10 +54,11 @@ def anchors_of(page):
 
 def install_plugin(folder):
     """Beside its module, what `pip install` would record."""
-    points = tomllib.loads((folder / "pyproject.toml").read_text())["project"]["entry-points"]["tunekit.strategies"]
+    groups = tomllib.loads((folder / "pyproject.toml").read_text())["project"]["entry-points"]
     (record := folder / "climb-0.1.dist-info").mkdir()
     (record / "METADATA").write_text("Name: climb\nVersion: 0.1\n")
-    (record / "entry_points.txt").write_text(f"[tunekit.strategies]\nclimb = {points['climb']}\n")
+    entries = [f"[{group}]\n{name} = {target}\n" for group, points in groups.items() for name, target in points.items()]
+    (record / "entry_points.txt").write_text("".join(entries))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if program_of(page)], ids=lambda page: page.name)
@@ -84,7 +85,7 @@ def test_some_page_runs_each_example(script):
     assert any(re.search(rf"(python|tunekit run) [^\\]*examples/{script.name}", program_of(p)) for p in PAGES)
 
 
-@pytest.mark.parametrize("name", ["climb.py", "test_climb.py"])
+@pytest.mark.parametrize("name", ["climb.py", "test_climb.py", "lag.py", "test_lag.py"])
 def test_the_plugin_page_shows_the_examples_files(name):
     assert (ROOT / "examples" / "plugin" / name).read_text() in (ROOT / "docs" / "plugins.md").read_text("utf-8")
 
