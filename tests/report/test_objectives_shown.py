@@ -13,6 +13,7 @@ import tunekit
 from tunekit import Status, Trial
 from tunekit.campaign.outcomes import Campaign, Outcome
 from tunekit.cli.display import print_campaign, print_result
+from tunekit.report.analysis import TunedProblem
 
 TIMES, ENERGIES = [3.0, 1.0, 1.05, 1.5, 2.0, 2.5], [90, 80, 70, 50, 60, 45]
 
@@ -112,3 +113,9 @@ def test_the_front_is_listed_and_drawn(printed, tmp_path):
     assert "2 problems on 1 kind of device" in text_of(page) and ">front<" in plots_in(page)
     with pytest.raises(tunekit.TunekitError, match="several objectives"):
         tunekit.plot_front(Metered().tune())
+
+
+def test_trials_that_were_observed_out_of_turn_are_one_run():
+    result = Metered().tune(objective="energy", table=(table := tunekit.open_table(None)))
+    stored = TunedProblem(result.subject, None, table.trials(result.subject))
+    assert stored.clock_s().max() == max(trial.elapsed_s for trial in result.trials)

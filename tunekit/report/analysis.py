@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunekit.records import Status, Trial
+from tunekit.search.drift import is_in_order
 from tunekit.search.readings import has_ratio, has_value, value_of
 from tunekit.search.settings import importance, varying_settings
 from tunekit.search.summary import Summary
@@ -82,7 +83,7 @@ class TunedProblem(Summary):
     def clock_s(self) -> Floats | None:
         """When each working trial arrived, with resumed runs laid end to end. None if that was not recorded."""
         elapsed = np.array([0.0 if trial.reused else trial.elapsed_s for trial in self.working])
-        if any(trial.reused for trial in self.working):
+        if any(trial.reused for trial in self.working) or (elapsed.any() and not is_in_order(self.working)):
             return elapsed if elapsed.any() else None
         if elapsed.any():
             steps = np.diff(elapsed, prepend=0)

@@ -69,8 +69,15 @@ def scatter_of(trials: Sequence[Trial]) -> Scatter:
     return Scatter(_MEDIAN_TO_DEVIATION * median(steps or [0.0]) / math.sqrt(2), len(steps))
 
 
+def is_in_order(trials: Sequence[Trial]) -> bool:
+    """An observed trial keeps the place in a table that its timing gave it, but takes the moment of its observation."""
+    return not any(trial.observed for trial in trials)
+
+
 def _runs(trials: Sequence[Trial]) -> list[int]:
     """A run's clock only goes forward. Trials that a search took from a table count as one run."""
+    if not is_in_order(trials):
+        return [int(not trial.reused) for trial in trials]
     runs, run, clock = [], 1, 0.0
     for trial in trials:
         if not trial.reused:

@@ -74,7 +74,7 @@ class Summary:
         if outside:
             said.append(f"{_trials(outside)} outside the limits.")
         if unobserved:
-            why = "the time left no hope of winning" + ", or the search ran out of time" * self._may_be_cut_short
+            why = "the timing gave no hope of winning" + ", or the search ran out of time" * self._may_be_cut_short
             said.append(f"{_trials(unobserved)} timed but not observed, as {why}.")
         if valueless:
             said.append(f"{_trials(valueless)} left unranked, as the objective gives no finite number there.")
