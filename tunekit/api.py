@@ -88,19 +88,21 @@ def replay(
     """Run a search on a recorded space, with no device.
 
     Args:
-        source: A Kernel Tuner cache, a T4 file or a table, gzipped or not; or a `Recording`, to read it only once.
+        source: A Kernel Tuner, KTT or T4 file or a table, gzipped or not; or a `Recording`, to read it only once.
         strategy: A name or an instance.
         problem: In a table of several problems, one's kernel, label or id.
         device: Likewise, part of its device's name.
         pending: How many configurations are under way at once, as with that many builders.
         options: Those of `tune`. `table` is where the warm start comes from, and where the replayed trials go.
+            `objective`, `limits` and `cold_cache` are by default the recording's own.
     """
-    from tunekit.measure.replay import Recording, ReplayMeasurer  # It loads the readers of recorded files.
-    from tunekit.search.loop import search
+    from tunekit.measure.replay import Recording  # It loads the readers of recorded files.
+    from tunekit.search.options import goal_of
+    from tunekit.search.replaying import replay_of
 
-    recording = source if isinstance(source, Recording) else Recording.load(source, problem, device)
-    measurer = ReplayMeasurer(recording, seed=options.get("seed"), pending=pending)
-    return run_inline(search(measurer, strategy, **options))
+    check_options(options)
+    recording = source if isinstance(source, Recording) else Recording.load(source, problem, device, goal_of(options))
+    return run_inline(replay_of(recording, options).run(strategy, pending, options))
 
 
 def _repays_builders(problem: Problem, options: Options) -> bool:

@@ -1,23 +1,28 @@
-"""Runs several strategies on one problem over several seeds, and summarises how soon each finds a fast row."""
+"""Runs several strategies on one problem over several seeds, and summarises how soon each finds a good row."""
 
 import math
 import statistics
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunekit.api import replay, tune
+from tunekit.api import tune
 from tunekit.errors import InputError
+from tunekit.measure.blocking import run_inline
 from tunekit.measure.replay import Recording
+from tunekit.problem.objective import Goal
 from tunekit.problem.problem import Problem
 from tunekit.records import Config
-from tunekit.search.options import strategy_of
+from tunekit.search.options import Options, check_options, strategy_of
+from tunekit.search.readings import samples_of
+from tunekit.search.replaying import replay_of
 from tunekit.search.result import Result
 from tunekit.search.strategy import Strategy
+from tunekit.search.wording import Wording
 
 Numbers = NDArray[np.float64]
 Against = Literal["measurements", "seconds"]
@@ -25,15 +30,15 @@ Against = Literal["measurements", "seconds"]
 
 @dataclass(frozen=True)
 class Run:
-    """One search. Quality is the best known time over the best time found so far: 1 is the optimum."""
+    """One search. Quality is the best known score, such as a time, over the best found so far: 1 is the optimum."""
 
     quality: Numbers
     """After each measurement."""
     seconds: Numbers
 
     @classmethod
-    def scored(cls, times_ms: Sequence[float], best_ms: float, seconds: Sequence[float] | Numbers) -> Self:
-        return cls(np.maximum.accumulate(best_ms / np.array(times_ms)), np.maximum.accumulate(seconds))
+    def scored(cls, scores: Sequence[float], best: float, seconds: Sequence[float] | Numbers) -> Self:
+        return cls(np.maximum.accumulate(best / np.array(scores)), np.maximum.accumulate(seconds))
 
     def at(self, against: Against, points: Numbers) -> Numbers:
         """A search that stopped early keeps what it had found."""
@@ -45,11 +50,24 @@ class Run:
 @dataclass(frozen=True)
 class Comparison:
     title: str
-    best_ms: float
+    best: float
+    """The best known value of the objective."""
     replayed: bool
     """If so, `seconds` are the recorded costs, one after another, plus the time that the replay itself took."""
     runs: Mapping[str, Sequence[Run]]
     """By strategy, one per seed."""
+    wording: Wording = field(default_factory=lambda: Wording(Goal(), {}))
+
+    @property
+    def best_ms(self) -> float | None:
+        """`best`, where that is a time."""
+        return self.best if self.wording.is_speed else None
+
+    @property
+    def quality_label(self) -> str:
+        objective = self.wording.objective
+        label = "Best found {} / best known" if objective.is_maximised else "Best known {} / best found"
+        return label.format(objective.formula)
 
     def quality(self, name: str, against: Against, points: Numbers) -> Numbers:
         """(seeds, points)."""
@@ -74,7 +92,14 @@ class Comparison:
             }
             for name, runs in self.runs.items()
         }
-        return {"title": self.title, "best_ms": self.best_ms, "replayed": self.replayed, "strategies": strategies}
+        goal = {"objective": str(self.wording.goal), "best": self.best} if self.wording.sought else {}
+        return {
+            "title": self.title,
+            "best_ms": self.best_ms,
+            **goal,
+            "replayed": self.replayed,
+            "strategies": strategies,
+        }
 
     def _summary(self, name: str, against: Against) -> list[dict[str, float]]:
         points = self.checkpoints(against)
@@ -99,7 +124,7 @@ def compare(
         source: A problem to tune live, or a recording to replay.
         strategies: Names, or instances by the label to show.
         watch: Told the label and the seed as each search begins.
-        options: For `tune` or `replay`, such as `device` or `pending`.
+        options: For `tune` or `replay`, such as `objective`, `device` or `pending`.
     """
     named = dict(strategies) if isinstance(strategies, Mapping) else {name: name for name in strategies}
     chosen = {name: strategy_of(strategy) for name, strategy in named.items()}
@@ -107,27 +132,34 @@ def compare(
         raise InputError("a comparison needs at least one strategy and one seed")
     results: dict[str, list[Result]] = {name: [] for name in chosen}
     if isinstance(source, Problem):
-        tune(source, budget=1, **options)  # Or else the first search alone would pay for starting the worker.
+        # Or else the first search alone would pay for starting the worker. The baseline need not meet the limits.
+        tune(
+            source, budget=1, **{name: value for name, value in options.items() if name not in ("objective", "limits")}
+        )
+    else:
+        pending, given = options.pop("pending", 1), cast(Options, options)
+        check_options(given)
+        replay = replay_of(source, given)
     for seed in range(seeds):
         # Taking turns at going first spreads start-up costs and drift over the strategies.
         for name in np.roll(list(chosen), -seed).tolist():
             if watch:
                 watch(name, seed)
             if isinstance(source, Recording):
-                result = replay(source, chosen[name], budget=budget, seed=seed, **options)
+                result = run_inline(replay.run(chosen[name], pending, given | {"budget": budget, "seed": seed}))
             else:
                 result = tune(_uncached(source), chosen[name], budget=budget, seed=seed, **options)
             results[name].append(result)
 
-    # Each configuration is scored by one time in all runs, so that a lucky sample favours no strategy.
-    replayed = isinstance(source, Recording)
-    if isinstance(source, Recording):
-        times = {config: trial.time_ms for config, trial in source.trials.items()}
-    else:
-        times = _pooled([result for listed in results.values() for result in listed])
-    best_ms = min(times.values())
-    runs = {name: [_run(result, times, best_ms, replayed) for result in listed] for name, listed in results.items()}
-    return Comparison(f"{result.subject.kernel} on {result.subject.device.name}", best_ms, replayed, runs)
+    # Each configuration has one score in all runs, so that a lucky sample favours no strategy.
+    replayed, wording = isinstance(source, Recording), result.summary.wording
+    scores = replay.scores() if replayed else _pooled([result for listed in results.values() for result in listed])
+    best = min(scores.values())
+    runs = {name: [_run(result, scores, best, replayed) for result in listed] for name, listed in results.items()}
+    title = f"{result.subject.kernel} on {result.subject.device.name}" + f", for {wording.sought}" * bool(
+        wording.sought
+    )
+    return Comparison(title, wording.objective.value(best), replayed, runs, wording)
 
 
 def _uncached(problem: Problem) -> Problem:
@@ -137,15 +169,16 @@ def _uncached(problem: Problem) -> Problem:
 
 
 def _pooled(results: Sequence[Result]) -> dict[Config, float]:
+    """Only samples from within the limits count."""
     samples: dict[Config, list[float]] = {}
     for result in results:
-        for trial in (*result.trials, *result.finalists, result.best, result.baseline):
-            samples.setdefault(trial.config, []).extend(trial.samples_ms if trial.ok else ())
-    return {config: statistics.median(times or [math.inf]) for config, times in samples.items()}
+        for trial in (*result.trials, *result.finalists):
+            samples.setdefault(trial.config, []).extend(samples_of(trial) if trial.ok and trial.meets_limits else ())
+    return {config: statistics.median(scores or [math.inf]) for config, scores in samples.items()}
 
 
-def _run(result: Result, times: Mapping[Config, float], best_ms: float, replayed: bool) -> Run:
+def _run(result: Result, scores: Mapping[Config, float], best: float, replayed: bool) -> Run:
     seconds = np.array([trial.elapsed_s for trial in result.trials])
     if replayed:
         seconds += np.cumsum([trial.cost_s for trial in result.trials])
-    return Run.scored([times[trial.config] if trial.ok else math.inf for trial in result.trials], best_ms, seconds)
+    return Run.scored([scores[trial.config] if trial.ok else math.inf for trial in result.trials], best, seconds)

@@ -174,7 +174,9 @@ def test_tuples_and_nulls_become_text(read):
     assert read(t4(configuration={"p": [1, 2], "q": None}))[1][0].config.params == {"p": "(1, 2)", "q": "None"}
 
 
-@pytest.mark.parametrize(("objective", "higher"), [("GFLOP/s", True), ("nvml_energy", False), ("score", None)])
+@pytest.mark.parametrize(
+    ("objective", "higher"), [("GFLOP/s", True), ("nvml_energy", False), ("score", True), ("oomph", None)]
+)
 def test_other_numbers_and_the_objective_are_kept(tmp_path, objective, higher):
     cache = CACHE.replace('"cache"', f'"objective": "{objective}", "cache"')
     cache = cache.replace("500}", f'500, "{objective}": 7, "note": "x", "bad": NaN, "framework_time": 3}}')
@@ -182,6 +184,7 @@ def test_other_numbers_and_the_objective_are_kept(tmp_path, objective, higher):
     for text in (cache, t4(measurements=measured, objectives=[objective])):
         (tmp_path / "run.json").write_text(text)
         [found] = recorded.read_recorded(tmp_path / "run.json")
-        assert found.objective == (objective, higher)
+        assert found.objective == (("time", False) if higher is None else (objective, higher))
+        assert found.undirected == (objective if higher is None else "")
         assert found.numbers(found.trials[0].config) == {"time": 2, objective: 7}
         assert not any(found.numbers(trial.config) for trial in found.trials if not trial.ok)

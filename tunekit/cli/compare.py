@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def compare(
     source: Annotated[
         str,
-        Argument(help="A problem to tune live, as for 'tune'; or a Kernel Tuner cache, T4 file or table to replay."),
+        Argument(help="A problem to tune live, as for 'tune'; or a Kernel Tuner, KTT or T4 file or table to replay."),
     ],
     strategy: Annotated[
         list[str] | None,
@@ -25,6 +25,9 @@ def compare(
     ] = None,
     budget: Annotated[int, Option(metavar="N", help="Distinct configurations per search.")] = 100,
     seeds: Annotated[int, Option(metavar="N", help="Searches per strategy.")] = 5,
+    objective: options.Objectives = None,
+    limit: options.Limits = None,
+    cold_cache: options.ColdCache = False,
     size: options.Sizes = None,
     device: options.Device = None,
     timeout: options.Timeout = 20.0,
@@ -41,6 +44,7 @@ def compare(
     from tunekit.formats.problems import load_problem, parse_sizes, with_tolerance
     from tunekit.measure.replay import Recording
     from tunekit.problem.arguments import Tolerance
+    from tunekit.problem.objective import Goal
     from tunekit.report.comparison_plot import check_plot, save_plot
 
     if not no_plot:
@@ -52,12 +56,14 @@ def compare(
             print(f"{name}, seed {seed + 1} of {seeds}", file=sys.stderr)
 
     common: dict[str, Any] = {"budget": budget, "seeds": seeds, "watch": watch}
+    common |= {"objective": objective or None, "limits": limit or None} | ({"cold_cache": True} if cold_cache else {})
     if _is_recording(Path(source).expanduser()):
         if size:
             raise InputError(f"{source} is a recording, so --size cannot change it")
         if rtol is not None or atol is not None:
             raise InputError(f"--rtol and --atol apply to problems that are tuned live, and {source} is a recording")
-        compared = comparison.compare(Recording.load(source, select, device), names, pending=pending, **common)
+        recording = Recording.load(source, select, device, Goal.of(objective, limit, cold_cache))
+        compared = comparison.compare(recording, names, pending=pending, **common)
     else:
         if select or pending != 1:
             raise InputError(f"--problem and --pending apply to recordings, and {source} is tuned live")
@@ -83,8 +89,9 @@ def _is_recording(path: Path) -> bool:
 def _print(compared: "Comparison", seeds: int) -> None:
     from tunekit.cli.display import print_rows
 
-    print(f"{compared.title}; the best {'recorded' if compared.replayed else 'seen'} is {compared.best_ms:.4g} ms.")
-    print(f"Best known time / best found: mean ± standard deviation over {seeds} seed{'s' * (seeds > 1)}.")
+    best = compared.wording.amount(compared.best)
+    print(f"{compared.title}; the best {'recorded' if compared.replayed else 'seen'} is {best}.")
+    print(f"{compared.quality_label}: mean ± standard deviation over {seeds} seed{'s' * (seeds > 1)}.")
     strategies = compared.to_dict()["strategies"]
     for against in ("measurements", "seconds"):
         summaries = {name: strategy[against] for name, strategy in strategies.items()}

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tunekit.formats.readings import TIME, Metadata, Objective, Reading, Run, value_of
+from tunekit.formats.readings import SCORE, Metadata, Reading, Run, Sought, is_number, value_of
 from tunekit.formats.schema import Listed
-from tunekit.records import Config, Status, Trial
+from tunekit.records import TIME, Config, Status, Trial
 
 _BOOKKEEPING = ("strategy_time", "framework_time")
 """Numbers that describe the tuner, and not the configuration."""
@@ -32,8 +33,8 @@ class Cache(Metadata):
     cache: dict[str, _Row]
 
     def runs(self) -> list[Run]:
-        name, higher = next(iter(self.objective), None), next(iter(self.objective_higher_is_better), None)
-        return [Run(self, self._readings(), Objective.named(name or TIME, higher))]
+        stated = zip_longest(self.objective, self.objective_higher_is_better)
+        return [Run(self, self._readings(), [Sought(name, higher) for name, higher in stated if name])]
 
     def _readings(self) -> Iterator[Reading]:
         for key, row in self.cache.items():
@@ -53,6 +54,10 @@ class Cache(Metadata):
             elif isinstance(row.time, float):
                 trial = Trial(config, Status.ok, tuple(row.times or [row.time]), cost_s=cost_s)
                 yield Reading(trial, {TIME: row.time, **measured})
+            elif row.time is None and any(
+                is_number(measured.get(name)) for name in (*filter(None, self.objective), SCORE)
+            ):
+                yield Reading(Trial(config, Status.ok, tuple(row.times), cost_s=cost_s), measured)
             else:
                 raise ValueError(f"cache.{key}: 'time' must be a number of milliseconds, not {row.time!r}")
 

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 from pydantic import AfterValidator, BaseModel, Field
 
 from tunekit.formats import readings
-from tunekit.formats.readings import TIME, Reading, RecordedValue, Run, milliseconds_in, number_or_text
-from tunekit.records import Config, Status, Trial
+from tunekit.formats.readings import Reading, RecordedValue, Run, milliseconds_in, number_or_text
+from tunekit.records import TIME, Config, Status, Trial
 
 _STATUS = {
     "Ok": Status.ok,

@@ -2,15 +2,16 @@
 
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
+from tunekit.problem.objective import Goal, Objective, compact
 from tunekit.records import Trial, Value
 
-TIME = "time"
-"""The name of a launch's time among a row's numbers, where it is in milliseconds whatever the file calls it."""
+SCORE = "score"
+"""The objective of a file that names none and holds no times."""
 _UNITS = {
     1e3: ("s", "sec", "second"),
     1.0: ("ms", "msec", "millisecond", "milisecond"),  # The benchmark hub's files have the second spelling.
@@ -18,7 +19,7 @@ _UNITS = {
     1e-6: ("ns", "nsec", "nanosecond"),
 }
 _MILLISECONDS = {name + plural: scale for scale, names in _UNITS.items() for name in names for plural in ("", "s")}
-_HIGHER_IS_BETTER = re.compile(r"fitness|throughput|bandwidth|flops|(flop|op|b|bytes?)s?/[sjw]\b", re.IGNORECASE)
+_HIGHER_IS_BETTER = re.compile(r"fitness|score|throughput|bandwidth|flops|(flop|op|b|bytes?)s?/[sjw]\b", re.IGNORECASE)
 _LOWER_IS_BETTER = re.compile(r"time|duration|latency|energy|power|cost|loss|error", re.IGNORECASE)
 
 
@@ -31,24 +32,25 @@ class Metadata(BaseModel):
     sizes: dict[str, Value] = {}
 
 
-class Objective(NamedTuple):
-    """What the recorded search sought."""
+class Sought(NamedTuple):
+    """What a file says that its search sought."""
 
-    name: str = TIME
-    higher_is_better: bool | None = False
-    """None if the file does not say, and the name does not tell."""
+    name: str
+    higher_is_better: bool | None = None
 
-    @classmethod
-    def named(cls, name: str, higher_is_better: bool | None = None) -> "Objective":
-        """Few files state a direction, so the usual names imply theirs."""
-        higher, lower = bool(_HIGHER_IS_BETTER.search(name)), bool(_LOWER_IS_BETTER.search(name))
-        return cls(name, higher if higher_is_better is None and higher != lower else higher_is_better)
+    @property
+    def objective(self) -> Objective | None:
+        """Few files state a direction, so the usual names imply theirs. None if this one does not."""
+        higher, lower = bool(_HIGHER_IS_BETTER.search(self.name)), bool(_LOWER_IS_BETTER.search(self.name))
+        if self.higher_is_better is None and higher == lower:
+            return None
+        return Objective(compact(self.name), higher if self.higher_is_better is None else self.higher_is_better)
 
 
 class Reading(NamedTuple):
     trial: Trial
     measured: Mapping[str, Any]
-    """All else that its row holds by name, whether it is a number or not."""
+    """All else that its row holds by name, whether it is a number or not. `time` is in milliseconds."""
 
 
 class Run(NamedTuple):
@@ -56,7 +58,10 @@ class Run(NamedTuple):
 
     origin: Metadata
     readings: Iterable[Reading]
-    objective: Objective = Objective()
+    sought: Sequence[Sought] = ()
+    goal: Goal | None = None
+    """In place of `sought`, in a file that tunekit wrote."""
+    units: Mapping[str, str] = {}
 
 
 def milliseconds_in(unit: str) -> float:

@@ -14,9 +14,11 @@ from pydantic import ValidationError
 from tunekit.errors import InputError
 from tunekit.formats.kernel_tuner import Cache, parse_unfinished
 from tunekit.formats.ktt import Ktt, parse_xml
-from tunekit.formats.readings import TIME, Metadata, Objective, Reading, Run, is_number
+from tunekit.formats.readings import SCORE, Metadata, Reading, Run, Sought, is_number
 from tunekit.formats.t4 import T4
-from tunekit.records import Config, DeviceInfo, Status, Subject, Trial
+from tunekit.problem.keys import for_objective
+from tunekit.problem.objective import Goal, Objective, compact
+from tunekit.records import ERROR, TIME, Config, DeviceInfo, Status, Subject, Trial
 from tunekit.source.text import digest
 
 MAX_BYTES = 1 << 30
@@ -26,20 +28,27 @@ _EMPTY = "it holds no measurements"
 
 @dataclass(frozen=True)
 class Recorded:
-    """One subject of a file, with one trial per configuration."""
+    """One subject of a file, filed under its objective, with one trial per configuration."""
 
     subject: Subject
     trials: list[Trial]
-    objective: Objective
-    """Of several, the first."""
-    _measured: Mapping[Config, Mapping[str, Any]]
+    """Their other numbers are in `Trial.observed`. One that was recorded with a score alone has no time."""
+    units: Mapping[str, str]
+    undirected: str
+    """Its objective's name, if the file does not say whether more or less is better. It is then filed under time."""
+    _numbers: Mapping[Config, Mapping[str, float]]
+
+    @property
+    def objective(self) -> Objective:
+        """Of several, the first."""
+        return Goal.parse(self.subject.objective).objectives[0]
 
     def numbers(self, config: Config) -> dict[str, float]:
         """Every finite number that was measured for a configuration, by name. One that failed has none.
 
         `time` is in milliseconds. The others, such as `GFLOP/s` or `energy`, are in the file's own units.
         """
-        return {name: float(value) for name, value in self._measured[config].items() if is_number(value)}
+        return dict(self._numbers[config])
 
 
 def read_recordings(path: str | Path, *, kernel: str = "") -> list[tuple[Subject, list[Trial]]]:
@@ -115,22 +124,50 @@ def _recorded(run: Run, kernel: str, stem: str) -> Recorded:
         raise ValueError(_EMPTY)
     if len({frozenset(config.params) for config in readings}) > 1:
         raise ValueError("its configurations do not all have the same parameters")
-    trials = [trial for trial, _ in readings.values()]
-    subject = _subject(run.origin, kernel, stem, trials[0].config.params)
-    return Recorded(subject, trials, run.objective, {config: each.measured for config, each in readings.items()})
+    names = {name for reading in readings.values() for name in reading.measured}
+    sought = [each for each in run.sought if each.name in names] or [Sought(TIME if TIME in names else SCORE)]
+    objectives = [each.objective for each in sought if each.name in names]
+    undirected = next((each.name for each in sought if each.objective is None and not run.goal), "")
+    goal = run.goal or Goal.of([] if undirected else [str(objective) for objective in objectives])
+    scoring = [each.name for each in sought]
+    trials = [_scored(_trial(reading, scoring), reading.measured, goal) for reading in readings.values()]
+    subject = for_objective(_subject(run.origin, kernel, stem, trials[0].config.params), str(goal))
+    return Recorded(subject, trials, run.units, undirected, {config: r.measured for config, r in readings.items()})
 
 
 def _plausible(reading: Reading) -> Reading:
-    """Without the times that no timer can give. A row that worked but was not timed keeps its other numbers."""
-    trial, measured = reading.trial, dict(reading.measured) if reading.trial.ok else {}
+    """With its numbers alone, and without the times that no timer can give."""
+    trial = reading.trial
+    numbers = {name: float(value) for name, value in reading.measured.items() if trial.ok and is_number(value)}
     samples = tuple(sample for sample in trial.samples_ms if 0 < sample < math.inf)
     cost_s = trial.cost_s if 0 < trial.cost_s < math.inf else 0.0
     trial = replace(trial, samples_ms=samples, cost_s=cost_s, strategy="imported")
-    if trial.ok and not samples:
-        trial = replace(trial, status=Status.launch_failed, message="no valid time was recorded")
-    if not (is_number(measured.get(TIME)) and measured[TIME] > 0):
-        measured[TIME] = trial.time_ms
-    return Reading(trial, measured)
+    if numbers.get(TIME, 0) <= 0:
+        numbers.pop(TIME, None)
+        numbers |= {TIME: trial.time_ms} if trial.ok and samples else {}
+    return Reading(trial, numbers)
+
+
+def _trial(reading: Reading, objectives: Iterable[str]) -> Trial:
+    """A row that was not timed counts as working only if it has the value of an objective."""
+    trial, numbers = reading
+    if trial.ok and not (trial.samples_ms or any(name in numbers for name in objectives if name != TIME)):
+        return replace(trial, status=Status.launch_failed, message="no valid time was recorded")
+    observed = {name: (value,) for name, value in numbers.items() if name not in (TIME, ERROR, *trial.config.params)}
+    return (
+        replace(trial, observed=observed, max_error=numbers.get(ERROR, 0.0)) if observed or ERROR in numbers else trial
+    )
+
+
+def _scored(trial: Trial, numbers: Mapping[str, float], goal: Goal) -> Trial:
+    """So that it can guide a search for that goal, and be ranked by it in a report."""
+    if goal.is_time or not trial.ok:
+        return trial
+    known = {ERROR: 0.0} | {compact(name): value for name, value in numbers.items()}
+    if not all(objective.formula in known for objective in goal.objectives):
+        return replace(trial, scores=())
+    values = tuple(known[objective.formula] for objective in goal.objectives)
+    return replace(trial, scores=(goal.objectives[0].score(values[0]),), values=values)
 
 
 def _subject(origin: Metadata, kernel: str, stem: str, params: Iterable[str]) -> Subject:

@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,19 +10,19 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, field_vali
 
 from tunekit.errors import InputError
 from tunekit.formats.readings import (
-    TIME,
     Metadata,
-    Objective,
     Reading,
     RecordedValue,
     Run,
+    Sought,
     is_number,
     milliseconds_in,
     number_or_text,
 )
 from tunekit.formats.schema import Listed
 from tunekit.problem.formulas import LOCAL_NAMES
-from tunekit.records import Config, Status, Subject, Trial, Value
+from tunekit.problem.objective import Goal
+from tunekit.records import ERROR, TIME, UNTIMED_MS, Config, Status, Subject, Trial, Value
 
 _INVALIDITY = {
     Status.ok: "correct",
@@ -41,6 +41,8 @@ _TIME_NAMES = ("time", "totalduration", "runtime", "duration")
 class _Metadata(Metadata):
     timeunit: str = Field(default="", validation_alias=AliasChoices("timeunit", "time_unit", "TimeUnit"))
     autotuner: str = Field(default="", exclude=True)
+    tunekit_objective: str = ""
+    """As `Subject.objective`, since T4 has no place for directions, limits or the state of the caches."""
 
     @field_validator("timeunit")
     @classmethod
@@ -124,12 +126,16 @@ class T4(BaseModel):
         usual = next((result.time.unit for result in results if result.time.unit), None) or "milliseconds"
         is_ktt = self.metadata.autotuner == "KTT"  # Some of its versions write 32 as "32".
         readings = (result.reading(self.metadata.timeunit or result.time.unit or usual, is_ktt) for result in results)
-        name, timed = next(((r.objectives[0], r.time.name) for r in results if r.objectives), (TIME, TIME))
-        is_time = name == timed or (not timed and name.lower() in _TIME_NAMES)
-        return [Run(self.metadata, readings, Objective.named(TIME if is_time else name))]
+        names, timed = next(((r.objectives, r.time.name) for r in results if r.objectives), ([], TIME))
+        sought = [Sought(TIME if n == timed or (not timed and n.lower() in _TIME_NAMES) else n) for n in names]
+        goal = Goal.parse(stated) if (stated := self.metadata.tunekit_objective) else None
+        units = {each.name: each.unit for result in results for each in result.measurements if each.unit}
+        return [Run(self.metadata, readings, sought, goal, units)]
 
 
-def write_t4(subject: Subject, trials: Sequence[Trial], path: str | Path) -> None:
+def write_t4(
+    subject: Subject, trials: Sequence[Trial], path: str | Path, units: Mapping[str, str] | None = None
+) -> None:
     """Write trials as T4, gzipped if the name ends in `.gz`. A local size becomes `local_x`, `local_y`, `local_z`."""
     path = Path(path)
     rank = max((len(trial.config.local_size or ()) for trial in trials), default=0)
@@ -139,25 +145,34 @@ def write_t4(subject: Subject, trials: Sequence[Trial], path: str | Path) -> Non
         problem_size=list(subject.global_size),
         sizes=dict(subject.sizes),
         timeunit="milliseconds",
+        tunekit_objective=subject.objective,
     )
-    results = [_result(trial, rank) for trial in trials]
-    data = json.dumps({"schema_version": "1.0.0", "metadata": metadata.model_dump(), "results": results}).encode()
+    formulas = [objective.formula for objective in Goal.parse(subject.objective).objectives]
+    results = [_result(trial, rank, formulas, units or {}) for trial in trials]
+    described = metadata.model_dump(exclude=set() if subject.objective else {"tunekit_objective"})
+    data = json.dumps({"schema_version": "1.0.0", "metadata": described, "results": results}).encode()
     try:
         path.write_bytes(gzip.compress(data) if path.suffix.lower() == ".gz" else data)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _result(trial: Trial, rank: int) -> dict[str, Any]:
+def _result(trial: Trial, rank: int, formulas: Sequence[str], units: Mapping[str, str]) -> dict[str, Any]:
     local = dict(zip(LOCAL_NAMES, trial.config.local_size or (0,) * rank, strict=False))
     # A trial's cost is not split by stage. All but its launches is booked as compiling, which is most of it.
     compiling = max(0.0, trial.cost_s * 1e3 - sum(trial.samples_ms))
+    samples_ms = [sample for sample in trial.samples_ms if sample != UNTIMED_MS]
+    numbers = dict(zip(formulas, trial.values, strict=False)) | trial.readings
+    others = [(name, value) for name, value in numbers.items() if name != TIME and (value or name != ERROR)]
+    time = {"name": TIME, "value": trial.time_ms if trial.ok else trial.status.value, "unit": "ms"}
+    measurements = [time] * bool(samples_ms or not trial.ok)
+    measurements += [{"name": name, "value": value, "unit": units.get(name, "")} for name, value in others]
     return {
         "configuration": {**trial.config.params, **local},
-        "times": {"compilation_time": compiling, "runtimes": trial.samples_ms},
+        "times": {"compilation_time": compiling, "runtimes": samples_ms},
         "invalidity": _INVALIDITY[trial.status],
         "correctness": int(trial.ok),
-        "objectives": ["time"],
-        "measurements": [{"name": "time", "value": trial.time_ms if trial.ok else trial.status.value, "unit": "ms"}],
+        "objectives": formulas,
+        "measurements": measurements,
         **({"message": trial.message} if trial.message else {}),
     }

@@ -41,7 +41,7 @@ def save_plot(comparison: Comparison, path: Path) -> None:
             panel.fill_between(points, low, high, step="post", color=line.get_color(), alpha=0.18, linewidth=0)
         panel.set(xlabel=label, xlim=(0, end), ylim=(0, 1.02))
         panel.grid(alpha=0.3)
-    panels[0].set_ylabel("Best known time / best found")
+    panels[0].set_ylabel(comparison.quality_label, parse_math=False)
     panels[0].legend(loc="lower right", title="Mean, and middle half of the seeds")
     figure.suptitle(comparison.title, parse_math=False)
     try:

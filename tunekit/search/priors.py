@@ -1,12 +1,15 @@
 """Reads a warm start from a table."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
 import numpy as np
 
-from tunekit.records import Config, Subject
+from tunekit.problem.objective import Goal
+from tunekit.records import Config, Entry, Subject
+from tunekit.search.readings import time_of
 from tunekit.search.strategy import Prior
 from tunekit.space.space import Space
 from tunekit.tables.base import Table
@@ -32,11 +35,14 @@ class WarmStart:
 def read_priors(table: Table, subject: Subject, space: Space) -> list[Prior]:
     """What the table holds for the same kernel and objective on other sizes or devices, the nearest first."""
     others = [entry for entry in table.entries(kernel=subject.kernel) if entry.subject.id != subject.id]
-    others = [entry for entry in others if entry.subject.objective == subject.objective]
+    others = [entry for entry in others if _can_guide(entry, subject)]
     others.sort(key=lambda entry: distance(subject, entry.subject))
     priors = []
     for other in islice((entry.subject for entry in others if not is_checked_only(table, entry)), MAX_PRIORS):
-        trials = [trial for trial in table.trials(other) if trial.scores != () and trial.meets_limits]
+        trials = table.trials(other)
+        if other.objective != subject.objective:
+            trials = [replace(t, scores=None, meets_limits=True) for t in trials if time_of(t) or not t.ok]
+        trials = [trial for trial in trials if trial.scores != () and trial.meets_limits]
         rows = space.find(trial.config for trial in trials)
         if not space.searches_local and (rows < 0).any():  # A recording may lack the local size that follows.
             bare = Space(space.values, space.codes, space.local[:, :0])
@@ -46,6 +52,13 @@ def read_priors(table: Table, subject: Subject, space: Space) -> list[Prior]:
         if np.isfinite(times).any():
             priors.append(Prior(other, rows[rows >= 0], times))
     return priors
+
+
+def _can_guide(entry: Entry, subject: Subject) -> bool:
+    """An imported recording, which has no winner, also guides a search for time, whatever it was tuned for."""
+    if entry.subject.objective == subject.objective:
+        return True
+    return not (subject.objective or entry.winner or Goal.parse(entry.subject.objective).cold_cache)
 
 
 def distance(a: Subject, b: Subject) -> float:
