@@ -1,8 +1,10 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import goal_cases
 import numpy as np
 import pytest
 from shipping_cases import COMMENTED, EDITED, SOURCE, moved, scaling, tell_times, with_winner
@@ -10,10 +12,12 @@ from simulated import Simulated, noisy
 from typer.testing import CliRunner
 
 import tunekit
+from tunekit.campaign.standard import Standard
 from tunekit.campaign.verifying import THRESHOLD, verify
 from tunekit.cli import app
 from tunekit.errors import TunekitError
 from tunekit.measure.blocking import run_inline
+from tunekit.measure.live import LiveMeasurer
 from tunekit.records import Config, Status, Trial, Winner
 from tunekit.search import retiming
 from tunekit.search.slowdown import slowdown_of
@@ -26,6 +30,7 @@ def times(monkeypatch):
     tell_times(monkeypatch, lambda c: told[[1, *c.own_params.values()][-1]] / (1 + len(c.rewrites)))
     monkeypatch.setattr(retiming, "_LEAST_S", 0)
     monkeypatch.setattr(retiming, "_LEAST_ACCUSING_S", 0)
+    monkeypatch.setattr(retiming, "_MOST_S", 1.0)
     return told
 
 
@@ -74,7 +79,7 @@ def test_a_baseline_that_load_held_up_during_the_search_raises_no_alarm():
         ),
     )
     found = finding(scaling(), table)
-    assert (found.state, "--update" in found.why) == ("ok", True)
+    assert (found.state, found.slowdown) == ("ok", pytest.approx(1, abs=0.03))
 
 
 def test_a_winner_that_is_its_own_baseline_or_one_of_arms_rows_is_verified_too(times, tmp_path, monkeypatch, recwarn):
@@ -160,7 +165,71 @@ def test_the_command_verifies_every_stored_size_and_exits_by_the_outcome(tmp_pat
 @pytest.mark.parametrize("slowdown", [1, 1.5])
 def test_noise_spikes_and_drift_hide_no_slowdown_and_make_none_up(slowdown):
     winner = Winner(*(Trial(Config({"X": row}), Status.ok, (ms,) * 5) for row, ms in ((1, 1.0), (0, 2.0))))
+    has_slowed = partial(Standard(THRESHOLD).has_slowed, winner)
     for seed in range(100):
-        now = run_inline(retiming.retime(Simulated([2.0, slowdown], noisy(seed)), winner, 2 / THRESHOLD))
+        now = run_inline(retiming.retime(Simulated([2.0, slowdown], noisy(seed)), winner, has_slowed))
         assert (slowdown_of(winner, now.best, now.baseline).factor > THRESHOLD) is (slowdown > 1)
     assert np.isclose(now.best.time_ms, slowdown, rtol=0.3)
+
+
+@pytest.mark.parametrize("slowdown", [1, 1.5])
+@pytest.mark.parametrize("stored_under_load", [False, True])
+def test_passes_are_compared_with_those_that_met_the_same_load(slowdown, stored_under_load):
+    def trials(passes, factor=1):
+        best, baseline = np.array(passes).T
+        return Trial(Config({"X": 1}), Status.ok, tuple(factor * best)), Trial(Config(), Status.ok, tuple(baseline))
+
+    quiet, loaded, spiked = (1.0, 4.0), (2.7, 8.0), (1.0, 8.0)
+    then, mostly = (loaded, quiet) if stored_under_load else (quiet, loaded)
+    winner, fresh = Winner(*trials([then] * 4 + [spiked])), trials([mostly] * 80 + [then] * 20, slowdown)
+    found = slowdown_of(winner, *fresh)
+    assert found.factor == pytest.approx(slowdown, rel=0.03)
+    assert stored_under_load or found.longer == pytest.approx(slowdown)
+
+
+def test_each_goals_winner_is_verified_by_its_own_objective(times):
+    times |= {0: 2.0, 1: 1.0, 2: 5.0, 3: 1.0}
+    table, problem, meter = goal_cases.tuned(tunekit.open_table(None)), goal_cases.problem(), goal_cases.Meter
+    found = verify(problem, table, observers=[meter()]).findings
+    assert [(f.name, f.state, f.values) for f in found] == [("k n=64", "ok", ()), ("k n=64 for 'energy'", "ok", (10,))]
+    hungrier = {"objective": "energy", "observers": [meter((50, 40, 15, 1))]}
+    assert "gain has fallen from 5.00× to 3.33×" in finding(problem, table, **hungrier).why
+    states = [finding(problem, table, update=each, **hungrier).state for each in (False, True, False)]
+    assert states == ["worse", "ok", "ok"]
+    assert finding(problem, table, cold_cache=True).state == "missing"
+
+
+def test_without_an_observer_the_time_is_judged(times, monkeypatch):
+    times |= {0: 2.0, 1: 1.0, 2: 5.0, 3: 1.0}
+    observe = LiveMeasurer.observe
+
+    async def observing(self, configs):
+        return [replace(t, samples_ms=(times[t.config.params["X"]],)) for t in await observe(self, configs)]
+
+    class Meter(goal_cases.Meter):
+        units = {"heat": "mJ"}  # noqa: RUF012
+
+        def read(self, running):
+            return {"heat": super().read(running)["energy"]}
+
+    monkeypatch.setattr(LiveMeasurer, "observe", observing)
+    table, problem = goal_cases.tuned(tunekit.open_table(None), ["heat"], Meter()), goal_cases.problem()
+    found = finding(problem, table)
+    assert (found.state, found.why) == ("ok", "no observer reads heat here, so its time was judged")
+    assert finding(problem, table, update=True).state == "error"
+    times[2] *= 1.5
+    assert finding(problem, table).state == "slower"
+
+
+def test_a_winner_is_timed_in_its_cache_mode_and_held_to_its_error_bound(times, monkeypatch):
+    def problem(error):
+        source = "kernel void k(global float *y, global const float *e) { y[get_global_id(0)] += 1 + (X == 4) * *e; }"
+        args = [np.arange(8, dtype="f4"), np.array([error], "f4")]
+        return tunekit.Problem(source, "k", args, 8, local_size=8, params={"X": [1, 4]}, check=tunekit.Tolerance(1, 1))
+
+    table, modes, sample = tunekit.open_table(None), set(), LiveMeasurer.sample
+    tunekit.tune(problem(0), "exhaustive", table=table, limits="error < 1e-4", cold_cache=True)
+    monkeypatch.setattr(
+        LiveMeasurer, "sample", lambda self, configs: modes.add(self.cold_cache) or sample(self, configs)
+    )
+    assert ([finding(problem(error), table).state for error in (0, 0.01)], modes) == (["ok", "worse"], {True})

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from tunekit.records import Config, Subject
+from tunekit.records import TIME, Config, Subject
 from tunekit.tables.changes import Changes
 from tunekit.tables.views import columns
 
@@ -17,6 +17,8 @@ class State(StrEnum):
     """It has one only for another version of the problem."""
     wrong = "wrong"
     slower = "slower"
+    worse = "worse"
+    """In an objective other than time, or it breaks a limit."""
     error = "error"
     """The problem cannot be loaded, built, checked or timed."""
 
@@ -35,16 +37,26 @@ class Finding:
     time_ms: float | None = None
     baseline_ms: float | None = None
     speedup: float | None = None
+    """Over its baseline: in the objective where that was read, and otherwise in time."""
     stored_ms: float | None = None
     stored_speedup: float | None = None
     slowdown: float | None = None
     """What was held against the threshold."""
     samples: int = 0
+    values: tuple[float, ...] = ()
+    """Of its objectives, unless the only one is time."""
+    stored_values: tuple[float, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         config = self.config and {"params": dict(self.config.params), "local_size": self.config.local_size}
         subject = self.subject and {"id": self.subject.id, "kernel": self.subject.kernel, "sizes": self.subject.sizes}
-        return vars(self) | {"changes": dict(self.changes), "subject": subject, "config": config}
+        objective = self.subject and (self.subject.objective or TIME)
+        return vars(self) | {
+            "objective": objective,
+            "changes": dict(self.changes),
+            "subject": subject,
+            "config": config,
+        }
 
 
 @dataclass(frozen=True)
@@ -67,11 +79,27 @@ class Verification:
         return {"ok": self.ok} | vars(self) | {"findings": [finding.to_dict() for finding in self.findings]}
 
     def __str__(self) -> str:
-        rows = [("state", "problem", "time ms", "stored ms", "speed-up", "stored speed-up", "samples", "winner")]
+        rows: list[tuple[str, ...]] = [
+            (
+                "state",
+                "problem",
+                "value",
+                "stored value",
+                "time ms",
+                "stored ms",
+                "speed-up",
+                "stored speed-up",
+                "samples",
+                "winner",
+            )
+        ]
         for each in self.findings:
             times = (f"{ms:.4g}" if ms else "" for ms in (each.time_ms, each.stored_ms))
             gains = (f"{gain:.2f}×" if gain else "" for gain in (each.speedup, each.stored_speedup))
-            rows.append((each.state, each.name, *times, *gains, str(each.samples or ""), str(each.config or "")))  # type: ignore[arg-type]
+            values = (", ".join(f"{value:.4g}" for value in side) for side in (each.values, each.stored_values))
+            rows.append(
+                (each.state, each.name, *values, *times, *gains, str(each.samples or ""), str(each.config or ""))
+            )
         reasons = [f"{each.name}: {each.state}: {each.why}" for each in self.findings if each.why]
         passed = sum(each.state is State.ok for each in self.findings)
         summary = f"{'Passed' if self.ok else 'FAILED'}: {passed} of {len(self.findings)} hold on {self.device}."

@@ -12,18 +12,22 @@ from typing import Any
 
 from tunekit.api import host_of
 from tunekit.campaign.jobs import Job, NamedSizes, ProblemSource, jobs_of
+from tunekit.campaign.standard import Standard
 from tunekit.campaign.verification import Finding, State, Verification
 from tunekit.errors import DeviceError, InputError, TableError, TunekitError
 from tunekit.measure.blocking import run_inline
 from tunekit.measure.live import LiveMeasurer
+from tunekit.measure.observer import Observer
 from tunekit.problem.arguments import Tolerance
+from tunekit.problem.keys import for_objective
 from tunekit.problem.makeup import makeup_of
+from tunekit.problem.objective import Goal
 from tunekit.problem.problem import Problem
-from tunekit.records import UNCHECKED, DeviceInfo, Entry, Winner
+from tunekit.records import UNCHECKED, DeviceInfo, Entry, Trial, Winner
 from tunekit.rules.fitting import Fitter
-from tunekit.search.options import TIMEOUT_S, check_seconds
+from tunekit.search.options import TIMEOUT_S, check_options, check_seconds
 from tunekit.search.retiming import LEAST_PASSES, Retimed, retime
-from tunekit.search.slowdown import AMPLE_PASSES, Slowdown, slowdown_of, stored_speedup
+from tunekit.search.slowdown import slowdown_of
 from tunekit.tables import TableSpec, borrowed, default_table_path
 from tunekit.tables.base import Table
 from tunekit.tables.changes import (
@@ -38,11 +42,12 @@ from tunekit.tables.changes import (
     place_of,
     told,
 )
+from tunekit.tables.goals import goals_won, named
 from tunekit.tables.verdicts import refutation_of
 
 THRESHOLD = 1.22
 """As many times more than no slowdown as it is less than one of 1.5, so that noise is as unlikely to hide either."""
-_STORED_PASSES = 2 * AMPLE_PASSES
+_STORED_PASSES = 200
 _RESIZED = SURVIVED | {Change.size}
 
 
@@ -55,6 +60,10 @@ def verify(
     rewrite: bool | Collection[str] | None = None,
     any_local_size: bool = False,
     tolerance: Tolerance | None = None,
+    objective: str | Sequence[str] | None = None,
+    limits: str | Sequence[str] | None = None,
+    cold_cache: bool = False,
+    observers: Sequence[Observer] = (),
     threshold: float = THRESHOLD,
     absolute: bool = False,
     exact: bool = False,
@@ -70,6 +79,9 @@ def verify(
         rewrite: Whether the winner of a search with rewrites is meant. By default either or both will do.
         any_local_size: Whether captures were tuned with that declaration.
         tolerance: The bounds that it sets take the place of each problem's.
+        objective, limits, cold_cache: Only the winner that was tuned with these is meant. By default each that the
+            table has for a problem is verified, by its own objective and in its own cache mode.
+        observers: As for `tune`. Where none can take an objective's readings, the winner's time is judged.
         threshold: The factor by which a winner's speed-up over its baseline may have fallen.
         absolute: Hold its time itself to the threshold as well, for a machine whose speed is steady.
         exact: Count a winner as stale after a driver update or an edit to comments, which it otherwise survives.
@@ -79,12 +91,15 @@ def verify(
     if not (isinstance(threshold, Real) and 1 < threshold < math.inf):
         raise InputError(f"the threshold is a factor above 1, such as {THRESHOLD}, not {threshold!r}")
     check_seconds("the timeout", timeout_s)
+    check_options({"observers": observers})
+    goal = str(Goal.of(objective, limits, cold_cache)) if objective or limits or cold_cache else None
     sources = list(problems) if isinstance(problems, Iterable) and not isinstance(problems, str) else [problems]
     names = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
     jobs_for = partial(jobs_of, rewrite=rewrite, any_local_size=any_local_size, tolerance=tolerance)
     jobs, table = jobs_for(sources, sizes), default_table_path() if table is None else table
     with borrowed(table if update else [None, table]) as opened:
-        verifier = _Verifier(opened, device, rewrite is None, threshold, absolute, exact, update, timeout_s)
+        standard = Standard(threshold, absolute, update)
+        verifier = _Verifier(opened, device, rewrite is None, goal, observers, standard, exact, update, timeout_s)
         findings = [finding for job in jobs for finding in verifier.findings(job)]
         findings += [] if sizes else verifier.at_other_sizes(names, jobs_for)
         return Verification(verifier.device.identity, threshold, tuple(findings), tuple(verifier.notes()))
@@ -96,8 +111,10 @@ class _Verifier:
     wanted_device: Any
     tries_both: bool
     """Whether a problem is looked up with and without rewrites."""
-    threshold: float
-    absolute: bool
+    goal: str | None
+    """None for each that the table has."""
+    observers: Sequence[Observer]
+    standard: Standard
     exact: bool
     update: bool
     timeout_s: float
@@ -115,16 +132,31 @@ class _Verifier:
         try:
             problem = job.load()
             variants = [problem, *[replace(problem, rewrite=not problem.rewrites)] * self.tries_both]
-            lookups = [_Lookup(self.table, variant, self.device) for variant in variants]
+            by_goal = self._lookups(variants)
         except (DeviceError, TableError):
             raise
         except TunekitError as error:
             return [Finding(job.name, State.error, str(error))]
-        for lookup in lookups:
+        for lookup in (lookup for lookups in by_goal for lookup in lookups):
             self._note_others(job, lookup)
+        # A problem need not be tuned for every goal at every size, but for one at least.
+        due = [lookups for lookups in by_goal if any(lookup.was_tuned for lookup in lookups)] or by_goal[:1]
+        return [finding for lookups in due for finding in self._for_one_goal(job, lookups)]
+
+    def _lookups(self, variants: Sequence[Problem]) -> list[list["_Lookup"]]:
+        first = [_Lookup(self.table, variant, self.device, self.goal or "") for variant in variants]
+        if self.goal is not None:
+            return [first]
+        goals = goals_won(self.table.entries(kernel=first[0].subject.kernel))
+        others = [[_Lookup(self.table, each, self.device, goal) for each in variants] for goal in goals if goal]
+        return [first, *others] if "" in goals else [*others, first]
+
+    def _for_one_goal(self, job: Job, lookups: Sequence["_Lookup"]) -> list[Finding]:
+        goal = lookups[0].subject.objective
+        name = job.name + f" for {named(goal)}" * bool(goal)
         if not (served := [lookup for lookup in lookups if lookup.matches]):
-            return [min((lookup.miss(job.name) for lookup in lookups), key=lambda miss: gravity(miss.changes))]
-        return [self._judged(job.name + " with rewrites" * bool(each.problem.rewrites), each) for each in served]
+            return [min((lookup.miss(name) for lookup in lookups), key=lambda miss: gravity(miss.changes))]
+        return [self._judged(name + " with rewrites" * bool(each.problem.rewrites), each) for each in served]
 
     def at_other_sizes(self, names: Collection[str], jobs_for: Callable[..., list[Job]]) -> Iterator[Finding]:
         """A file or a bundled kernel can be loaded at the sizes that the table names. Where not, a note says so."""
@@ -165,24 +197,28 @@ class _Verifier:
         if doubt := lookup.staleness(stored) or (self.exact and told(changes)):
             return found(State.stale, doubt)
         winner, passes = lookup.fitted_winner(stored), _STORED_PASSES if self.update else LEAST_PASSES
-        least_speedup = (1 if self.update else stored_speedup(stored)) / self.threshold
         measurer = LiveMeasurer(problem, host_of(self.wanted_device), self.timeout_s, varying=stored.varying)
+        goal, has_slowed = Goal.parse(lookup.subject.objective), partial(self.standard.has_slowed, winner)
         try:
-            now = run_inline(retime(measurer, winner, least_speedup, passes))
+            now = run_inline(retime(measurer, winner, has_slowed, passes, goal, self.observers))
         except (DeviceError, TableError):
             raise
         except TunekitError as error:
             return found(State.error, str(error))
         if fault := _fault(now, winner):
             return found(*fault)
-        slowdown = slowdown_of(stored, now.best, now.baseline)
-        stored_ms = stored.best.time_ms if stored.best.samples_ms else None
-        factor, why = self._weighed(slowdown, now.best.time_ms / stored_ms if stored_ms else 1.0)
-        if self.update and factor <= self.threshold:
+        if self.update and now.unobserved:
+            return found(State.error, f"it cannot be updated, as {now.unobserved}")
+        slowdown = slowdown_of(winner, now.best, now.baseline)
+        factor, why = self.standard.weighed(winner, slowdown, by_score=bool(now.best.scores))
+        holds, stored_ms = factor <= self.standard.threshold, stored.best.time_ms if stored.best.samples_ms else None
+        if self.update and holds:
             self._store(lookup, winner, now)
+        notes = [f"{now.unobserved}, so its time was judged" * bool(now.unobserved)]
+        notes += [f"it passes its check, although {told(changes)}" * bool(changes)]
         return found(
-            State.slower if factor > self.threshold else State.ok,
-            "; ".join(filter(None, [why, f"it passes its check, although {told(changes)}" * bool(changes)])),
+            State.ok if holds else State.worse if now.best.scores else State.slower,
+            "; ".join(filter(None, [why, *notes])),
             time_ms=now.best.time_ms,
             baseline_ms=now.baseline.time_ms,
             speedup=slowdown.speedup,
@@ -190,32 +226,23 @@ class _Verifier:
             stored_speedup=stored_ms and slowdown.stored_speedup,
             slowdown=factor,
             samples=len(now.best.samples_ms),
+            values=now.best.values,
+            stored_values=stored.best.values,
         )
-
-    def _weighed(self, slowdown: Slowdown, longer: float) -> tuple[float, str]:
-        """What to hold against the threshold, and what there is to say. Its time is `longer` times the stored one."""
-        if self.update:
-            loss = 1 / slowdown.speedup
-            return loss, f"it takes {loss:.2f} times as long as its baseline" if loss > self.threshold else "updated"
-        fallen = f"its speed-up has fallen from {slowdown.stored_speedup:.2f}× to {slowdown.speedup:.2f}×"
-        limit, slowed = f"the threshold is {self.threshold:g} times", f"it takes {longer:.2f} times as long as it did"
-        if slowdown.factor > self.threshold:
-            return slowdown.factor, f"{fallen}, and {limit}"
-        if self.absolute and longer > self.threshold:
-            return longer, f"{slowed}, and {limit}"
-        if max(slowdown.typical, slowdown.by_fastest or 0) > self.threshold:
-            return (
-                slowdown.factor,
-                "its stored times are too few and noisy to rule a slowdown out; --update stores more",
-            )
-        return slowdown.factor, f"{slowed}, but its baseline has slowed too" * (longer > self.threshold)
 
     def _store(self, lookup: "_Lookup", winner: Winner, now: Retimed) -> None:
         step = max(len(now.best.samples_ms) // _STORED_PASSES, 1)
-        best, baseline = (replace(t, samples_ms=t.samples_ms[::step]) for t in (now.best, now.baseline))
+        best, baseline = (_thinned(trial, step) for trial in (now.best, now.baseline))
+        baseline = replace(baseline, meets_limits=not winner.baseline or winner.baseline.meets_limits)
         renewed = replace(winner, best=best, baseline=baseline, recipe=now.recipe, proven=now.proven)
         checks = [trial for trial in (baseline, best) if not self.table.trial(lookup.subject, trial.config)]
         self.table.store(lookup.subject, checks, renewed)
+
+
+def _thinned(trial: Trial, step: int) -> Trial:
+    observed = {name: samples[::step] for name, samples in trial.observed.items()}
+    scores = trial.scores and trial.scores[::step]
+    return replace(trial, samples_ms=trial.samples_ms[::step], observed=observed, scores=scores)
 
 
 def _fault(now: Retimed, winner: Winner) -> tuple[State, str] | None:
@@ -224,6 +251,8 @@ def _fault(now: Retimed, winner: Winner) -> tuple[State, str] | None:
     for baseline in (now.baseline, *[now.own_baseline] * (winner.failed_baseline is None)):
         if not baseline.ok:
             return State.error, f"the baseline ({baseline.config}) is {baseline.status}: {baseline.message}"
+    if now.broken_limits:
+        return State.worse, f"its error is now {now.best.max_error:.2g}, which breaks {now.broken_limits[0]}"
     if now.blind:
         return State.error, f"the baseline {now.blind}, which checks nothing; give data that shows a result"
     return None if now.best.samples_ms else (State.error, "the device's timer gave no valid reading")
@@ -232,9 +261,9 @@ def _fault(now: Retimed, winner: Winner) -> tuple[State, str] | None:
 class _Lookup(Fitter):
     """What a table holds for one problem on one device."""
 
-    def __init__(self, table: Table, problem: Problem, device: DeviceInfo) -> None:
+    def __init__(self, table: Table, problem: Problem, device: DeviceInfo, goal: str) -> None:
         super().__init__(problem, device)
-        subject = self.subject
+        subject = self.subject = for_objective(self.subject, goal)
         self.version = Version(subject, makeup_of(problem, self.baseline.params))
         self._entries = [e for e in table.entries(kernel=subject.kernel) if goal_of(e.subject) == goal_of(subject)]
         self.compared = [(e, changes_between(Version.of(e), self.version)) for e in self._entries if e.winner]
@@ -244,7 +273,17 @@ class _Lookup(Fitter):
 
         self.matches = sorted((pair for pair in reversed(self.compared) if pair[1].keys() <= SURVIVED), key=rank)
         """The winners that a tuner would consider, the closest first. Arm's rows know only their label."""
-        self.matches += [(e, {}) for e in table.entries(label=subject.label) if e.winner and not e.subject.launch]
+        labelled = [] if goal else table.entries(label=subject.label)
+        self.matches += [(e, {}) for e in labelled if e.winner and not e.subject.launch]
+
+    @property
+    def was_tuned(self) -> bool:
+        """At this size and on this device, under any source."""
+        return bool(self.matches) or any(place_of(e.subject) == place_of(self.subject) for e, _ in self.compared)
+
+    @property
+    def _sought(self) -> str:
+        return f" and {named(self.subject.objective)}" * bool(self.subject.objective)
 
     def miss(self, name: str) -> Finding:
         found, nearest = partial(Finding, name, subject=self.subject), closest(self._entries, self.version)
@@ -252,7 +291,7 @@ class _Lookup(Fitter):
         if any(entry.subject.id == self.subject.id and not entry.winner for entry in self._entries):
             return found(State.missing, "its search has not finished")
         if not changes:
-            return found(State.missing, f"the table has no winner for the kernel {self.subject.kernel}")
+            return found(State.missing, f"the table has no winner for the kernel {self.subject.kernel}{self._sought}")
         state = State.missing if changes.keys() & {Change.size, Change.device} else State.stale
         return found(state, f"since the closest winner was tuned, {told(changes)}", changes)
 

@@ -1,73 +1,100 @@
-"""How much of a stored winner's speed-up has gone, by fresh samples of it and of its baseline.
+"""How much a stored winner has slowed, by fresh samples of it and of its baseline. Samples are logarithms here.
 
-Times move with the machine's load, so only speed-ups are compared. A search stores few samples, and on a busy machine
-either way of reading a speed-up from them can be far out. They seldom are together, so both must show a slowdown.
+Times move with the machine's load, so speed-ups are compared. Those move too, by a fifth for a transposition on a CPU
+that loses a core, and a search stores as few as five passes. The baseline's time tells what load a pass met, so each
+stored pass is set against the fresh passes that met the same. The slowdown is the factor that fits most of them.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from tunekit.records import Trial, Winner
 from tunekit.tables.verdicts import CHECK
 
-AMPLE_PASSES = 100
-"""With so many stored passes, the typical speed-up is sure enough by itself."""
+Passes = NDArray[np.float64]
+"""A row for each pass: the winner's sample, then the baseline's."""
+
+_SAME_LOAD, _SAME_SPEEDUP = 0.15, 0.08
+"""Two passes count as alike within about these shares of the baseline's time and of the speed-up."""
+_OTHER_LOAD = 0.003
+"""The weight of a pass under another load. Such passes decide where there are no others, as on a slower machine."""
+_STRAY = 0.02
+"""A stored pass that fits no better than this was hit by a spike, and has no say."""
+_FACTORS = np.linspace(-1.2, 1.2, 121)
+"""Those that are tried, around the ratio of the median speed-ups."""
+_MOST_STORED, _MOST_FRESH = 50, 400
+_STRETCH = 9
+"""The median of so many launches in a row is what the winner sustains."""
 
 
 class Slowdown(NamedTuple):
     stored_speedup: float
     speedup: float
-    by_fastest: float | None
-    """The factor by which the speed-up of the fastest launches, which no load has disturbed, has fallen."""
-
-    @property
-    def typical(self) -> float:
-        return self.stored_speedup / self.speedup
-
-    @property
-    def factor(self) -> float:
-        return min(self.typical, self.by_fastest or self.typical)
-
-
-def stored_speedup(winner: Winner) -> float:
-    """A winner without times, as in Arm's file, promises only to be no slower than the baseline."""
-    pair = _stored_pair(winner)
-    return max(typical_speedup(*pair), 1.0) if pair else 1.0
+    factor: float
+    """By which the speed-up has fallen."""
+    longer: float
+    """By which the winner's own samples have grown, in the quietest stretch of each run."""
 
 
 def slowdown_of(winner: Winner, best: Trial, baseline: Trial) -> Slowdown:
-    pair, by_fastest = _stored_pair(winner), None
-    if pair and min(len(trial.samples_ms) for trial in pair) < AMPLE_PASSES:
-        by_fastest = _lag(pair[0].samples_ms, best.samples_ms) / _lag(pair[1].samples_ms, baseline.samples_ms)
-    return Slowdown(stored_speedup(winner), typical_speedup(best, baseline), by_fastest)
+    """In scores if the fresh trials have some, and otherwise in times."""
+    by_score = bool(best.scores and baseline.scores)
+    fresh, stored = _passes(best, baseline, by_score), _stored_passes(winner, by_score)
+    speedup = _speedup(fresh)
+    if not len(stored):  # A winner without times, as in Arm's file, promises only to be no slower than the baseline.
+        return Slowdown(1.0, speedup, 1 / speedup, 1.0)
+    longer = float(np.exp(_sustained(fresh[:, 0]) - _sustained(stored[:, 0])))
+    return Slowdown(_speedup(stored), speedup, _best_fit(stored, fresh), longer)
 
 
-def typical_speedup(best: Trial, baseline: Trial) -> float:
-    """The median over the passes. The two launches of a pass meet the same load, which their ratio cancels."""
-    if not (best.passes and baseline.passes) and len(best.samples_ms) != len(baseline.samples_ms):
-        return baseline.time_ms / best.time_ms
-    ours, theirs = (
-        dict(zip(t.passes or range(len(t.samples_ms)), t.samples_ms, strict=True)) for t in (best, baseline)
-    )
-    ratios = [theirs[number] / ours[number] for number in ours.keys() & theirs.keys()]
-    return float(np.exp(np.median(np.log(ratios)))) if ratios else baseline.time_ms / best.time_ms
+def _best_fit(stored: Passes, fresh: Passes) -> float:
+    """The likeliest factor, if the stored passes were drawn from a kernel density of the fresh ones, slowed by it."""
+    factors = np.log(_speedup(stored) / _speedup(fresh)) + _FACTORS
+    stored, fresh = _thinned(stored, _MOST_STORED), _thinned(fresh, _MOST_FRESH)
+    weights = _bell((stored[:, 1:] - fresh[:, 1]) / _SAME_LOAD) + _OTHER_LOAD
+    falls = np.diff(stored) - np.diff(fresh).T
+    fits = np.einsum("sf,sfk->sk", weights, _bell((falls[..., None] - factors) / _SAME_SPEEDUP))
+    likelihoods = np.log(fits / weights.sum(axis=1, keepdims=True) + _STRAY).sum(axis=0)
+    return float(np.exp(factors[likelihoods.argmax()]))
 
 
-def _stored_pair(winner: Winner) -> tuple[Trial, Trial] | None:
+def _stored_passes(winner: Winner, by_score: bool) -> Passes:
     """The race's finalists hold more passes than its last duel does. Times that `verify` has stored are newer."""
     best, baseline = winner.best, winner.baseline
-    if not (baseline and best.samples_ms and baseline.samples_ms):
-        return None
+    if not baseline:
+        return np.empty((0, 2))
     raced = {trial.config: trial for trial in winner.finalists if trial.passes and best.strategy != CHECK}
-    return (
-        (raced[best.config], raced[baseline.config])
-        if {best.config, baseline.config} <= raced.keys()
-        else (best, baseline)
-    )
+    if {best.config, baseline.config} <= raced.keys():
+        best, baseline = raced[best.config], raced[baseline.config]
+    return _passes(best, baseline, by_score)
 
 
-def _lag(stored: Sequence[float], fresh: Sequence[float]) -> float:
-    """The fastest of many samples is faster than that of few, so the fresh ones are read at the matching rank."""
-    return float(np.quantile(fresh, 1 / (len(stored) + 1))) / min(stored)
+def _passes(best: Trial, baseline: Trial, by_score: bool) -> Passes:
+    """Samples that were not taken side by side make one pass, of their medians."""
+    ours, theirs = ((trial.scores or ()) if by_score else trial.samples_ms for trial in (best, baseline))
+    if not (ours and theirs):
+        return np.empty((0, 2))
+    pairs = list(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) else []
+    if (len(best.passes), len(baseline.passes)) == (len(ours), len(theirs)):
+        beside = dict(zip(baseline.passes, theirs, strict=True))
+        pairs = [(own, beside[number]) for number, own in zip(best.passes, ours, strict=True) if number in beside]
+    return np.log(np.array(pairs or [(np.median(ours), np.median(theirs))], np.float64))
+
+
+def _speedup(passes: Passes) -> float:
+    return float(np.exp(np.median(np.diff(passes))))
+
+
+def _sustained(samples: NDArray[np.float64]) -> float:
+    return float(np.median(sliding_window_view(samples, min(_STRETCH, len(samples))), axis=1).min())
+
+
+def _thinned(passes: Passes, most: int) -> Passes:
+    return passes[:: -(-len(passes) // most)]
+
+
+def _bell(gaps: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.exp(-(gaps**2) / 2)

@@ -1,0 +1,49 @@
+"""What `verify` holds a winner's fresh samples to."""
+
+from dataclasses import dataclass
+
+from tunekit.records import Trial, Winner
+from tunekit.search.slowdown import Slowdown, slowdown_of
+
+_CLEARLY_BELOW, _CLEARLY_ABOVE = 0.5, 1.5
+"""Powers of the threshold. Between them, more samples are taken."""
+
+
+@dataclass(frozen=True)
+class Standard:
+    """As `verify` takes them."""
+
+    threshold: float
+    absolute: bool = False
+    update: bool = False
+
+    def has_slowed(self, winner: Winner, best: Trial, baseline: Trial) -> bool | None:
+        """None in doubt. A time that is merely longer stays in doubt, as the load may yet pass."""
+        slowdown = slowdown_of(winner, best, baseline)
+        factor = self._relative(winner, slowdown)
+        if factor > self.threshold**_CLEARLY_ABOVE:
+            return True
+        is_longer = self.absolute and not self.update and slowdown.longer > self.threshold
+        return None if is_longer or factor > self.threshold**_CLEARLY_BELOW else False
+
+    def weighed(self, winner: Winner, slowdown: Slowdown, by_score: bool) -> tuple[float, str]:
+        """What to hold against the threshold, and what there is to say."""
+        factor, longer, threshold = self._relative(winner, slowdown), slowdown.longer, self.threshold
+        gain, loss = (
+            ("gain", "it is {:.2f} times as bad") if by_score else ("speed-up", "it takes {:.2f} times as long")
+        )
+        if self.update:
+            return factor, f"{loss.format(factor)} as its baseline" if factor > threshold else "updated"
+        limit, slowed = f"the threshold is {threshold:g} times", f"{loss.format(longer)} as when it was tuned"
+        if factor > threshold:
+            before = slowdown.speedup * factor
+            return factor, f"its {gain} has fallen from {before:.2f}× to {slowdown.speedup:.2f}×, and {limit}"
+        if self.absolute and longer > threshold:
+            return longer, f"{slowed}, and {limit}"
+        excuse = "but its baseline has slowed too, as on a busy machine; --absolute fails on that"
+        return factor, f"{slowed}, {excuse}" * (longer > threshold)
+
+    def _relative(self, winner: Winner, slowdown: Slowdown) -> float:
+        if not self.update:
+            return slowdown.factor
+        return 1 / slowdown.speedup if not winner.baseline or winner.baseline.meets_limits else 1.0
