@@ -132,3 +132,11 @@ def test_a_comparison_follows_the_objective(cache, capsys):
     data = json.loads(capsys.readouterr().out)
     quality = data["strategies"]["exhaustive"]["runs"][0]["quality"]
     assert (data["best"], data["best_ms"], quality[0], quality[-1]) == (7, None, 0, 1)
+
+
+def test_a_row_without_a_finite_score_costs_only_itself(cache):
+    rows = [{"X": x, "score": score} for x, score in enumerate([math.nan, 0.2, None, 0.5, math.inf])]
+    result = tunekit.replay(cache(rows), "exhaustive")
+    assert result.best.values == (0.5,) and sum(trial.ok for trial in result.trials) == 2
+    with pytest.raises(InputError, match="'score' must be a number, not 'high'"):
+        winner(cache([{"X": 0, "score": "high"}]))

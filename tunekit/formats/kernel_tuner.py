@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tunekit.formats.readings import SCORE, Metadata, Reading, Run, Sought, is_number, value_of
+from tunekit.formats.readings import SCORE, Metadata, Reading, Run, Sought, value_of
 from tunekit.formats.schema import Listed
 from tunekit.records import TIME, Config, Status, Trial
 
@@ -54,9 +54,9 @@ class Cache(Metadata):
             elif isinstance(row.time, float):
                 trial = Trial(config, Status.ok, tuple(row.times or [row.time]), cost_s=cost_s)
                 yield Reading(trial, {TIME: row.time, **measured})
-            elif row.time is None and any(
-                is_number(measured.get(name)) for name in (*filter(None, self.objective), SCORE)
-            ):
+            elif row.time is None and (name := next((n for n in (*self.objective, SCORE) if n and n in measured), "")):
+                if not isinstance(measured[name], int | float | None):
+                    raise ValueError(f"cache.{key}: {name!r} must be a number, not {measured[name]!r}")
                 yield Reading(Trial(config, Status.ok, tuple(row.times), cost_s=cost_s), measured)
             else:
                 raise ValueError(f"cache.{key}: 'time' must be a number of milliseconds, not {row.time!r}")
