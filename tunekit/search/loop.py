@@ -202,4 +202,4 @@ class _Loop:
             if told.time_ms < _GAIN * self.last_gain[1]:
                 self.last_gain = place, told.time_ms
         if report := self.options.get("progress"):
-            report(Progress(self.subject, trials, len(self.trials), self.search.budget, self.best))
+            report(Progress(self.subject, trials, len(self.trials), self.search.budget, self.best, self.judge.units))
