@@ -1,9 +1,9 @@
 """Search quality on recorded spaces, beside Kernel Tuner's strategies, and the cost of choosing.
 
-    python benchmarks/search.py FOLDER [cold] [warm] [peers] [cost]
+    python benchmarks/search.py FOLDER [cold] [warm] [peers] [cost] [seconds]
     python benchmarks/search.py TABLE campaign
 
-FOLDER holds Kernel Tuner caches (*.json.gz); for `cold`, also tables of one problem (*.jsonl).
+FOLDER holds Kernel Tuner caches (*.json.gz); for `cold` and `seconds`, also tables of one problem (*.jsonl).
 TABLE holds one kernel, fully measured on many shapes.
 Quality is the mean of (optimum / best found) after so many distinct configurations, failures included.
 """
@@ -22,12 +22,15 @@ import numpy as np
 import tunekit
 from tunekit.comparison import Run
 from tunekit.formats.recorded import read_bytes
-from tunekit.measure.replay import Recording
+from tunekit.measure.blocking import run_inline
+from tunekit.measure.replay import ParallelReplayMeasurer, Recording
 from tunekit.plugin import Config, DeviceInfo, Search, Space, Status, Subject, Trial
+from tunekit.search.loop import search
 from tunekit.strategies.bayesian import Bayesian
 
 POINTS = np.array([10, 25, 50, 70, 100, 200])
 LIVE_PENDING = 24
+LIVE_BUILDERS = 15
 PEERS = [
     *("adaptive_tabu_greywolf", "hybrid_vndx", "genetic_algorithm", "pso", "dual_annealing", "simulated_annealing"),
     *("random_sample", "bayes_opt", "skopt"),
@@ -60,10 +63,26 @@ def report(name, recordings, seeds, run, by_kernel=False):
 
 def cold(recordings, seeds):
     report("bayesian", recordings, seeds, lambda r, seed: replayed(r, seed=seed), by_kernel=True)
-    report(
-        f"bayesian, {LIVE_PENDING} pending", recordings, seeds, lambda r, s: replayed(r, seed=s, pending=LIVE_PENDING)
-    )
+    name = f"bayesian, {LIVE_PENDING} pending"
+    report(name, recordings, seeds, lambda r, seed: replayed(r, seed=seed, pending=LIVE_PENDING), by_kernel=True)
     report("random", recordings, seeds, lambda r, seed: replayed(r, "random", seed=seed))
+
+
+def seconds(paths, recordings, seeds):
+    """`normal` with no budget, on simulated builders that take the recorded costs."""
+    for path, recording in zip(paths, recordings, strict=True):
+        runs = []
+        for seed in seeds:
+            measurer = ParallelReplayMeasurer(recording, seed=seed, builders=LIVE_BUILDERS)
+            result = run_inline(search(measurer, "normal", seed=seed))
+            behind = recording.trials[result.best.config].time_ms / recording.best_ms
+            runs.append((measurer.clock(), len(result.trials), behind))
+        took, counts, behind = np.array(runs).T
+        print(
+            f"{path.name:40} {np.median(took):.1f} s ({took.min():.1f} to {took.max():.1f}), {counts.mean():.0f} rows;",
+            f"{(behind <= 1.01).sum()} of {len(seeds)} within 1% of the best, {behind.max():.3f} at worst",
+            flush=True,
+        )
 
 
 def warm(recordings, seeds):
@@ -171,11 +190,11 @@ def cost():
         values = {f"P{axis}": (1, 2, 3, 4, 6, 8, 12, 16, 24, 32) for axis in range(axes)}
         space = Space(values, codes, np.empty((len(codes), 0), int))
         times = 1 + ((codes - rng.integers(10, size=axes)) ** 2).sum(axis=1) / 50 + 0.2 * rng.random(len(codes))
-        search = Search(space, Subject("", "", "", "", "made-up", DeviceInfo("none")), marks[-1], rng)
+        state = Search(space, Subject("", "", "", "", "made-up", DeviceInfo("none")), marks[-1], rng, spend_all=True)
         strategy, clock, row = Bayesian(), [time.process_time()], 0
-        strategy.start(search)
+        strategy.start(state)
         for _ in range(marks[-1]):
-            search.taken[row], search.time_ms[row] = True, times[row]
+            state.taken[row], state.time_ms[row] = True, times[row]
             strategy.tell(row, Trial(space.config(row), Status.ok, (times[row],)))
             [row] = strategy.ask(1)
             clock.append(time.process_time())
@@ -204,6 +223,7 @@ def main():
         "peers": lambda: peers(paths, recordings, seeds, args.peers),
         "campaign": lambda: campaign(args.source, seeds),
         "cost": cost,
+        "seconds": lambda: seconds(paths, recordings, seeds),
     }
     print(f"{'After':40}", *(f"{point:<11}" for point in POINTS))
     for part in args.parts:

@@ -13,8 +13,8 @@ Floats = NDArray[np.floating[Any]]
 
 # How much each kind of feature is expected to matter: the logarithm of its weight in a squared distance.
 _MAGNITUDE = -0.25
-_POWER_OF_TWO = -1.0
-_CHOICE = -0.6
+_POWER_OF_TWO = -0.5
+_CHOICE = -1.2
 _ALIGNMENT = -2.0
 _PRODUCT = -2.0
 # Beyond these counts the expected weights shrink, or else all rows of a wide space would look unrelated.

@@ -14,7 +14,7 @@ _LOG_AMPLITUDE = 0.0
 _LOG_NOISE = -6.0
 _NOISE_FLOOR = 1e-3
 _LINEAR = 0.3
-_SPREAD = 1.1
+_SPREAD = 0.75
 
 
 def one_thread() -> AbstractContextManager[Any]:

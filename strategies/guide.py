@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tunekit.plugin import Prior, Rows, Space
 
@@ -14,21 +15,25 @@ from .opening import Opening
 from .scores import log_expected_gain, scores_of, speeds_of
 from .warm import WarmStart
 
-_START_UP = 5
+Mask = NDArray[np.bool_]
+
+_START_UP = 7
 """Trials that must have arrived before the model is worth asking."""
 _OPENING_ROWS = 300
-_OPENING_UNEVEN = 0.07
 _DOUBT = 1.4
-"""The model is surer than rugged kernels warrant, so its deviations are widened by this factor."""
+"""From cold, the model is surer than rugged kernels warrant, so its deviations are widened by this factor."""
 _KEPT_CANDIDATES = 300
 _LEADERS = 8
-_LOCAL_EVERY = 2
+_TURNS = 4
+"""Of this many choices, one stays near a leader and one flips a switch."""
+_COVERED = 1000
+"""In a space of up to this many rows, the first ones have tried each switch well enough."""
 _MAX_POINTS = 256
 """The model sees no more trials than these, so the cost of a choice is bounded."""
 _SPARE = 40
 """Choices before the candidates are drawn afresh, at the latest."""
 _REFIT_GROWTH = 1.15
-_UNEVEN_PENALTY = 0.7
+_UNEVEN_PENALTY = 0.4
 """Hardware favours powers of two, so they are tried sooner. Trials overrule this, as they do a warm start."""
 _WARM_SLOPE = 2.0
 _WARM_LOG_WEIGHT = 1.5
@@ -42,7 +47,8 @@ _LEAST_SPREAD = 0.05
 class Prices(Protocol):
     """What a guide needs to choose by gain per second."""
 
-    def log_costs(self, rows: Rows) -> Floats: ...
+    def opening_costs(self, rows: Rows) -> Floats:
+        """What to take from the logarithm of each row's worth as one of the first."""
 
     def merits(self, rows: Rows, gains: Floats) -> Floats:
         """Higher is better, and minus infinity is not worth measuring."""
@@ -65,6 +71,8 @@ class Guide:
             log_weights = np.r_[log_weights, _WARM_LOG_WEIGHT, _WARM_LOG_WEIGHT + np.log(warm.shares)]
         self._covariance = Covariance.expecting(log_weights)
         self._pool = Candidates(space, self.features, self.free, rng)
+        self._switches = [axis.codes for axis in space.axes if len(axis.values) == 2]
+        self._doubt = 1.0 if warm else _DOUBT
         self._time_ms = np.full(len(space), np.nan)
         self._seen: dict[int, None] = {}
         self._opening: Opening | None = None
@@ -144,8 +152,8 @@ class Guide:
             return []
         favourite = int(leaders[(self._warm.speeds(leaders) @ self._warm.shares).argmax()])
         near = self._pool.neighbours(favourite)[0]
-        switches = [axis.codes for axis in self.space.axes if len(axis.values) == 2]
-        flipped = [int(row) for codes in switches for row in near[codes[near] != codes[favourite]] if self.free[row]]
+        near = near[self.free[near]]
+        flipped = [int(row) for codes in self._switches for row in near[codes[near] != codes[favourite]]]
         return [favourite, *flipped[:_WARM_FLIPS]]
 
     def _open(self) -> int:
@@ -156,9 +164,7 @@ class Guide:
             known = self._describe(self._seen_rows()[-_MAX_POINTS:])[0]
             self._opening = Opening(rows, self._describe(rows)[0], known, self._covariance)
         rows = self._opening.rows
-        merits = self._opening.worth() - _OPENING_UNEVEN * self.features.unevenness(rows)
-        if self.prices:
-            merits -= self.prices.log_costs(rows)
+        merits = self._opening.worth() - (self.prices.opening_costs(rows) if self.prices else 0)
         place = int(np.where(self.free[rows], merits, -np.inf).argmax())
         self._opening.take(place)
         return int(rows[place])
@@ -166,19 +172,38 @@ class Guide:
     def _improve(self) -> int:
         merits = self._assess()
         usable = np.isfinite(merits)
+        if (narrowed := self._narrowed(usable)).any():
+            merits = np.where(narrowed, merits, -np.inf)
         chosen = int(merits.argmax() if usable.any() else self.free[self._candidates].argmax())
-        if len(self._seen) % _LOCAL_EVERY == 0:
-            # No smooth model foresees a cliff, so some choices go to a leader with just one value changed.
-            for leader in self._ranked()[:_LEADERS]:
-                near = np.flatnonzero(np.isin(self._candidates, self._pool.neighbours(leader)[0]) & usable)
-                if len(near):
-                    chosen = int(near[merits[near].argmax()])
-                    break
         assert self._posterior
         self._posterior.take(chosen)
         self._points = np.append(self._points, self._candidates[chosen])
         self._point_hunches = np.append(self._point_hunches, self._hunches[chosen])
         return int(self._candidates[chosen])
+
+    def _narrowed(self, usable: Mask) -> Mask:
+        """The candidates whose turn it is."""
+        turn = len(self._seen) % _TURNS
+        if turn == 0:
+            return self._near_a_leader(usable, first=0 if self._warm else self._rng.geometric(0.5) - 1)
+        if turn != _TURNS // 2 or self._warm:
+            return usable
+        if self._switches and len(self.space) > _COVERED:
+            return usable & self._flipped()
+        return self._near_a_leader(usable, first=0)
+
+    def _near_a_leader(self, usable: Mask, first: int) -> Mask:
+        """No smooth model foresees a cliff, so some choices go to a leader with just one value changed."""
+        for leader in np.roll(self._ranked()[:_LEADERS], -first):
+            if (near := np.isin(self._candidates, self._pool.neighbours(leader)[0]) & usable).any():
+                return near
+        return usable
+
+    def _flipped(self) -> Mask:
+        """A switch often selects other code with an optimum of its own, so some choices set one against the leader."""
+        codes = self._switches[self._rng.integers(len(self._switches))]
+        flipped: Mask = codes[self._candidates] != codes[self._leader]
+        return flipped
 
     def _assess(self) -> Floats:
         """The candidates' merits."""
@@ -204,7 +229,7 @@ class Guide:
         scores, measured = scores_of(times), ~np.isnan(times)
         level = point_hunches[measured].mean()
         mean, deviation = posterior.predict(scores - (point_hunches - level))
-        gains = log_expected_gain(mean + hunches - level - np.nanmax(scores), _DOUBT * deviation)
+        gains = log_expected_gain(mean + hunches - level - np.nanmax(scores), self._doubt * deviation)
         if (failed := np.isinf(times)).any():
             rate = failed[measured].mean()
             risk = rate + posterior.predict(np.where(measured, failed - rate, np.nan))[0]

@@ -74,20 +74,20 @@ class Thrift:
     def wants_more(self) -> bool:
         return self._search.spend_all or self._guide.has_choice()
 
-    def log_costs(self, rows: Rows) -> Floats:
-        logs: Floats = np.log(self._costs.predict(rows) + _ROW_S)
-        return logs
+    def opening_costs(self, rows: Rows) -> Floats:
+        """Cheap first rows cover the space less well. That pays in seconds, but not in a budget of rows."""
+        return np.zeros(len(rows)) if self._search.spend_all else self._log_costs(rows)
 
     def merits(self, rows: Rows, gains: Floats) -> Floats:
-        merits: Floats = gains - _AVERSION * self.log_costs(rows)
+        log_costs = self._log_costs(rows)
         if self._search.spend_all:
-            return merits
+            return gains - log_costs
         price, free_s = self._price, self._free_s()
         if self._resumed and self._costs.spent_s > max(_ROW_S * self._resumed, _RESUME_SHARE * self._allowance_s):
             price, free_s = price * _RESUME_MARGIN, 0
-        repays = (gains >= np.log(price) + self.log_costs(rows)) & (not self._is_closed)
+        repays = (gains >= np.log(price) + log_costs) & (not self._is_closed)
         self._has_prospects = bool((repays & self._guide.free[rows]).any())
-        return np.where(repays | (self._costs.predict(rows) <= free_s), merits, -np.inf)
+        return np.where(repays | (self._costs.predict(rows) <= free_s), gains - _AVERSION * log_costs, -np.inf)
 
     def stragglers(self, is_full: bool) -> list[int]:
         """The pending rows that will not repay the wait. `is_full` says that no more rows can be asked for."""
@@ -116,6 +116,10 @@ class Thrift:
         for row in dropped.tolist():
             self._costs.abandon(row)
         return [int(row) for row in dropped]
+
+    def _log_costs(self, rows: Rows) -> Floats:
+        logs: Floats = np.log(self._costs.predict(rows) + _ROW_S)
+        return logs
 
     def _free_s(self) -> float:
         """For how long the search will go on in any case."""
