@@ -168,7 +168,7 @@ def test_noise_spikes_and_drift_hide_no_slowdown_and_make_none_up(slowdown):
     has_slowed = partial(Standard(THRESHOLD).has_slowed, winner)
     for seed in range(100):
         now = run_inline(retiming.retime(Simulated([2.0, slowdown], noisy(seed)), winner, has_slowed))
-        assert (slowdown_of(winner, now.best, now.baseline).factor > THRESHOLD) is (slowdown > 1)
+        assert (slowdown_of(winner, now.best, now.baseline, THRESHOLD).factor > THRESHOLD) is (slowdown > 1)
     assert np.isclose(now.best.time_ms, slowdown, rtol=0.3)
 
 
@@ -182,7 +182,7 @@ def test_passes_are_compared_with_those_that_met_the_same_load(slowdown, stored_
     quiet, loaded, spiked = (1.0, 4.0), (2.7, 8.0), (1.0, 8.0)
     then, mostly = (loaded, quiet) if stored_under_load else (quiet, loaded)
     winner, fresh = Winner(*trials([then] * 4 + [spiked])), trials([mostly] * 80 + [then] * 20, slowdown)
-    found = slowdown_of(winner, *fresh)
+    found = slowdown_of(winner, *fresh, THRESHOLD)
     assert found.factor == pytest.approx(slowdown, rel=0.03)
     assert stored_under_load or found.longer == pytest.approx(slowdown)
 
@@ -233,3 +233,16 @@ def test_a_winner_is_timed_in_its_cache_mode_and_held_to_its_error_bound(times, 
         LiveMeasurer, "sample", lambda self, configs: modes.add(self.cold_cache) or sample(self, configs)
     )
     assert ([finding(problem(error), table).state for error in (0, 0.01)], modes) == (["ok", "worse"], {True})
+
+
+def test_samples_too_noisy_to_tell_accuse_nobody_and_quiet_ones_resolve_a_small_threshold():
+    def weighed(threshold, best_ms):
+        stored, fresh = (
+            [Trial(Config({"X": x}), Status.ok, tuple(ms)) for x, ms in enumerate([own, [4.0] * len(own)])]
+            for own in ([1.0] * 3, best_ms)
+        )
+        return Standard(threshold).weighed(Winner(*stored), slowdown_of(Winner(*stored), *fresh, threshold), False)
+
+    factor, why = weighed(THRESHOLD, [1.0] * 40 + [1.4] * 60)
+    assert (factor, "--update" in why) == (1, True)
+    assert weighed(1.03, [1.05] * 60)[0] == pytest.approx(1.05)

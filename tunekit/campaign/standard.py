@@ -19,12 +19,14 @@ class Standard:
 
     def has_slowed(self, winner: Winner, best: Trial, baseline: Trial) -> bool | None:
         """None in doubt. A time that is merely longer stays in doubt, as the load may yet pass."""
-        slowdown = slowdown_of(winner, best, baseline)
-        factor = self._relative(winner, slowdown)
-        if factor > self.threshold**_CLEARLY_ABOVE:
+        slowdown = slowdown_of(winner, best, baseline, self.threshold)
+        factor, margin = self._relative(winner, slowdown), self.threshold**_CLEARLY_BELOW
+        if factor > self.threshold**_CLEARLY_ABOVE and slowdown.is_told_from_none:
             return True
+        # A gain is as little expected as a loss, and mostly means that the stored passes' load has not been met yet.
+        is_surprising = factor > margin or (factor < 1 / margin and bool(winner.baseline) and not self.update)
         is_longer = self.absolute and not self.update and slowdown.longer > self.threshold
-        return None if is_longer or factor > self.threshold**_CLEARLY_BELOW else False
+        return None if is_longer or is_surprising else False
 
     def weighed(self, winner: Winner, slowdown: Slowdown, by_score: bool) -> tuple[float, str]:
         """What to hold against the threshold, and what there is to say."""
@@ -35,7 +37,10 @@ class Standard:
         if self.update:
             return factor, f"{loss.format(factor)} as its baseline" if factor > threshold else "updated"
         limit, slowed = f"the threshold is {threshold:g} times", f"{loss.format(longer)} as when it was tuned"
-        if factor > threshold:
+        if factor > threshold and not slowdown.is_told_from_none:
+            if not (self.absolute and longer > threshold):
+                return 1.0, "its stored samples are too few and noisy to rule a slowdown out; --update stores more"
+        elif factor > threshold:
             before = slowdown.speedup * factor
             return factor, f"its {gain} has fallen from {before:.2f}× to {slowdown.speedup:.2f}×, and {limit}"
         if self.absolute and longer > threshold:

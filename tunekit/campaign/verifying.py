@@ -209,7 +209,7 @@ class _Verifier:
             return found(*fault)
         if self.update and now.unobserved:
             return found(State.error, f"it cannot be updated, as {now.unobserved}")
-        slowdown = slowdown_of(winner, now.best, now.baseline)
+        slowdown = slowdown_of(winner, now.best, now.baseline, self.standard.threshold)
         factor, why = self.standard.weighed(winner, slowdown, by_score=bool(now.best.scores))
         holds, stored_ms = factor <= self.standard.threshold, stored.best.time_ms if stored.best.samples_ms else None
         if self.update and holds:

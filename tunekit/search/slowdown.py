@@ -19,12 +19,13 @@ Passes = NDArray[np.float64]
 
 _SAME_LOAD, _SAME_SPEEDUP = 0.15, 0.08
 """Two passes count as alike within about these shares of the baseline's time and of the speed-up."""
-_OTHER_LOAD = 0.003
+_OTHER_LOAD = 0.02
 """The weight of a pass under another load. Such passes decide where there are no others, as on a slower machine."""
 _STRAY = 0.02
 """A stored pass that fits no better than this was hit by a spike, and has no say."""
-_FACTORS = np.linspace(-1.2, 1.2, 121)
-"""Those that are tried, around the ratio of the median speed-ups."""
+_SHARE_OF_THRESHOLD, _LEAST_EVIDENCE = 0.4, 2.0
+_STEPS = np.linspace(-15, 15, 121)
+"""The factors that are tried, in widths of the density from the ratio of the median speed-ups."""
 _MOST_STORED, _MOST_FRESH = 50, 400
 _STRETCH = 9
 """The median of so many launches in a row is what the winner sustains."""
@@ -37,28 +38,34 @@ class Slowdown(NamedTuple):
     """By which the speed-up has fallen."""
     longer: float
     """By which the winner's own samples have grown, in the quietest stretch of each run."""
+    is_told_from_none: bool
+    """False if the samples are so noisy that no slowdown at all would explain them about as well."""
 
 
-def slowdown_of(winner: Winner, best: Trial, baseline: Trial) -> Slowdown:
-    """In scores if the fresh trials have some, and otherwise in times."""
+def slowdown_of(winner: Winner, best: Trial, baseline: Trial, threshold: float) -> Slowdown:
+    """In scores if the fresh trials have some, and otherwise in times. It resolves factors as small as `threshold`."""
     by_score = bool(best.scores and baseline.scores)
     fresh, stored = _passes(best, baseline, by_score), _stored_passes(winner, by_score)
     speedup = _speedup(fresh)
     if not len(stored):  # A winner without times, as in Arm's file, promises only to be no slower than the baseline.
-        return Slowdown(1.0, speedup, 1 / speedup, 1.0)
+        return Slowdown(1.0, speedup, 1 / speedup, 1.0, True)
     longer = float(np.exp(_sustained(fresh[:, 0]) - _sustained(stored[:, 0])))
-    return Slowdown(_speedup(stored), speedup, _best_fit(stored, fresh), longer)
+    factor, evidence = _best_fit(stored, fresh, min(_SAME_SPEEDUP, _SHARE_OF_THRESHOLD * float(np.log(threshold))))
+    return Slowdown(_speedup(stored), speedup, factor, longer, evidence > _LEAST_EVIDENCE)
 
 
-def _best_fit(stored: Passes, fresh: Passes) -> float:
-    """The likeliest factor, if the stored passes were drawn from a kernel density of the fresh ones, slowed by it."""
-    factors = np.log(_speedup(stored) / _speedup(fresh)) + _FACTORS
+def _best_fit(stored: Passes, fresh: Passes, width: float) -> tuple[float, float]:
+    """The likeliest factor, if the stored passes were drawn from a kernel density of the fresh ones, slowed by it.
+
+    And the logarithm of how much likelier it is than a factor of 1.
+    """
+    factors = np.r_[0.0, np.log(_speedup(stored) / _speedup(fresh)) + width * _STEPS]
     stored, fresh = _thinned(stored, _MOST_STORED), _thinned(fresh, _MOST_FRESH)
     weights = _bell((stored[:, 1:] - fresh[:, 1]) / _SAME_LOAD) + _OTHER_LOAD
     falls = np.diff(stored) - np.diff(fresh).T
-    fits = np.einsum("sf,sfk->sk", weights, _bell((falls[..., None] - factors) / _SAME_SPEEDUP))
+    fits = np.einsum("sf,sfk->sk", weights, _bell((falls[..., None] - factors) / width))
     likelihoods = np.log(fits / weights.sum(axis=1, keepdims=True) + _STRAY).sum(axis=0)
-    return float(np.exp(factors[likelihoods.argmax()]))
+    return float(np.exp(factors[likelihoods.argmax()])), float(likelihoods.max() - likelihoods[0])
 
 
 def _stored_passes(winner: Winner, by_score: bool) -> Passes:
