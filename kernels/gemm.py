@@ -130,7 +130,14 @@ class Gemm(Operation):
                 when=space.IS_ARM,
             ),
             *(
-                Step(f"gemm_{kind}", [a, b, c, sums, m, n, k, *operands], tiles, group, when=f"KIND == '{kind}' {and_}")
+                Step(
+                    f"gemm_{kind}",
+                    [a, b, c, sums, m, n, k, *operands],
+                    tiles,
+                    group,
+                    when=f"KIND == '{kind}' {and_}",
+                    local_memory=space.LOCAL_BYTES[kind],
+                )
                 for kind in ("tiled", "skinny")
                 # Unsplit, a launch needs no memory for partial sums.
                 for sums, and_ in ((null, "and SPLIT == 1"), (partial, "and SPLIT > 1"))

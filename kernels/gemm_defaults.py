@@ -1,7 +1,7 @@
 """The configuration of an untuned GEMM, which is also the baseline of a search.
 
 The tiled and skinny ones were chosen from timings of 48 shapes on an H100. None needs more than 256 work-items or
-32 KiB of local memory.
+32 KiB of local memory. On a device with less, the space takes the nearest configuration that fits.
 """
 
 from tunekit.records import Value

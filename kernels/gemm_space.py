@@ -32,6 +32,10 @@ GROUP = "max(TILE_M // M0, 1) * max(TILE_N // N0, 1) * SLICES"
 """Work-items per group in the tiled and skinny kinds."""
 TILES = "ceil_div(m, max(TILE_M, M0)) * ceil_div(n, TILE_N)"
 _DEPTH = "K0 * SLICES"
+_SLICE_QUADS = f"({GROUP} * min(M0, 4) if SLICES > 1 else 1)"
+_BUFFER_QUADS = f"({_DEPTH} * (TILE_M + TILE_N) // 4 + {_DEPTH} // 4 * max(32 // ({_DEPTH}), 1))"
+LOCAL_BYTES = {"tiled": f"16 * max(2 * {_BUFFER_QUADS}, {_SLICE_QUADS})", "skinny": f"16 * {_SLICE_QUADS}"}
+"""The size of `room` in each kind's kernel."""
 
 _RULES = {
     IS_ARM: [

@@ -36,6 +36,8 @@ def describe(device: cl.Device) -> DeviceInfo:
         fp16="cl_khr_fp16" in device.extensions.split(),
         address=next((address for address, known in _all().items() if known == device), ""),
         pci_address=quirks.pci_address(device),
+        may_drive_display=_kind(device) == "gpu" and quirks.may_drive_display(device),
+        declarable_local_bytes=quirks.local_memory_to_try(device.platform.name, device.local_mem_size),
     )
 
 
@@ -50,7 +52,7 @@ def select(wanted: str = "") -> cl.Device:
             return cl.choose_devices(interactive=False, answers=context.split(":"))[0]
         except (cl.Error, RuntimeError, IndexError):
             raise DeviceError(f"PYOPENCL_CTX={context!r} matches no device; there are: {listed}") from None
-    matches = [device for address, device in devices.items() if _matches(wanted.strip().lower(), address, device)]
+    matches = [device for address, device in devices.items() if _matches(_plain(wanted), address, device)]
     if not matches:
         raise DeviceError(f"no device matches {wanted!r}; there are: {listed}")
     return max(matches, key=_merit)
@@ -80,14 +82,22 @@ def _kind(device: cl.Device) -> str:
 def _matches(wanted: str, address: str, device: cl.Device) -> bool:
     if wanted in ("gpu", "cpu"):
         return _kind(device) == wanted
-    names = [quirks.searchable_name(device.platform.name), device.name.lower()]
+    names = [_plain(quirks.searchable_name(device.platform.name)), _plain(device.name)]
+    if ":" in wanted and wanted in names[1] and not wanted.replace(":", "").isdigit():  # gfx90a:sramecc+:xnack-
+        return True
     if ":" in wanted or (wanted.isdigit() and len(wanted) == 1):
-        parts = zip(wanted.split(":"), address.split(":"), names, strict=False)
+        parts = zip(map(str.strip, wanted.split(":", 1)), address.split(":"), names, strict=False)
         return all(part == index if part.isdigit() else part in name for part, index, name in parts)
     return any(wanted in name for name in names)
+
+
+def _plain(name: str) -> str:
+    """Some drivers pad a name with spaces, around it or inside it."""
+    return " ".join(name.lower().split())
 
 
 def _merit(device: cl.Device) -> tuple[bool, ...]:
     """A GPU, and one with its own memory; a driver that does not compile again for each local size."""
     real, gpu = not quirks.is_simulator(device.name), _kind(device) == "gpu"
-    return real, gpu, gpu and not device.host_unified_memory, not quirks.compiles_late(device.platform.name)
+    own_memory, is_renderer = gpu and not device.host_unified_memory, quirks.is_software_renderer(device.name)
+    return real, not is_renderer, gpu, own_memory, not quirks.compiles_late(device.platform.name)

@@ -165,6 +165,10 @@ class DeviceInfo:
     """`platform:device` indices on the machine that listed it; a valid `device=` there."""
     pci_address: tuple[int, int, int] | None = field(default=None, compare=False)
     """Its domain, bus and slot on that machine, where the driver tells them as NVIDIA's does."""
+    may_drive_display: bool = field(default=False, compare=False)
+    """Whether that machine may reset it when a launch lasts seconds."""
+    declarable_local_bytes: int = field(default=0, compare=False)
+    """The local memory that a kernel may declare, where the driver allows more than `local_mem_bytes`."""
 
     @property
     def selector(self) -> str:

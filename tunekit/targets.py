@@ -9,7 +9,7 @@ _MALI = {
     "midgard": ["t600", "t700", "t800"],
     "bifrost": ["g71", "g72", "g51", "g51big", "g51lit", "g31", "g76", "g52", "g52lit"],
     "valhall": ["g77", "g57", "g78", "g68", "g78ae", "g710", "g610", "g510", "g310", "g715", "g615"],
-    "5th Gen": ["g720", "g620"],
+    "5th Gen": ["g720", "g620", "g1"],
 }
 _OTHERS = {
     "nvidia": r"nvidia|geforce|tesla|quadro",
@@ -18,6 +18,7 @@ _OTHERS = {
     "adreno": r"adreno|qualcomm",
     "apple": r"apple",
 }
+_CPU_NAMES = r"\bcpu\b|processor|pthread|llvmpipe|epyc|xeon|ryzen|core\(tm\)"
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,16 @@ def target_of(device: DeviceInfo | str) -> Target:
                 if model in models:
                     return Target(architecture, model)
         family = "midgard" if mali[2].startswith("T") else "5th Gen"
-    elif device.kind == "cpu" or re.search(r"\bcpu\b|processor|pthread|epyc|xeon|ryzen|core\(tm\)", device.name, re.I):
+    elif _is_cpu(device):
         family = "cpu"
     else:
         words = f"{device.name} {device.vendor}"
         family = next((name for name, pattern in _OTHERS.items() if re.search(pattern, words, re.I)), "unknown")
     return Target(family, family)
+
+
+def _is_cpu(device: DeviceInfo) -> bool:
+    """The name counts only where no driver has told the kind: Mesa names a built-in GPU after its processor."""
+    if device.kind == "cpu" or device.platform:
+        return device.kind == "cpu"
+    return bool(re.search(_CPU_NAMES, device.name, re.I)) and "radeonsi" not in device.name

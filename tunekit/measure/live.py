@@ -21,6 +21,7 @@ from tunekit.measure.pipeline import Pipeline
 from tunekit.measure.requests import Calibrate, DigestUnrounded, Measure, Sample
 from tunekit.measure.session import Session
 from tunekit.measure.staging import Snapshot
+from tunekit.measure.watchdog import Watchdog
 from tunekit.opencl.outcomes import Compiled, Failure, Lost, Passed
 from tunekit.problem.arguments import Tolerance
 from tunekit.problem.keys import subject_of
@@ -46,6 +47,10 @@ _EXACT = (Tolerance(), Tolerance(0, 0))
 _DISAGREEMENT = "some outputs differ from the baseline's; if the baseline could be the wrong one, give expected outputs"
 _ROUNDS_OTHERWISE = (
     "its output is bit for bit the original's only because the inputs are round numbers; a tolerance would allow it"
+)
+_WALL_CLOCK = (
+    "the device's timer tells no time, so launches were timed by the wall clock, "
+    "which adds the cost of submitting each and waiting for it"
 )
 _UNREPEATABLE = (
     "the baseline's output changes from launch to launch, so nothing can be checked against it and it was kept; "
@@ -104,6 +109,8 @@ class LiveMeasurer(Measurer):
         self._batch, self._pending, self._observers = 8, 0, Observers()
         self._slowest_s = _LEAST_LAUNCH_S
         """Of the launches so far."""
+        self._asked_for: set[Config] = set()
+        """Those that were sampled by name, such as a stored winner. No prediction keeps them from running."""
 
     @property
     def has_reference(self) -> bool:
@@ -180,7 +187,7 @@ class LiveMeasurer(Measurer):
         return self._auditor.is_proven(config)
 
     def stamp(self, trial: Trial) -> str:
-        return self._reference.stamp(trial, self._timeout_s)
+        return self._reference.stamp(trial, self._timeout_s) + self._watchdog.stamp(trial)
 
     def _open(self) -> tuple[Opened, list[str]]:
         problem = self._problem
@@ -188,6 +195,7 @@ class LiveMeasurer(Measurer):
         if not is_spared(problem):
             start_parser()  # It starts while the worker does.
         self._device = self._session.open()
+        self._watchdog = Watchdog(self._device)
         self._generator = generator = Generator(problem, self._device)
         self._planner, params = Planner(generator), generator.params
         self._variants, baseline = len(params), params.config(params.baseline)
@@ -280,6 +288,8 @@ class LiveMeasurer(Measurer):
             job = self._ready.popleft()
             if twin := self._by_work.get(job.work):
                 self._finish(job, twin)
+            elif job.config not in self._asked_for and (objection := self._watchdog.objection(job.plan)):
+                self._done.append(job.trial(objection))
             else:
                 jobs[job.work] = job
         if not jobs:
@@ -329,6 +339,9 @@ class LiveMeasurer(Measurer):
         if not calibration.repeatable:
             self.findings.unverifiable = True
             self.findings.notes.append(_UNREPEATABLE)
+        if (tick_ns := calibration.tick_ns) != 1:
+            corrected = f"the device's timer counts ticks of {tick_ns or 0:.3g} ns, not of 1; its times were corrected"
+            self.findings.notes.append(corrected if tick_ns else _WALL_CLOCK)
         self.findings.blind = calibration.blind if self._auditor.rests_on_checks() else ""
         if (time_ms := calibration.passed.time_ms) > 0:
             self._batch = max(1, min(int(BATCH_S * 1e3 / (4 * time_ms)), 16))
@@ -337,6 +350,7 @@ class LiveMeasurer(Measurer):
     def _finish(self, job: _Job, outcome: Passed | Failure) -> None:
         self._by_work[job.work] = outcome
         if isinstance(outcome, Passed):  # Binaries are kept only within their limit.
+            self._watchdog.note(job.plan, outcome.time_ms)
             job = replace(job, compiled=None, max_error=outcome.max_error, digest=outcome.digest)
             outcome = self._inexact(job) or outcome
         self._done.append(trial := job.trial(outcome))
@@ -432,6 +446,7 @@ class LiveMeasurer(Measurer):
 
     def _sample(self, configs: Sequence[Config]) -> list[float | Trial]:
         unchecked = [config for config in dict.fromkeys(configs) if config not in self._checked]
+        self._asked_for.update(unchecked)
         trials = self._measure(unchecked) if unchecked else []
         while len(trials) < len(unchecked):
             trials += self._measure([])

@@ -12,10 +12,12 @@ import pyopencl as cl
 from cachetools import LRUCache
 
 from tunekit.errors import DeviceError, InputError
+from tunekit.opencl import quirks
 from tunekit.opencl.chain import Chain, device_faults
 from tunekit.opencl.checker import Checker
 from tunekit.opencl.digests import Digests
 from tunekit.opencl.eviction import Evictor
+from tunekit.opencl.first_launches import FirstLaunches
 from tunekit.opencl.launcher import Launcher
 from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Overflow, Passed
 from tunekit.opencl.poison import lane_of
@@ -108,11 +110,16 @@ class Bench:
             slot.read &= not all(position in unread for position in slot.positions)
         self._checker = checker
         self._timer.expect(calibration.passed.time_ms)
-        return calibration
+        # The wall clock counts whatever a driver does at a first launch.
+        never_believed = not self._chain.tick_ns or quirks.compiles_inside_launch(self.device.name)
+        self._first_launches = FirstLaunches(calibration.passed.time_ms, never_believed)
+        return calibration._replace(tick_ns=self._chain.tick_ns)
 
     def measure(self, plans: Sequence[Plan], binaries: Binaries) -> list[Passed | Failure]:
         """Check and time each, in one batch."""
-        return self._checker.run([self._enqueuer(plan, binaries) for plan in plans])
+        batch = [self._enqueuer(plan, binaries) for plan in plans]
+        outcomes = self._checker.run(batch)
+        return self._first_launches.confirmed(outcomes, lambda places: self._checker.sample([batch[i] for i in places]))
 
     def sample(self, plans: Sequence[Plan], binaries: Binaries) -> list[float | Failure]:
         """Time configurations that have passed their check."""

@@ -1,12 +1,14 @@
 """A profiled queue whose commands run one at a time, though they are submitted in batches."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import pyopencl as cl
 
+from tunekit.opencl import clock
 from tunekit.opencl.launcher import Launcher
 from tunekit.opencl.outcomes import Failure, Lost
 from tunekit.records import Status
@@ -21,6 +23,14 @@ def _queue_of(context: cl.Context, device: cl.Device) -> cl.CommandQueue:
     return cl.CommandQueue(context, device, flags.PROFILING_ENABLE | unordered)  # type: ignore[arg-type]
 
 
+class Timed(list[cl.Event]):
+    """The events of commands that are timed together."""
+
+    tick_ns = 1.0
+    wall_ms: float | None = None
+    """Their time, where the device's timer tells none."""
+
+
 class Chain:
     """Each command waits for the one before it. Unchained, launches overlap and PoCL's times read 20× too long."""
 
@@ -33,9 +43,30 @@ class Chain:
         self._last = [event]
         return event
 
-    def launch(self, launcher: Launcher, plan: Plan) -> list[cl.Event]:
+    @cached_property
+    def tick_ns(self) -> float | None:
+        self.wait()
+        with device_faults():
+            return clock.tick_ns(self.context, self.device)
+
+    def timed(self, submit: Callable[[], list[cl.Event]]) -> Timed:
+        """Without a timer, the host waits before and after these commands, and so times them itself."""
+        if tick_ns := self.tick_ns:
+            events = Timed(submit())
+            events.tick_ns = tick_ns
+            return events
+        self.wait()
+        began, events = time.perf_counter(), Timed(submit())
+        self.wait()
+        events.wall_ms = (time.perf_counter() - began) * 1e3
+        return events
+
+    def launch(self, launcher: Launcher, plan: Plan) -> Timed:
         """Raises `Failure` if the launch is refused."""
         launcher.aim(plan)
+        return self.timed(partial(self._enqueue, launcher))
+
+    def _enqueue(self, launcher: Launcher) -> list[cl.Event]:
         try:
             events = launcher.enqueue(self.queue, self._last)
         except cl.Error as error:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from tunekit.opencl import unpatched
+from tunekit.opencl import quirks, unpatched
 from tunekit.opencl.chain import Chain
 from tunekit.opencl.programs import check_kernels
 
@@ -32,7 +32,8 @@ class Digests:
         """Enqueue a digest of these bytes; `stop` is a multiple of 16. Returns its index in `finish`'s list."""
         first, last, mask = np.uint64(start // 16), np.uint64(stop // 16), self._masks[start % 16]
         unpatched.set_args(self._kernel, buffer, first, last, mask, self._sums, np.uint32(self._count))
-        self._chain.then(unpatched.enqueue_kernel, self._kernel, (self._groups * self._group,), (self._group,))
+        groups = max(self._groups, (stop - start) // (16 * self._group * quirks.MOST_LOOP_STEPS) + 1)
+        self._chain.then(unpatched.enqueue_kernel, self._kernel, (groups * self._group,), (self._group,))
         self._count += 1
         return self._count - 1
 

@@ -31,8 +31,9 @@ def limits_of(kernel: cl.Kernel, device: cl.Device) -> KernelLimits:
         info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE,
     )
     most, required, local_bytes, multiple = (kernel.get_work_group_info(what, device) for what in asked)
-    if quirks.understates_group_limit(device.platform.name):  # The driver refuses what it cannot run, cheaply.
+    if quirks.understates_group_limit(device):  # The driver refuses what it cannot run, cheaply.
         most = device.max_work_group_size
+    local_bytes = quirks.declared_local_memory(device, local_bytes)
     return KernelLimits(most, tuple(required) if any(required) else None, local_bytes, multiple)
 
 

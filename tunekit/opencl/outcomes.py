@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from tunekit.records import Status
 
+HOPELESS = 8.0
+"""A configuration that takes this many times the leader's time cannot win, however noisy the timings."""
+
 
 class Failure(Exception):
     """One configuration cannot go on. It becomes that trial's status."""
@@ -72,6 +75,8 @@ class Calibration(NamedTuple):
     repeatable: bool = True
     blind: str = ""
     """Why a wrong configuration could pass on this data, if it could: the end of a sentence about the baseline."""
+    tick_ns: float | None = 1.0
+    """The length of a tick of the device's timer; None if launches are timed by the wall clock."""
 
 
 class Overflow(NamedTuple):

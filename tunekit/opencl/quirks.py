@@ -3,16 +3,26 @@
 `platform` is always a platform's name. Importing this does not load pyopencl.
 """
 
+import re
 from contextlib import suppress
 from typing import Any
 
+MOST_LOOP_STEPS = 1 << 15
+"""For a loop in tunekit's own kernels. llvmpipe 22.3 silently leaves any loop after 65,535 steps."""
 _MOST_NVIDIA_LOCAL_BYTES = 256 << 10
 """More than any of its GPUs has for one work-group."""
 
 
-def understates_group_limit(platform: str) -> bool:
-    """NVIDIA's driver 580 gives 256 as the limit of kernels that launch, and are often fastest, with 1024."""
-    return _is_nvidia(platform)
+def understates_group_limit(device: Any) -> bool:
+    """NVIDIA's driver 580 gives 256 as the limit of kernels that launch, and are often fastest, with 1024.
+    Rusticl 22.3 gives 32 for kernels that run with 1024.
+    """
+    return _is_nvidia(device.platform.name) or _is_first_rusticl(device)
+
+
+def declared_local_memory(device: Any, reported_bytes: int) -> int:
+    """Rusticl 22.3 reports 8,192 bytes for a kernel that declares 4,096, and runs one for which it reports 65,536."""
+    return reported_bytes // 2 if _is_first_rusticl(device) else reported_bytes
 
 
 def local_memory_to_try(platform: str, reported_bytes: int) -> int:
@@ -48,6 +58,26 @@ def compiles_late(platform: str) -> bool:
     return "Portable" in platform
 
 
+def compiles_inside_launch(device_name: str) -> bool:
+    """Rusticl 25 on llvmpipe compiles within a first launch's profiled time, which reads 94 ms for a kernel of 2.3."""
+    return is_software_renderer(device_name)
+
+
+def is_software_renderer(device_name: str) -> bool:
+    """Mesa's llvmpipe runs kernels on the CPU as if they were shaders, and so is the last choice among CPU drivers."""
+    return device_name.startswith("llvmpipe")
+
+
+def may_drive_display(device: Any) -> bool:
+    """Of a GPU. NVIDIA's extension tells whether a watchdog limits its kernels. AMD's Instinct and Intel's data-centre
+    cards have no display, and any other GPU may have one.
+    """
+    if "cl_nv_device_attribute_query" in device.extensions:
+        with suppress(Exception):  # pyopencl's own error, which this module cannot name.
+            return bool(device.kernel_exec_timeout_nv)
+    return not (is_simulator(device.name) or re.search(r"gfx9(08|0a|4\d|50)\b|Instinct|Data Center", device.name))
+
+
 def is_simulator(device_name: str) -> bool:
     """Oclgrind calls itself a GPU, but interprets each instruction."""
     return "Oclgrind" in device_name
@@ -65,6 +95,10 @@ def private_bytes_per_group(device_kind: str) -> float:
     A GPU's driver refuses such a launch instead.
     """
     return 256 << 10 if device_kind == "cpu" else float("inf")
+
+
+def _is_first_rusticl(device: Any) -> bool:
+    return bool(device.platform.name == "rusticl" and device.driver_version.startswith("22."))
 
 
 def _is_nvidia(platform: str) -> bool:

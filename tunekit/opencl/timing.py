@@ -3,13 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from tunekit.opencl import unpatched
-from tunekit.opencl.chain import Chain, device_faults
+from tunekit.opencl.chain import Chain, Timed, device_faults
 from tunekit.opencl.outcomes import Failure
 from tunekit.opencl.programs import check_kernels
 
@@ -50,8 +51,9 @@ class Timer:
     def expect(self, time_ms: float) -> None:
         """Launches will take about this long."""
         self._holds = False
-        if time_ms < _SHORT_MS and not self._chain.device.type & cl.device_type.CPU:
-            self._step_s = self._step_s or self.time_one(lambda: [self._hold(_GAUGE_STEPS)]) / 1e3 / _GAUGE_STEPS
+        if time_ms < _SHORT_MS and self._chain.tick_ns and not self._chain.device.type & cl.device_type.CPU:
+            gauge = partial(self._chain.timed, lambda: [self._hold(_GAUGE_STEPS)])
+            self._step_s = self._step_s or self.time_one(gauge) / 1e3 / _GAUGE_STEPS
             self._holds = self._step_s > _LEAST_STEP_S
 
     def time(
@@ -97,7 +99,11 @@ class Timer:
 
 def elapsed_ms(events: Sequence[Any], wall_s: float) -> float:
     """The time that these launches ran, or NaN if the timer claims more than the wall clock allows."""
+    assert isinstance(events, Timed)
+    if events.wall_ms is not None:
+        return events.wall_ms
     start, end = cl.profiling_info.START, cl.profiling_info.END
     with device_faults():
         spans: list[int] = [event.get_profiling_info(end) - event.get_profiling_info(start) for event in events]
-    return sum(spans) / 1e6 if min(spans) >= 0 and sum(spans) / 1e9 <= 2 * wall_s + 1e-3 else math.nan
+    time_ms = sum(spans) * events.tick_ns / 1e6
+    return time_ms if min(spans) >= 0 and time_ms / 1e3 <= 2 * wall_s + 1e-3 else math.nan

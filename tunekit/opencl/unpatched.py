@@ -11,5 +11,6 @@ call: Any = cl.Kernel.__call__
 set_arg: Any = cl.Kernel.set_arg
 set_args: Any = cl.Kernel.set_args
 enqueue_kernel: Any = cl.enqueue_nd_range_kernel
+fill_buffer: Any = cl.enqueue_fill_buffer
 set_number: Any = getattr(cl.Kernel, "_set_arg_buf")  # noqa: B009 - not in pyopencl's stubs
 """For a NumPy scalar or bytes. `set_arg` would first try it as each kind of object, at ten times the cost."""

@@ -32,7 +32,9 @@ def copy_rate(chain: Chain, timer: Timer, slots: Slots) -> float | None:
     source, offset = (slot.start, slot.start_offset) if isinstance(slot.start, cl.Buffer) else (slot.work, count)
 
     def copy() -> list[cl.Event]:
-        return [chain.then(cl.enqueue_copy, slot.work, source, byte_count=count, src_offset=offset)]
+        return chain.timed(
+            lambda: [chain.then(cl.enqueue_copy, slot.work, source, byte_count=count, src_offset=offset)]
+        )
 
     with device_faults():
         times = timer.time([copy] * _COPIES)

@@ -35,6 +35,8 @@ class Step:
     global_offset: Sequence[int] | None = None
     when: Spec = True
     """Configurations for which this is false skip the step, so parameters can choose among kernels."""
+    local_memory: Spec | None = None
+    """The bytes of local memory that the kernel declares. Configurations that a device cannot hold are not built."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Stage:
     searched: bool
     offset: Size | None
     when: Formula
+    local_memory: Formula | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -264,7 +267,9 @@ class Problem:
             raise InputError(f"global_offset must hold whole numbers of at least 0, not {offset}")
         when = self._formula(step.when, f"'when' of step {step.kernel}")
         offset = offset if offset and any(offset) else None
-        return Stage(step.kernel, positions, global_size, local_size, searched, offset, when)
+        what = f"local_memory of step {step.kernel}"
+        memory = None if step.local_memory is None else self._quantity(step.local_memory, what)
+        return Stage(step.kernel, positions, global_size, local_size, searched, offset, when, memory)
 
     def _first_local_size(self) -> Size | None:
         if self.baseline_local_size is None:

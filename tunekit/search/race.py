@@ -9,10 +9,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tunekit.opencl.outcomes import HOPELESS
 from tunekit.records import Config, Status, Trial
 
-HOPELESS = 8.0
-"""A first sample this many times the leader's earns no second one."""
 TIE = 0.005
 """Differences smaller than this share are not worth resolving."""
 

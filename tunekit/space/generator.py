@@ -19,6 +19,9 @@ from tunekit.space.legality import GroupRules, KernelLimits
 from tunekit.space.listing import MAX_ROWS, SAMPLE_ROWS, Filter, list_params
 from tunekit.space.space import Integers, Rows, Space
 
+_TEXT_DISTANCE = 1e9
+"""Text chooses among algorithms, so a default that is text is the last to be given up."""
+
 
 class Hurdle(NamedTuple):
     """One cause for which parameters are not legal."""
@@ -42,6 +45,7 @@ class Generator:
             filters.append(Filter(_names(formulas), partial(_launches, self.rules, stage)))
             if self._memory(stage):
                 filters.append(self._fitting(stage, 0))
+            filters += self._declared_fitting(stage)
         self._on_params = [self._bound(each) for each in filters if not self._needs_search(each)]
         self._on_sizes = [each for each in filters if self._needs_search(each)]
 
@@ -155,6 +159,7 @@ class Generator:
             found += [Hurdle([whole], fractional), Hurdle([whole, fits], too_large)]
             found += [Hurdle([fits, divides], undivided, is_unexpected=True)]
             found += [Hurdle([self._fitting(stage, 0)], too_much)] if self._memory(stage) else []
+            found += [Hurdle([each], too_much) for each in self._declared_fitting(stage)]
         return [
             hurdle._replace(filters=[self._bound(each) for each in hurdle.filters])
             for hurdle in found
@@ -194,6 +199,13 @@ class Generator:
         memory, free = self._memory(stage), max(self.device.local_mem_bytes - static_bytes, 0)
         return Filter(_names([stage.when, *memory]), partial(_fits, stage, memory, free))
 
+    def _declared_fitting(self, stage: Stage) -> list[Filter]:
+        if stage.local_memory is None:
+            return []
+        memory = [stage.local_memory, *self._memory(stage)]
+        free = max(self.device.local_mem_bytes, self.device.declarable_local_bytes)
+        return [Filter(_names([stage.when, *memory]), partial(_fits, stage, memory, free))]
+
     @staticmethod
     def column(formulas: Sequence[Formula], space: Space) -> Integers:
         scope = _scope(space, _names(formulas))
@@ -209,10 +221,30 @@ class Generator:
         for name, value in self.problem.defaults.items():
             rows = rows[codes[rows, list(values).index(name)] == values[name].index(value)]
         if not len(rows):
-            raise InputError(f"the defaults {dict(self.problem.defaults)} break a constraint or a limit of the device")
+            rows = self._nearest_to_defaults(codes)
         for column in codes.T:
             rows = rows[column[rows] == column[rows].min()]
         return int(rows[0])
+
+    def _nearest_to_defaults(self, codes: Integers) -> Rows:
+        """Where every configuration is declared right, any may stand in for defaults that the device cannot run."""
+        problem, device = self.problem, self.device
+        defaults, values = dict(problem.defaults), problem.values
+        conditions = [self._bound(f) for c in problem.conditions if not self._needs_search(f := Filter(c.names, c))]
+        pinned = [Filter(frozenset([name]), partial(_equals, name, value)) for name, value in defaults.items()]
+        if not len(list_params(values, [*pinned, *conditions]).codes):
+            raise InputError(f"the defaults {defaults} break a constraint")
+        if not problem.right_at_every_size:
+            raise InputError(
+                f"the defaults {defaults} cannot be launched on {device.name}: their sizes do not fit one another, or "
+                f"pass its limits of {device.max_work_group_size:,} work-items in a group and "
+                f"{device.local_mem_bytes:,} bytes of local memory"
+            )
+        distance = np.zeros(len(codes))
+        for name, value in defaults.items():
+            steps = np.abs(codes[:, list(values).index(name)].astype(int) - values[name].index(value))
+            distance += np.where(steps, _TEXT_DISTANCE, 0) if isinstance(value, str) else steps
+        return np.flatnonzero(distance == distance.min())
 
     def _required(self, space: Space, required: Size) -> Space:
         assert space.global_size is not None
@@ -227,6 +259,7 @@ class Generator:
         assert params.global_size is not None
         active = self.column([self.problem.main.when], params).astype(bool)
         shapes, group = np.unique(params.global_size * active, axis=0, return_inverse=True)
+        group = group.ravel()  # NumPy 2.0.0 gives it two axes.
         members = np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
         driver = np.zeros((1, shapes.shape[1]), np.int32)
         sizes = [np.r_[driver, rules.list(shape)] if any(shape) else driver for shape in shapes.tolist()]

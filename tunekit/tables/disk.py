@@ -44,6 +44,28 @@ def write_lock(path: Path) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def folder_lock(path: Path) -> Iterator[None]:
+    """For file systems whose locks stay on one machine, or fail. All of them let only one process make a folder."""
+    name, deadline = Path(f"{os.path.realpath(path)}.lock"), time.monotonic() + LOCK_TIMEOUT_S
+    while True:
+        with suppress(FileExistsError):
+            name.mkdir()
+            break
+        with suppress(FileNotFoundError):
+            if time.time() - name.stat().st_mtime > _ABANDONED_S:
+                name.rmdir()
+                continue
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"it is locked; if no process on any machine is using it, remove the folder {name}")
+        time.sleep(_POLL_S)
+    try:
+        yield
+    finally:
+        with suppress(FileNotFoundError):
+            name.rmdir()
+
+
 def _flock(name: Path, stack: ExitStack, deadline: float) -> bool | None:
     """Takes the lock that filelock would, until `stack` closes. False where the system has no such lock.
 

@@ -6,17 +6,19 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path, PurePath
 from typing import Any, Self, Unpack
+from urllib.parse import quote
 
 from tunekit.errors import TableError
 from tunekit.records import Config, Entry, Subject, Trial, Winner
 from tunekit.tables import codec
 from tunekit.tables.base import Batch, Table, Where
-from tunekit.tables.disk import LOCK_TIMEOUT_S, explained
+from tunekit.tables.disk import LOCK_TIMEOUT_S, explained, folder_lock
 from tunekit.tables.forks import between_forks, disconnect_before_forks
+from tunekit.tables.mounts import Sharing, sharing_of
 
 _APPLICATION_ID = int.from_bytes(b"tunk")
 _SCHEMA = f"""
@@ -51,17 +53,27 @@ ON CONFLICT (subject, config) DO UPDATE SET trial = excluded.trial
 """
 
 
+def uri_of(path: PurePath) -> str:
+    """Of an absolute path. SQLite refuses a host in a URI, so that of a UNC path goes at the start of the path."""
+    text = path.as_posix()
+    return f"file://{'' if text.startswith('/') else '/'}{quote(os.fsencode(text), safe='/:')}"
+
+
 def _connect(path: Path, options: str) -> sqlite3.Connection:
-    uri = f"{path.absolute().as_uri()}?{options}"
+    uri = f"{uri_of(path.absolute())}?{options}"
     return sqlite3.connect(uri, timeout=LOCK_TIMEOUT_S, isolation_level=None, check_same_thread=False, uri=True)
 
 
 class SqliteTable(Table):
-    """Commits each batch to a write-ahead log, which survives the death of the process without a sync per batch."""
+    """Commits each batch to a write-ahead log, which survives the death of the process without a sync per batch.
+
+    That log needs memory that all writers share. So on a network file system it uses a rollback journal instead.
+    """
 
     def __init__(self, path: str | os.PathLike[str], *, read_only: bool = False) -> None:
         self.path, self._read_only = Path(path).absolute(), read_only
-        self._lock = threading.Lock()
+        self._lock, self._sharing = threading.Lock(), sharing_of(self.path)
+        self._vfs = "&vfs=unix-none" if self._sharing is Sharing.network_without_locks else ""
         self._connection: sqlite3.Connection | None = None
         disconnect_before_forks(self)
         self._select("SELECT 1", ())  # Refuses a foreign or newer file now, before anything is measured.
@@ -90,7 +102,7 @@ class SqliteTable(Table):
             trials += [(subject.id, codec.config_key(t.config), codec.dumps(codec.encode_trial(t))) for t in given]
             if winner:
                 winners.append((codec.dumps(codec.encode_winner(winner)), subject.id))
-        with between_forks(), self._lock, self._explained("write"):
+        with self._turn("write"):
             connection = self._connection or self._open(create=True)
             assert connection is not None
             with connection:
@@ -101,7 +113,7 @@ class SqliteTable(Table):
 
     def remove(self, subjects: Iterable[Subject]) -> None:
         ids = [(subject.id,) for subject in subjects]
-        with between_forks(), self._lock, self._explained("write"):
+        with self._turn("write"):
             if ids and self.path.exists() and (connection := self._connection or self._open(create=False)):
                 with connection:
                     connection.execute("BEGIN IMMEDIATE")
@@ -151,16 +163,21 @@ class SqliteTable(Table):
             self._connection = None
 
     def _select(self, query: str, values: Any) -> list[Any]:
-        with between_forks(), self._lock, self._explained("read"):
+        with self._turn("read"):
             if self._connection is None and not self.path.exists():
                 return []
             if self._connection is None and self._is_read_only():
-                # Without a log nobody is writing, and a reader must not leave one that the owner cannot replace.
-                options = "mode=ro" if Path(f"{self.path.resolve()}-wal").exists() else "immutable=1"
-                with closing(_connect(self.path, options)) as reader:
+                with closing(_connect(self.path, self._reading_options())) as reader:
                     return reader.execute(query, values).fetchall() if self._has_schema(reader) else []
             connection = self._connection or self._open(create=False)
             return connection.execute(query, values).fetchall() if connection else []
+
+    def _reading_options(self) -> str:
+        real = self.path.resolve()
+        if not _has_log(real):
+            return f"mode=ro{self._vfs}"
+        # While its log is absent nobody is writing, and a reader must not leave one that the owner cannot replace.
+        return "mode=ro" if Path(f"{real}-wal").exists() else "immutable=1"
 
     def _is_read_only(self) -> bool:
         return self._read_only or not (os.access(self.path, os.W_OK) and os.access(self.path.resolve().parent, os.W_OK))
@@ -169,12 +186,15 @@ class SqliteTable(Table):
         if self.path.exists() and self._is_read_only():
             raise TableError(f"cannot write {self.path}: the file or its folder is read-only")
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        connection = _connect(self.path, "mode=rwc" if create else "mode=rw")
+        if self._sharing is not Sharing.local and self.path.exists():
+            _patiently(self._give_up_log)
+        connection = _connect(self.path, f"mode={'rwc' if create else 'rw'}{self._vfs}")
         try:
             if not self._has_schema(connection):
                 if not create:
                     return None
-                _use_log(connection)
+                if self._sharing is Sharing.local:
+                    _patiently(lambda: connection.execute("PRAGMA journal_mode = WAL"))
                 connection.executescript(_SCHEMA)
             connection.execute("PRAGMA synchronous = NORMAL")
             # Each batch touches scattered pages of the index, which then stay cached and are written back less often.
@@ -189,6 +209,15 @@ class SqliteTable(Table):
             if self._connection is None:
                 connection.close()
 
+    def _give_up_log(self) -> None:
+        """For a table that was made on a local disk. Held exclusively, its log is read without shared memory."""
+        if _has_log(self.path):
+            with closing(_connect(self.path, f"mode=rw{self._vfs}")) as connection:
+                connection.execute("PRAGMA busy_timeout = 0")  # Two that waited would each hold up the other.
+                connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+                self._has_schema(connection)
+                connection.execute("PRAGMA journal_mode = DELETE")
+
     def _has_schema(self, connection: sqlite3.Connection) -> bool:
         application, version, objects = connection.execute(_IDENTIFY).fetchone()
         if application == _APPLICATION_ID:
@@ -197,6 +226,17 @@ class SqliteTable(Table):
         if application or version or objects or self.path.stat().st_size == 1:  # SQLite takes one byte for none.
             raise TableError(f"{self.path} is not a tunekit table; name another file")
         return False
+
+    @contextmanager
+    def _turn(self, verb: str) -> Iterator[None]:
+        with between_forks(), self._lock, self._explained(verb), ExitStack() as stack:
+            if self._sharing is Sharing.network_without_locks:
+                if verb == "write":
+                    self.path.parent.mkdir(parents=True, exist_ok=True)
+                if os.access(self.path.resolve().parent, os.W_OK):
+                    stack.enter_context(folder_lock(self.path))
+                stack.callback(self._close)  # Only opening a file again shows other machines' writes.
+            yield
 
     @contextmanager
     def _explained(self, verb: str) -> Iterator[None]:
@@ -223,12 +263,24 @@ def _close_between_forks(connection: sqlite3.Connection) -> None:
         connection.close()
 
 
-def _use_log(connection: sqlite3.Connection) -> None:
-    """Switch to the write-ahead log. This statement fails at once, not after the timeout, when two processes race."""
+def _has_log(path: Path) -> bool:
+    """Whether the file is set to use a write-ahead log, which SQLite refuses to open without locks."""
+    if not path.stat().st_size:  # Finding it empty, SQLite would delete the journal of whoever is creating it.
+        return False
+    try:
+        with closing(_connect(path, "mode=ro&nolock=1")) as connection:
+            connection.execute("PRAGMA user_version")
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_CANTOPEN
+    return False
+
+
+def _patiently(switch: Callable[[], object]) -> None:
+    """A change of the kind of journal fails at once, not after the timeout, when two processes race."""
     deadline = time.monotonic() + LOCK_TIMEOUT_S
     while True:
         try:
-            connection.execute("PRAGMA journal_mode = WAL")
+            switch()
             return
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
