@@ -8,7 +8,7 @@ demo: driver
 	$(BIN)/tunekit tune transpose --table build/demo/tuning.db
 
 test: .venv/dev driver
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 $(PYTEST_OPTIONS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

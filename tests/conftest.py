@@ -5,6 +5,37 @@ import pytest
 
 from tunekit.devices import select
 
+MARKED = {
+    "core": (
+        *("problem/test_expressions.py", "problem/test_keys.py", "problem/test_problem.py", "space/"),
+        *("formats/test_toml.py", "tables/test_contract.py", "source/test_facts.py", "search/test_loop.py"),
+        *("strategies/test_builtin.py", "strategies/test_sampler.py", "cli/test_table.py"),
+        *("machines/test_names.py", "machines/test_network_tables.py", "machines/test_main_job.py"),
+    ),
+    "drivers": ("kernels/test_against_numpy.py", "machines/test_main_job.py", "machines/test_limits.py"),
+    "driverless": (
+        *("tables/", "strategies/", "space/", "test_layout.py", "kernels/test_gemm_space.py"),
+        *("search/test_advice.py", "search/test_race.py", "measure/test_replay.py", "report/test_analysis.py"),
+        *("problem/test_expressions.py", "problem/test_problem.py", "machines/test_network_tables.py"),
+        *("source/test_facts.py", "source/test_macro_use.py", "source/test_text.py"),
+    ),
+}
+"""The files and folders whose every test has each marker. pyproject.toml says what the markers mean."""
+
+
+def pytest_ignore_collect(collection_path, config):
+    """With `-m core`, other files are not even imported, as they may need extras that are not installed."""
+    wanted = MARKED.get(config.option.markexpr)
+    if wanted and collection_path.name.startswith("test_"):
+        return not collection_path.relative_to(config.rootpath / "tests").as_posix().startswith(wanted) or None
+    return None
+
+
+def pytest_itemcollected(item):
+    for marker, beginnings in MARKED.items():
+        if item.nodeid.removeprefix("tests/").startswith(beginnings):
+            item.add_marker(marker)
+
 
 @pytest.fixture(scope="session")
 def device():

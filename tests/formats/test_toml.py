@@ -95,7 +95,7 @@ def test_every_feature(path: Path) -> None:
     assert y.dtype == np.int32 and -5 <= y.min() < y.max() < 5
     assert np.array_equal(y, load_problem(path).args[1])
     assert np.array_equal(problem.expected[1], 2 * x.ravel() + y)
-    assert (repr(count), scratch.nbytes, sampler) == ("np.uint32(8)", 64, Sampler(filter="linear"))
+    assert (type(count), count, scratch.nbytes, sampler) == (np.uint32, 8, 64, Sampler(filter="linear"))
     assert [formula({"TILE": 2, "local_x": 4}) for formula in problem.variables.values()] == [4, 32]
     assert (image.data.shape, image.data.max(), image.channels, image.normalized) == ((2, 3, 4), 9, 4, True)
     assert pair == np.array([1, 2], np.float32).tobytes()

@@ -34,7 +34,6 @@ def test_tiles_that_the_device_cannot_hold_are_not_listed():
     assert rows[0] < rows[1] == rows[2]
 
 
-@pytest.mark.drivers
 @pytest.mark.parametrize("kind", ["tiled", "skinny"])
 def test_the_declared_local_memory_is_the_kernels(queue, kind):
     generator = Generator(gemm(kind, 64, 256, 512), DeviceInfo(""))
@@ -87,7 +86,6 @@ def test_the_check_kernels_need_no_64_bit_integers(queue, file):
     assert "k" in build_program(queue.context, queue.device, source, ()).kernel_names.split(";")
 
 
-@pytest.mark.drivers
 def test_a_digest_reaches_the_end_of_a_large_buffer(queue):
     chain, nbytes = Chain(queue.context, queue.device), 80 << 20
     digests, buffer = Digests(chain), cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, nbytes)

@@ -13,7 +13,6 @@ import tunekit
 from tunekit.kernels.library import Library
 from tunekit.runtime import Tuner
 
-pytestmark = pytest.mark.drivers
 SOURCE = """kernel void rows(global const float *a, global float *sums, int n) {
     const int row = get_global_id(0);
     sums[row] = 0;
@@ -36,7 +35,6 @@ def rows(**more):
     return tunekit.Problem(SOURCE, "rows", [a, np.zeros(256, np.float32), np.int32(64)], 256, **more)
 
 
-@pytest.mark.core
 def test_local_sizes_are_searched_within_the_devices_limit(device, tmp_path):
     result = tunekit.tune(rows(), strategy="exhaustive", table=tmp_path / "t.db")
     assert all(trial.ok for trial in result.trials)
@@ -45,7 +43,6 @@ def test_local_sizes_are_searched_within_the_devices_limit(device, tmp_path):
     assert all(trial.reused for trial in tunekit.tune(rows(), strategy="exhaustive", table=tmp_path / "t.db").trials)
 
 
-@pytest.mark.core
 def test_a_rewrite_can_win(favour):
     favour("accumulate")
     result = tunekit.tune(rows(rewrite=["restrict", "accumulate"], local_size="driver"))
@@ -67,7 +64,6 @@ def test_wrong_variants_are_caught():
         assert [trial.status for trial in result.trials if trial.config.params["FAULT"] == fault] == [status]
 
 
-@pytest.mark.core
 def test_an_unmodified_program_is_tuned(device, tmp_path):
     (tmp_path / "app.py").write_text(PROGRAM)
     words = [sys.executable, "-m", "tunekit", "run", "--tune-for", "3", "--table", "t.db", "app.py"]

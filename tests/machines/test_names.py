@@ -8,7 +8,6 @@ from tunekit.errors import DeviceError
 from tunekit.records import DeviceInfo
 from tunekit.targets import Target, target_of
 
-pytestmark = pytest.mark.core
 BUILT_IN = "AMD Ryzen 9 7950X 16-Core Processor (radeonsi, raphael_mendocino, LLVM 17.0.6)"
 ROCM = "gfx90a:sramecc+:xnack-"
 PADDED = "       Intel(R) Xeon(R) CPU           E5620  @ 2.40GHz "

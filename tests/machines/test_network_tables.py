@@ -15,7 +15,7 @@ from tunekit.tables.mounts import Sharing, sharing_of
 from tunekit.tables.sqlite import SqliteTable, uri_of
 from tunekit.testing.tables import sample_subject
 
-pytestmark = [pytest.mark.core, pytest.mark.skipif(sys.platform == "win32", reason="it lists no mounts")]
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it lists no mounts")
 LINUX = """/dev/sda1 / ext4 rw 0 0
 auto.home /net/my\\040home autofs rw 0 0
 head:/home /net/my\\040home nfs4 rw,local_lock=none 0 0

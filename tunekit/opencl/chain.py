@@ -23,7 +23,7 @@ def _queue_of(context: cl.Context, device: cl.Device) -> cl.CommandQueue:
     return cl.CommandQueue(context, device, flags.PROFILING_ENABLE | unordered)  # type: ignore[arg-type]
 
 
-class Timed(list[cl.Event]):
+class Timed(list[Any]):
     """The events of commands that are timed together."""
 
     tick_ns = 1.0

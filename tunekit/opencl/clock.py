@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -80,7 +80,8 @@ def _tick_bounds(submit: Callable[[], cl.Event], factor: float) -> tuple[float, 
 
 
 def _read(submit: Callable[[], cl.Event]) -> _Reading | None:
-    before_ns, event = time.perf_counter_ns(), submit()
+    before_ns = time.perf_counter_ns()
+    event: Any = submit()
     event.wait()
     after_ns = time.perf_counter_ns()
     try:

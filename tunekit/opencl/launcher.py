@@ -96,7 +96,10 @@ class Launcher:
                 kernel, held = step.kernel, step.held
                 try:
                     for index, position in step.objects:
-                        set_arg(kernel, index, values[position])
+                        if (value := values[position]) is None:
+                            unpatched.set_null(kernel, index)
+                        else:
+                            set_arg(kernel, index, value)
                     for index, position in step.numbers:
                         value, last = values[position], held[index]
                         # Setting a number costs far more than comparing it. 0.0 equals -0.0, so zeros are set again.
