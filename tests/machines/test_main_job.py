@@ -90,3 +90,31 @@ def test_the_library_runs_untuned(device):
         np.testing.assert_allclose(library.gemm(on_a, cla.to_device(queue, a.T.copy())).get(), a @ a.T, rtol=1e-4)
         np.testing.assert_allclose(library.gemv(on_a, cla.to_device(queue, x)).get(), a @ x, rtol=1e-4)
     del context  # Intel's runtime forgets a context that only its queue holds.
+
+
+@pytest.mark.parametrize("stamp", ["ns", "ns * 3 // 125", "0"])
+def test_a_profile_has_real_times_whatever_the_timer_counts(device, tmp_path, stamp):
+    """A launch that is waited for takes most of the wall time around it. A wrong unit would be 42 times off."""
+    (tmp_path / "app.py").write_text(f'''
+import time, numpy as np, pyopencl as cl, tunekit
+real = cl.Event.get_profiling_info
+cl.Event.get_profiling_info = lambda event, what: (ns := real(event, what), {stamp})[1]
+context = cl.create_some_context(interactive=False)
+kernel = cl.Program(context, """kernel void k(global uint *y) {{
+    uint x = get_global_id(0);
+    for (int i = 0; i < 20000; i++) x = (x ^ x >> 7) * 0x85EBCA6Bu + i;
+    y[get_global_id(0)] = x;
+}}""").build().k
+y, walls = cl.Buffer(context, cl.mem_flags.READ_WRITE, 1 << 14), []
+kernel(cl.CommandQueue(context), (4096,), (64,), y).wait()
+with tunekit.profile() as report:
+    queue = cl.CommandQueue(context)
+    for _ in range(4):
+        began = time.perf_counter()
+        kernel(queue, (4096,), (64,), y).wait()
+        walls.append(time.perf_counter() - began)
+print(report.profile.kernel_ms / 4e3 / min(walls))
+''')
+    environment = os.environ | {"PYOPENCL_CTX": device.platform.name}
+    done = subprocess.run([sys.executable, "app.py"], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert 1 / 8 < float(done.stdout or 0) < 16, done.stderr

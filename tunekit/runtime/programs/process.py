@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 import pyopencl as cl
 
 from tunekit.errors import InputError, TunekitError
+from tunekit.opencl import clock
+from tunekit.opencl.outcomes import Failure
 from tunekit.problem.problem import rewrite_names
 from tunekit.runtime import introspection
 from tunekit.runtime.answers import Decision, SearchState
@@ -94,7 +96,9 @@ class ProcessRun:
             first()
         if (record := self.recorder.kernels.get(built)) is None:
             handle = cl.CommandQueue.from_int_ptr(queue.int_ptr)  # The program's own warns once its `with` has ended.
-            record = self.recorder.kernels.setdefault(built, KernelRecord(built, handle, _context_of(queue)))
+            context = _context_of(queue)
+            self.recorder.transfers.tick_ns = tick_ns = self._tick_ns(context, queue.device)
+            record = self.recorder.kernels.setdefault(built, KernelRecord(built, handle, context, tick_ns=tick_ns))
         wanted = self.tuner and record.context and self.settings.wants(built.name)
         build = self._builds[record] = (
             self.tuner.builds.of(built, queue, self._told(built.name)) if self.tuner and wanted else None
@@ -107,7 +111,8 @@ class ProcessRun:
     def look(
         self, record: KernelRecord, size: SizeRecord, launch: KernelLaunch, run: Callable[[], cl.Event]
     ) -> cl.Event:
-        count, is_profiled = size.count, bool(launch.queue.properties & cl.command_queue_properties.PROFILING_ENABLE)
+        count = size.count
+        is_profiled = bool(size.tick_ns and launch.queue.properties & cl.command_queue_properties.PROFILING_ENABLE)
         size.next_look = count + 1 if count < _EARLY_LOOKS else 2 * count
         # How long a launch takes is known only after its first call, and that may be its last.
         if self.settings.capture_bytes or (count > 1 and self._is_due(record, size)):
@@ -172,8 +177,16 @@ class ProcessRun:
         finally:
             self._own_s += time.perf_counter() - began
 
+    @staticmethod
+    def _tick_ns(context: cl.Context | None, device: cl.Device) -> float | None:
+        """A timer that cannot be tested is believed, as the program must go on."""
+        with suppress(cl.Error, Failure):
+            if context:
+                return clock.tick_ns(context, device)
+        return 1.0
+
     def _timed_by_clock(self, size: SizeRecord, launch: KernelLaunch, run: Callable[[], cl.Event]) -> cl.Event:
-        """For a queue that was made before the run began, and so keeps no times."""
+        """For a queue that was made before the run began, and so keeps no times; or a device without a timer."""
         with self._lock:
             is_idle = self._pending.finish(launch.queue, launch.wait_for)
         began, event = time.perf_counter_ns(), run()

@@ -26,7 +26,9 @@ class Tally:
     count: int = 0
     timed: int = 0
     """How many of them `ns` covers."""
-    ns: int = 0
+    ns: float = 0
+    tick_ns: float | None = 1.0
+    """The length of a tick of its device's timer. None if that tells no time."""
 
     @property
     def each_ms(self) -> float:
@@ -53,14 +55,18 @@ class KernelRecord:
     context: cl.Context | None
     """None where Intel's CPU runtime has forgotten it, as it does once only its queues hold it."""
     by_ranges: dict[Hashable, SizeRecord] = field(default_factory=dict)
+    tick_ns: float | None = 1.0
     others: SizeRecord = field(default_factory=SizeRecord)
     obstacle: str | None = None
     """What its first launch showed to rule tuning out, if anything."""
 
+    def __post_init__(self) -> None:
+        self.others.tick_ns = self.tick_ns
+
     def size(self, ranges: Ranges | None, first_look: float) -> SizeRecord:
         if ranges is None or (ranges not in self.by_ranges and len(self.by_ranges) >= _SIZES_PER_KERNEL):
             return self.others
-        return self.by_ranges.setdefault(ranges, SizeRecord(ranges=ranges, next_look=first_look))
+        return self.by_ranges.setdefault(ranges, SizeRecord(tick_ns=self.tick_ns, ranges=ranges, next_look=first_look))
 
 
 class Recorder:
@@ -77,7 +83,8 @@ class Recorder:
 
     def time(self, tally: Tally, event: cl.Event, weight: int = 1) -> None:
         """Its time is added once it has completed. It stands for `weight` launches."""
-        self._events.append((tally, event, weight))
+        if tally.tick_ns:
+            self._events.append((tally, event, weight))
         if len(self._events) > self._room:
             self.collect()
 
@@ -91,7 +98,8 @@ class Recorder:
                     if event.command_execution_status > 0:
                         running.append(pair)
                     else:
-                        tally.ns += weight * max(event.get_profiling_info(_END) - event.get_profiling_info(_START), 0)
+                        ticks = max(event.get_profiling_info(_END) - event.get_profiling_info(_START), 0)
+                        tally.ns += weight * ticks * (tally.tick_ns or 0)
                         tally.timed += weight
                 except cl.Error:  # It failed, or its queue was made before profiling began.
                     pass
