@@ -25,9 +25,9 @@ _DOUBT = 1.4
 _KEPT_CANDIDATES = 300
 _LEADERS = 8
 _TURNS = 4
-"""Of this many choices, one stays near a leader and one flips a switch."""
+"""Choices take turns in a cycle of this length: anywhere, near a leader, or with a switch flipped."""
 _COVERED = 1000
-"""In a space of up to this many rows, the first ones have tried each switch well enough."""
+"""In a space of up to this many rows, the first ones show the way, so most later ones stay near a leader."""
 _MAX_POINTS = 256
 """The model sees no more trials than these, so the cost of a choice is bounded."""
 _SPARE = 40
@@ -184,13 +184,15 @@ class Guide:
     def _narrowed(self, usable: Mask) -> Mask:
         """The candidates whose turn it is."""
         turn = len(self._seen) % _TURNS
+        if self._warm:
+            return usable if turn else self._near_a_leader(usable, first=0)
+        if len(self.space) <= _COVERED:
+            return usable if turn == 1 else self._near_a_leader(usable, first=0)
         if turn == 0:
-            return self._near_a_leader(usable, first=0 if self._warm else self._rng.geometric(0.5) - 1)
-        if turn != _TURNS // 2 or self._warm:
-            return usable
-        if self._switches and len(self.space) > _COVERED:
-            return usable & self._flipped()
-        return self._near_a_leader(usable, first=0)
+            return self._near_a_leader(usable, first=self._rng.geometric(0.5) - 1)
+        if turn == _TURNS // 2:
+            return usable & self._flipped() if self._switches else self._near_a_leader(usable, first=0)
+        return usable
 
     def _near_a_leader(self, usable: Mask, first: int) -> Mask:
         """No smooth model foresees a cliff, so some choices go to a leader with just one value changed."""

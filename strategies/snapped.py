@@ -97,11 +97,13 @@ class SnappedSampler(BaseSampler):
 
 
 def _resolve(sampler: BaseSampler | str, rng: np.random.Generator) -> BaseSampler:
-    if isinstance(sampler, str) and sampler.lower() in _NAMED:
-        sampler = getattr(optuna.samplers, _NAMED[sampler.lower()])(seed=int(rng.integers(2**31)))
-    if not isinstance(sampler, BaseSampler):
+    kind = _NAMED.get(sampler.lower()) if isinstance(sampler, str) else type(sampler).__name__
+    if kind is None or not isinstance(sampler, BaseSampler | str):
         raise InputError(f"sampler must be an Optuna sampler or one of {', '.join(_NAMED)}, not {sampler!r}")
     # Optuna would only say so after the start-up trials.
-    if (package := _NEEDS.get(type(sampler).__name__)) and importlib.util.find_spec(package) is None:
-        raise InputError(f"Optuna's {type(sampler).__name__} needs the package {package}; install it")
-    return sampler
+    if (package := _NEEDS.get(kind)) and importlib.util.find_spec(package) is None:
+        raise InputError(f"Optuna's {kind} needs the package {package}; install it")
+    if isinstance(sampler, BaseSampler):
+        return sampler
+    made: BaseSampler = getattr(optuna.samplers, kind)(seed=int(rng.integers(2**31)))
+    return made

@@ -11,11 +11,11 @@ from .costs import Costs
 from .features import Floats
 from .guide import Guide
 
-ALLOWANCE_S = 140.0
+ALLOWANCE_S = 165.0
 """The seconds of all builders together that a search spends without asking whether they will repay."""
 _SMALL_SPACE = 400
 """A space with more rows hides more from the model, so its allowance grows with the root of its size."""
-_REPAYS = 0.2
+_REPAYS = 0.35
 """After the allowance, a row must promise this gain for each further allowance that it costs. The model's promises are
 generous.
 """
@@ -32,7 +32,7 @@ _RESUME_SHARE, _RESUME_MARGIN = 0.25, 10.0
 abandoned are not stored. So a search goes on from them only for a row that repays this many times over.
 """
 _REVIEW_S = 0.2
-_AVERSION = 2.0
+_AVERSION = 3.0
 """A gain is divided by this power of its cost, as a quick result also comes in time to guide more choices."""
 _CLOGGING = 3.0
 """While better rows wait for a builder, a straggler must repay this many times over."""
