@@ -27,6 +27,23 @@ problem = tunekit.Problem(source, "k", [np.ones(10**5, "i4")], "GROUPS * SIZE", 
                           check=lambda got, want: True)
 tunekit.tune(problem, "exhaustive", device=sys.argv[1], table=sys.argv[3])
 """
+SHAPES = """
+import itertools, math, random, sys, tunekit
+from tunekit.plugin import Config, DeviceInfo, Status, Subject, Trial, Winner
+sides = [16, 32, 64, 128, 256]
+tiles = itertools.product(sides, sides, [4, 8, 16, 32], [1, 2, 4, 8], [1, 2, 4, 8, 16])
+configs = [Config(dict(zip(("TILE_M", "TILE_N", "K0", "M0", "SPLIT"), values))) for values in tiles]
+random.seed(0)
+with tunekit.open_table(sys.argv[1]) as table:
+    for shape in range(int(sys.argv[2])):  # Made-up times: each size prefers a tile in proportion to it.
+        sizes = {name: 2 ** random.randint(5, 13) for name in "mnk"}
+        misfit = lambda c: sum(math.log2(32 * c.params[p] / sizes[s]) ** 2 for p, s in zip(c.params, "mnk"))
+        trials = [Trial(c, Status.ok, (1 + misfit(c) / 20 + random.random() / 10,)) for c in configs]
+        subject = Subject(f"i{shape}", f"l{shape}", "code", f"s{shape}", "product", DeviceInfo("made up"), (), sizes)
+        table.store(subject, trials, Winner(min(trials, key=lambda trial: trial.time_ms), trials[0]))
+"""
+PROGRAM = Path(__file__).parents[1] / "examples" / "pipeline.py"
+BLUR = PROGRAM.with_name("blur.toml")
 
 
 def run(title, *args, repeat=1):
@@ -62,6 +79,24 @@ def main():
             run("table import of that", *cli, "table", "import", f"{size}.json", "--into", f"{size}-imported.db")
             run(f"table merge {size}.db", *cli, "table", "merge", f"{size}.db", "--into", f"{size}-merged.db")
             run(f"report {size}.db", *cli, "report", f"{size}.db")
+            run(f"table diff {size}.db with its merge", *cli, "table", "diff", f"{size}.db", f"{size}-merged.db")
+            run(f"table prune {size}.db", *cli, "table", "prune", f"{size}.db")
+            run(f"table export {size}.db to a header", *cli, "table", "export", f"{size}.h", "--table", f"{size}.db")
+        for shapes in (6, 48):
+            subprocess.run([sys.executable, "-c", SHAPES, f"{shapes}.db", str(shapes)], check=True)
+            run(f"learn from {shapes} shapes of 2,000 trials", *cli, "learn", f"{shapes}.db")
+        for size in ("256x256", "2048x2048"):
+            blur = BLUR, "--size", size, "--table", "blur.db", *on
+            for words in ((), ("--cold-cache",), ("--objective", "max:GB/s")):
+                run(f"tune blur {size} {' '.join(words)}", *cli, "tune", *blur, "--mode", "rapid", *words)
+            run(f"verify blur {size}", *cli, "verify", *blur)
+        os.environ.update({"PYOPENCL_CTX": device} if device else {})
+        for side in (128, 2048):
+            run(f"python pipeline.py {side}", PROGRAM, side, repeat=3)
+            run("  under profile", *cli, "profile", PROGRAM, side, repeat=3)
+            run("  under profile --capture", *cli, "profile", "--capture", f"captures{side}", PROGRAM, side)
+            run("  under run, cold", *cli, "run", PROGRAM, side)
+            run("  under run --tune-for 0", *cli, "run", "--tune-for", 0, PROGRAM, side, repeat=3)
 
 
 if __name__ == "__main__":
