@@ -31,7 +31,7 @@ import anyio
 import tunekit
 from tunekit.api import host_of
 from tunekit.measure.live import LiveMeasurer
-from tunekit.search.options import TIMEOUT_S
+from tunekit.measure.timeouts import TIMEOUT_S
 
 # Layers of MobileNet, ResNet and transformers, squares, and odd sizes, in no helpful order.
 SHAPES = [

@@ -20,11 +20,11 @@ from tunekit.kernels.gemm import Gemm
 from tunekit.measure.blocking import run_inline
 from tunekit.measure.hosts import WorkerHost
 from tunekit.measure.live import LiveMeasurer
+from tunekit.measure.timeouts import TIMEOUT_S
 from tunekit.records import Status, Trial, Winner
 from tunekit.rules.fitting import Fitter
 from tunekit.rules.learning.lessons import learn
 from tunekit.rules.learning.losses import losses_of, nearest_of, read_families
-from tunekit.search.options import TIMEOUT_S
 from tunekit.tables.base import Batch
 
 NEW_SHAPES = [

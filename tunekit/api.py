@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 from tunekit.errors import InputError
 from tunekit.measure.blocking import off_loop, run_inline
 from tunekit.measure.process import Worker
+from tunekit.measure.timeouts import TIMEOUT_S
 from tunekit.problem.problem import Problem
 from tunekit.records import DeviceInfo
-from tunekit.search.options import TIMEOUT_S, Options, check_options, check_seconds
+from tunekit.search.options import Options, check_options, check_seconds
 from tunekit.search.strategy import Strategy
 from tunekit.tables.base import Table
 

@@ -1,5 +1,7 @@
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -95,9 +97,12 @@ def test_a_campaign_and_its_rules_follow_the_objective():
         assert {config.params["X"] for config, _ in lesson.rule.answers(lesson.subject)} == {x}
 
 
-@pytest.mark.parametrize("name", ["table-v1.jsonl"])
+@pytest.mark.parametrize("name", ["table-v1.jsonl", "table-v1.db"])
 def test_a_format_1_table_rises_only_when_it_gets_another_objective(name):
     def version():
+        if name.endswith(".db"):
+            with closing(sqlite3.connect(name)) as connection:
+                return connection.execute("PRAGMA user_version").fetchone()[0]
         return max(json.loads(line).get("version", 0) for line in Path(name).read_text().splitlines())
 
     with tunekit.open_table(shutil.copy(Path(__file__).parents[1] / "fixtures" / name, name)) as table:

@@ -254,3 +254,14 @@ def test_scores_are_positive_ordered_and_give_their_values_back(is_maximised):
     scores = list(map(objective.score, values))
     assert min(scores) > 0 and scores == sorted(set(scores), reverse=is_maximised)
     assert list(map(objective.value, scores)) == pytest.approx(values)
+
+
+def test_a_reading_of_a_load_that_paused_is_taken_again(queue, monkeypatch):
+    from tunekit.opencl.repeater import Repeater
+
+    stop, steady = Repeater.stop, iter([False, True, False, False, False])
+    monkeypatch.setattr(Repeater, "stop", lambda self: (stop(self), next(steady, True))[1])
+    tunekit.tune(
+        problem(params={"X": [0, 1]}), "exhaustive", objective="energy", observers=[meter := Meter()], device=queue
+    )
+    assert meter.seen[:5] == [0, 0, 1, 1, 1]

@@ -14,7 +14,8 @@ from tunekit.campaign.outcomes import Campaign
 from tunekit.campaign.pool import Pool
 from tunekit.errors import InputError, needs_extra
 from tunekit.measure.blocking import run_on_loop
-from tunekit.search.options import TIMEOUT_S, Options, check_options, check_seconds, goal_of, strategy_of
+from tunekit.measure.timeouts import TIMEOUT_S
+from tunekit.search.options import Options, check_options, check_seconds, goal_of, strategy_of
 from tunekit.search.strategy import Strategy
 from tunekit.tables import borrowed
 from tunekit.tables.goals import check_holds

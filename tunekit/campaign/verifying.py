@@ -18,6 +18,7 @@ from tunekit.errors import DeviceError, InputError, TableError, TunekitError
 from tunekit.measure.blocking import run_inline
 from tunekit.measure.live import LiveMeasurer
 from tunekit.measure.observer import Observer
+from tunekit.measure.timeouts import TIMEOUT_S
 from tunekit.problem.arguments import Tolerance
 from tunekit.problem.keys import for_objective
 from tunekit.problem.makeup import makeup_of
@@ -25,7 +26,7 @@ from tunekit.problem.objective import Goal
 from tunekit.problem.problem import Problem
 from tunekit.records import UNCHECKED, DeviceInfo, Entry, Trial, Winner
 from tunekit.rules.fitting import Fitter
-from tunekit.search.options import TIMEOUT_S, check_options, check_seconds
+from tunekit.search.options import check_options, check_seconds
 from tunekit.search.retiming import LEAST_PASSES, Retimed, retime
 from tunekit.search.slowdown import slowdown_of
 from tunekit.tables import TableSpec, borrowed, default_table_path

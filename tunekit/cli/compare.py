@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from tunekit.cli import options
 from tunekit.errors import InputError
+from tunekit.measure.timeouts import TIMEOUT_S
 
 if TYPE_CHECKING:
     from tunekit.comparison import Comparison
@@ -30,7 +31,7 @@ def compare(
     cold_cache: options.ColdCache = False,
     size: options.Sizes = None,
     device: options.Device = None,
-    timeout: options.Timeout = 20.0,
+    timeout: options.Timeout = TIMEOUT_S,
     rtol: options.Rtol = None,
     atol: options.Atol = None,
     select: Annotated[str, Option("--problem", metavar="TEXT", help="Which of a table's problems to replay.")] = "",

@@ -5,8 +5,8 @@ import statistics
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 from tunekit.errors import InputError, TunekitWarning, TuningError
@@ -15,24 +15,25 @@ from tunekit.measure.base import Findings, Measurer, Opened
 from tunekit.measure.binaries import binaries
 from tunekit.measure.blocking import off_loop
 from tunekit.measure.details import details_of, usage_of
+from tunekit.measure.exactness import Exactness
 from tunekit.measure.hosts import Host
+from tunekit.measure.jobs import Job, plans_of
 from tunekit.measure.observer import Observer, Observers, Running
 from tunekit.measure.pipeline import Pipeline
-from tunekit.measure.requests import Calibrate, DigestUnrounded, Measure, Sample
+from tunekit.measure.requests import Calibrate, Measure, Sample
 from tunekit.measure.session import Session
 from tunekit.measure.staging import Snapshot
 from tunekit.measure.watchdog import Watchdog
 from tunekit.opencl.outcomes import Compiled, Failure, Lost, Passed
-from tunekit.problem.arguments import Tolerance
 from tunekit.problem.keys import subject_of
 from tunekit.problem.problem import Problem
 from tunekit.problem.reference import Reference
-from tunekit.records import Config, Details, Status, Trial, Usage, Varying, shown_error
+from tunekit.records import Config, Details, Status, Trial, Usage, Varying
 from tunekit.source.code import NotUnderstood
 from tunekit.source.isolation import start_parser
 from tunekit.space.generator import Generator
 from tunekit.space.legality import KernelLimits
-from tunekit.space.plan import Plan, Planner, WinnerSource
+from tunekit.space.plan import Planner, WinnerSource
 from tunekit.space.space import Space
 
 BATCH_S = 0.2
@@ -40,14 +41,11 @@ BATCH_S = 0.2
 MAX_BATCH = 128
 _LEAST_LAUNCH_S = 1e-4
 _COLD_SAMPLES = 5
+_OBSERVING_TRIES = 3
+"""A pause in the load reads as less power: 14% less was seen on an H100 while builders were starting."""
 _WATCH_S = 0.1
 """How often a search may give up slow builds."""
-_EXACT = (Tolerance(), Tolerance(0, 0))
-"""The checks under which a rewrite must match bit for bit: the default, and that of a program's launches."""
 _DISAGREEMENT = "some outputs differ from the baseline's; if the baseline could be the wrong one, give expected outputs"
-_ROUNDS_OTHERWISE = (
-    "its output is bit for bit the original's only because the inputs are round numbers; a tolerance would allow it"
-)
 _WALL_CLOCK = (
     "the device's timer tells no time, so launches were timed by the wall clock, "
     "which adds the cost of submitting each and waiting for it"
@@ -56,31 +54,6 @@ _UNREPEATABLE = (
     "the baseline's output changes from launch to launch, so nothing can be checked against it and it was kept; "
     "give expected outputs, a wider tolerance or a check function, or pass workspace as a tunekit.Scratch"
 )
-
-
-@dataclass
-class _Job:
-    config: Config
-    plan: Plan
-    compiled: Compiled | None = None
-    cost_s: float = 0.0
-    max_error: float = 0.0
-    digest: int = 0
-    """Of its outputs, once it has passed."""
-    suspect: bool = False
-    """It was in a batch that was lost, so it runs alone."""
-
-    @property
-    def work(self) -> object:
-        """Equal for jobs that would run the same binary in the same way."""
-        return self.compiled.fingerprint if self.compiled else self.plan.build.id, *self.plan[1:]
-
-    def trial(self, outcome: Passed | Failure) -> Trial:
-        trial = Trial(self.config, Status.ok, cost_s=self.cost_s, max_error=outcome.max_error)
-        if isinstance(outcome, Failure):
-            source = self.plan.build.id if self.plan.build.rewritten and not self.config.own_params else ""
-            return replace(trial, status=outcome.status, message=outcome.message, source_digest=source)
-        return replace(trial, samples_ms=(outcome.time_ms,))
 
 
 class LiveMeasurer(Measurer):
@@ -98,14 +71,11 @@ class LiveMeasurer(Measurer):
         self.findings = Findings()
         self._problem, self._host, self._timeout_s, self._snapshot = problem, host, timeout_s, snapshot
         self._reference, self._varying = Reference(problem), varying or Varying()
-        self._unbuilt: dict[str, list[_Job]] = {}
-        self._ready: deque[_Job] = deque()
+        self._unbuilt: dict[str, list[Job]] = {}
+        self._ready: deque[Job] = deque()
         self._done: list[Trial] = []
         self._by_work: dict[object, Passed | Failure] = {}
-        self._checked: dict[Config, _Job] = {}
-        self._unrounded: dict[Config, int | None] = {}
-        """Each original's digest once round inputs have random low bits; None if that shows nothing."""
-        self._unrounded_verdicts: dict[object, Failure | None] = {}
+        self._checked: dict[Config, Job] = {}
         self._batch, self._pending, self._observers = 8, 0, Observers()
         self._slowest_s = _LEAST_LAUNCH_S
         """Of the launches so far."""
@@ -196,6 +166,7 @@ class LiveMeasurer(Measurer):
             start_parser()  # It starts while the worker does.
         self._device = self._session.open()
         self._watchdog = Watchdog(self._device)
+        self._exactness = Exactness(self._session, self._device, problem.check)
         self._generator = generator = Generator(problem, self._device)
         self._planner, params = Planner(generator), generator.params
         self._variants, baseline = len(params), params.config(params.baseline)
@@ -258,7 +229,7 @@ class LiveMeasurer(Measurer):
         new = []
         for config in configs:
             try:
-                job = _Job(config, self._planner.plan(config))
+                job = Job(config, self._planner.plan(config))
             except NotUnderstood as doubt:
                 self._done.append(Trial(config, Status.build_failed, message=f"it cannot be rewritten so: {doubt}"))
                 continue
@@ -272,7 +243,7 @@ class LiveMeasurer(Measurer):
                 self._unbuilt.setdefault(build.id, []).append(job)
         self._pipeline.submit(new)
 
-    def _built(self, jobs: Sequence[_Job], outcome: Compiled | Failure) -> None:
+    def _built(self, jobs: Sequence[Job], outcome: Compiled | Failure) -> None:
         if isinstance(outcome, Failure):
             self._done += [job.trial(outcome) for job in jobs]
         else:
@@ -282,7 +253,7 @@ class LiveMeasurer(Measurer):
     def _run_batch(self, left_s: float) -> None:
         """It is kept short enough to end within `left_s`, were each launch as slow as the slowest so far."""
         alone = self._ready[0].suspect or not self._session.has_reference
-        jobs: dict[object, _Job] = {}
+        jobs: dict[object, Job] = {}
         most = 1 if alone else min(self._batch, max(left_s / self._slowest_s, 1))
         while self._ready and len(jobs) + 1 <= most and self._ready[0].work not in jobs:
             job = self._ready.popleft()
@@ -294,7 +265,7 @@ class LiveMeasurer(Measurer):
                 jobs[job.work] = job
         if not jobs:
             return
-        began, batch = time.perf_counter(), list[_Job]()
+        began, batch = time.perf_counter(), list[Job]()
         for job in jobs.values():  # The reference is audited before anything is judged by it.
             due = not self._session.has_reference or self._auditor.is_cheap(job.plan)
             if due and (fault := self._auditor.fault(job.plan)):
@@ -322,8 +293,8 @@ class LiveMeasurer(Measurer):
         if not alone:
             self._batch = max(1, min(int(BATCH_S / each_s), 2 * self._batch, MAX_BATCH))
 
-    def _launch(self, batch: Sequence[_Job]) -> Sequence[Passed | Failure]:
-        plans, compiled = _plans(batch)
+    def _launch(self, batch: Sequence[Job]) -> Sequence[Passed | Failure]:
+        plans, compiled = plans_of(batch)
         if self._session.has_reference:
             return self._session.run(Measure(plans, compiled))
         plan, auditor = plans[0], self._auditor
@@ -347,12 +318,12 @@ class LiveMeasurer(Measurer):
             self._batch = max(1, min(int(BATCH_S * 1e3 / (4 * time_ms)), 16))
         return [calibration.passed]
 
-    def _finish(self, job: _Job, outcome: Passed | Failure) -> None:
+    def _finish(self, job: Job, outcome: Passed | Failure) -> None:
         self._by_work[job.work] = outcome
         if isinstance(outcome, Passed):  # Binaries are kept only within their limit.
             self._watchdog.note(job.plan, outcome.time_ms)
             job = replace(job, compiled=None, max_error=outcome.max_error, digest=outcome.digest)
-            outcome = self._inexact(job) or outcome
+            outcome = self._exactness.fault(job, self._original_job(job)) or outcome
         self._done.append(trial := job.trial(outcome))
         disagrees = (
             trial.status is Status.wrong
@@ -371,46 +342,8 @@ class LiveMeasurer(Measurer):
             return own
         return Config(own.params, self._baseline.local_size)
 
-    def _inexact(self, job: _Job) -> Failure | None:
-        """The failure of a rewritten job that differs from its original, if that has run and no tolerance is set."""
-        original = self._checked.get(self._original(job.config)) if job.config.rewrites else None
-        if original is None or original.digest == job.digest or self._problem.check not in _EXACT:
-            return None
-        message = (
-            f"its output is not bit for bit the original's; its largest error is {shown_error(job.max_error)}, "
-            "which a tolerance would allow"
-        )
-        return Failure(Status.wrong, message, job.max_error)
-
-    def _inexact_unrounded(self, job: _Job, original: _Job) -> Failure | None:
-        """Whole numbers add up alike in any order, so agreement on them says little of the data that comes later."""
-        if self._problem.check not in _EXACT:
-            return None
-        if original.config not in self._unrounded:
-            try:
-                digests = set(self._session.run(DigestUnrounded(*_plans([original, original]))))
-            except Failure:  # It was never meant for such data.
-                digests = set()
-            self._unrounded[original.config] = digests.pop() if len(digests) == 1 else None
-        if (wanted := self._unrounded[original.config]) is None:
-            return None
-        job.compiled, verdicts = binaries.get(self._device.identity, job.plan.build), self._unrounded_verdicts
-        if job.work not in verdicts:
-            try:
-                digests = set(self._session.run(DigestUnrounded(*_plans([job]))))
-                verdicts[job.work] = Failure(Status.wrong, _ROUNDS_OTHERWISE) if digests - {wanted} else None
-            except Failure as failure:
-                verdicts[job.work] = failure
-        return verdicts[job.work]
-
-    def _rounding_otherwise(self, jobs: Iterable[_Job]) -> dict[Config, Trial]:
-        """Once a winner has failed on unrounded inputs, its like are weeded out before each has won a race."""
-        failed = {}
-        for job in jobs if any(self._unrounded_verdicts.values()) else ():
-            original = self._checked.get(self._original(job.config)) if job.config.rewrites else None
-            if original and (fault := self._inexact_unrounded(job, original)):
-                failed[job.config] = job.trial(fault)
-        return failed
+    def _original_job(self, job: Job) -> Job | None:
+        return self._checked.get(self._original(job.config)) if job.config.rewrites else None
 
     def _certify(self, trial: Trial) -> Trial:
         job = self._checked[trial.config]
@@ -421,7 +354,11 @@ class LiveMeasurer(Measurer):
         if isinstance(reading := self._sample([original := self._original(job.config)])[0], Trial):
             return job.trial(Failure(reading.status, f"without its rewrites it fails: {reading.message}"))
         plain = self._checked[original]
-        if fault := self._auditor.fault(plain.plan) or self._inexact(job) or self._inexact_unrounded(job, plain):
+        if (
+            fault := self._auditor.fault(plain.plan)
+            or self._exactness.fault(job, plain)
+            or self._exactness.fault_unrounded(job, plain)
+        ):
             return job.trial(fault)
         exact = plain.digest == job.digest
         binaries.save(self._device.identity, job.plan.build)
@@ -436,11 +373,18 @@ class LiveMeasurer(Measurer):
         cold_ms = [reading for reading in readings if isinstance(reading, float) and self.cold_cache]
         job = self._checked[config]
         job.compiled = binaries.get(self._device.identity, job.plan.build)
+
+        def watch(warm_ms: Callable[[], float]) -> Trial:
+            running = Running(config, cache(partial(statistics.median, cold_ms) if cold_ms else warm_ms))
+            observed = {name: (value,) for name, value in self._observers.read(running).items()}
+            return Trial(config, Status.ok, (running.time_ms(),), observed=observed)
+
         try:
-            with self._session.repeating(job.plan, _plans([job])[1]) as warm_ms:
-                running = Running(config, cache(partial(statistics.median, cold_ms) if cold_ms else warm_ms))
-                observed = {name: (value,) for name, value in self._observers.read(running).items()}
-                return Trial(config, Status.ok, (running.time_ms(),), observed=observed)
+            for _ in range(_OBSERVING_TRIES):
+                trial, is_steady = self._session.repeat(job.plan, plans_of([job])[1], watch)
+                if is_steady:
+                    break
+            return trial
         except Failure as failure:
             return self._checked.pop(config).trial(failure)
 
@@ -454,14 +398,16 @@ class LiveMeasurer(Measurer):
         jobs = {config: self._checked[config] for config in configs if config not in failed}
         for job in jobs.values():
             job.compiled = binaries.get(self._device.identity, job.plan.build)
-        failed |= self._rounding_otherwise(jobs.values())
+        for job in jobs.values() if self._exactness.has_caught_one else ():
+            if fault := self._exactness.fault_unrounded(job, self._original_job(job)):
+                failed[job.config] = job.trial(fault)
         readings: list[float | Trial] = []
         size = 1 if self._batch == 1 else 4 * self._batch
         while len(readings) < len(configs):
             chunk = configs[len(readings) : len(readings) + size]
             batch = [jobs[config] for config in chunk if config not in failed]
             try:
-                times = iter(self._session.run(Sample(*_plans(batch))) if batch else ())
+                times = iter(self._session.run(Sample(*plans_of(batch))) if batch else ())
             except Failure as failure:
                 if size == 1:
                     failed[chunk[0]] = self._checked.pop(chunk[0]).trial(failure)
@@ -471,7 +417,3 @@ class LiveMeasurer(Measurer):
                 reading = failed.get(config) or next(times)
                 readings.append(jobs[config].trial(reading) if isinstance(reading, Failure) else reading)
         return readings
-
-
-def _plans(jobs: Sequence[_Job]) -> tuple[list[Plan], dict[str, Compiled]]:
-    return [job.plan for job in jobs], {job.plan.build.id: job.compiled for job in jobs if job.compiled}

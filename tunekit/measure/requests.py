@@ -169,9 +169,9 @@ class AskRepeatedTime(BenchRequest[float]):
         return bench.repeated_ms()
 
 
-class StopRepeating(BenchRequest[None]):
-    def serve(self, bench: "Bench") -> None:
-        bench.stop_repeating()
+class StopRepeating(BenchRequest[bool]):
+    def serve(self, bench: "Bench") -> bool:
+        return bench.stop_repeating()
 
 
 class Unload(BenchRequest[None]):

@@ -4,9 +4,9 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from tunekit.errors import DeviceError, TuningError
 from tunekit.measure import requests
@@ -20,6 +20,7 @@ from tunekit.records import DeviceInfo
 from tunekit.space.legality import KernelLimits
 from tunekit.space.plan import Build, Plan
 
+T = TypeVar("T")
 _TRANSFER_S = 600.0
 _CALIBRATION_LAUNCHES = 3
 _LATE_BUILDS = 2
@@ -97,17 +98,19 @@ class Session:
         with self._turn:
             return self._call(batch)
 
-    @contextmanager
-    def repeating(self, plan: Plan, binaries: Binaries) -> Iterator[Callable[[], float]]:
-        """Meanwhile the plan is launched again and again. What it gives asks for the time of one launch."""
+    def repeat(self, plan: Plan, binaries: Binaries, watch: Callable[[Callable[[], float]], T]) -> tuple[T, bool]:
+        """Launch the plan again and again while `watch` runs, which may ask for the time of one launch.
+
+        Returns what that gives, and whether the load was steady.
+        """
         self._recalibrate()
         with self._turn:
             self._call(requests.StartRepeating(plan, binaries))
             try:
-                yield lambda: self._call(requests.AskRepeatedTime(), launches=2)
+                watched = watch(lambda: self._call(requests.AskRepeatedTime(), launches=2))
             finally:
-                if self._loaded:
-                    self._call(requests.StopRepeating(), launches=2)
+                is_steady = self._loaded and self._call(requests.StopRepeating(), launches=2)
+        return watched, is_steady
 
     def _recalibrate(self) -> None:
         assert self._reference

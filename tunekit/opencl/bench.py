@@ -133,10 +133,10 @@ class Bench:
         assert self._repeater
         return self._repeater.time_ms()
 
-    def stop_repeating(self) -> None:
+    def stop_repeating(self) -> bool:
+        """Returns whether the load was steady."""
         repeater, self._repeater = self._repeater, None
-        if repeater:
-            repeater.stop()
+        return repeater.stop() if repeater else True
 
     def digests_unrounded(self, plans: Sequence[Plan], binaries: Binaries) -> list[int]:
         """Launch each on inputs that are no longer round. Empty if none was. Raises the `Failure` of any."""

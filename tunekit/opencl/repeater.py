@@ -63,7 +63,7 @@ class Repeater:
                     if earlier:
                         cl.wait_for_events(earlier)
                         self._times_ms.append(elapsed_ms(earlier, time.perf_counter() - began))
-                        self._ends_ns.append(earlier[-1].profile.end)
+                        self._ends_ns.append(earlier[-1].profile.end if self._chain.tick_ns else time.monotonic_ns())
                         self._is_timed.set()
                 earlier = last
         finally:

@@ -10,6 +10,7 @@ import pyopencl as cl
 from tunekit.errors import InputError
 from tunekit.files import user_path
 from tunekit.measure.observer import Observer
+from tunekit.measure.timeouts import TIMEOUT_S
 from tunekit.problem.problem import Problem, rewrite_names
 from tunekit.records import Value
 from tunekit.rules.rules import Rule
@@ -20,7 +21,7 @@ from tunekit.runtime.introspection import keep_programs
 from tunekit.runtime.kernel_call import WrapOptions
 from tunekit.runtime.prepared import PreparedLaunch
 from tunekit.runtime.wrapped import TunedKernel
-from tunekit.search.options import TIMEOUT_S, Options, check_options, check_seconds, goal_of, strategy_of
+from tunekit.search.options import Options, check_options, check_seconds, goal_of, strategy_of
 from tunekit.search.strategy import Strategy
 from tunekit.tables import TableSpec, is_callers, named_tables, open_table
 from tunekit.tables.goals import check_holds

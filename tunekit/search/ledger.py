@@ -10,6 +10,7 @@ from tunekit.measure.base import Measurer, Opened
 from tunekit.records import UNCHECKED, Config, Status, Subject, Trial
 from tunekit.search.race import plausible
 from tunekit.tables.base import Batch, Table
+from tunekit.tables.goals import keeps_goal
 from tunekit.tables.verdicts import CHECK, annex_of, is_refuted, lasting_failures
 
 _TIMER_RETRIES = 3
@@ -86,10 +87,7 @@ class Ledger:
 
     def check_table(self) -> None:
         """A plug-in that is older than objectives may drop one, and so give its winner out as that for time."""
-        subject = self.opened.subject
-        if not self.table.entries(id=subject.id):
-            self.table.store(subject)
-        if any(entry.subject.objective != subject.objective for entry in self.table.entries(id=subject.id)):
+        if not keeps_goal(self.table, self.opened.subject):
             raise TableError(
                 f"this {type(self.table).__name__} does not keep a subject's objective, so use another table"
             )

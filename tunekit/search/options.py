@@ -16,9 +16,6 @@ from tunekit.tables.base import Table
 if TYPE_CHECKING:
     from tunekit.search.result import Progress
 
-TIMEOUT_S = 20.0
-"""By default, the longest that one launch may take."""
-
 
 class Options(TypedDict, total=False):
     """The keyword options of every search."""

@@ -96,7 +96,7 @@ def _t4(table: Table, entries: Sequence[Entry], path: Path) -> Exported:
         raise InputError(f"a T4 file holds one problem, not {len(entries):,}; choose one with --problem ID")
     if not (trials := without_untimed_checks(table.trials(entries[0].subject))):
         raise InputError("the table holds no trials of this problem, and a T4 file is made of them")
-    write_t4(entries[0].subject, trials, path)
+    write_t4(entries[0].subject, trials, path, entries[0].winner.details.units if entries[0].winner else None)
     return f"{len(trials):,} trial(s)", []
 
 

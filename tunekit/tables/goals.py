@@ -55,5 +55,6 @@ def check_holds(table: Table, goal: str) -> None:
 
 def keeps_goal(table: Table, subject: Subject) -> bool:
     """Stores the subject to find out. A plug-in that drops its goal would give its winner out as that for time."""
-    table.store(subject)
+    if not table.entries(id=subject.id):
+        table.store(subject)
     return all(entry.subject.objective == subject.objective for entry in table.entries(id=subject.id))

@@ -96,7 +96,9 @@ class SqliteTable(Table):
 
     def store_all(self, batches: Iterable[Batch]) -> None:
         subjects, trials, winners = [], list[tuple[str, str, str]](), []
+        has_goals = False
         for subject, given, winner in batches:
+            has_goals |= bool(subject.objective)
             keys = subject.id, subject.launch, subject.code, subject.label, subject.kernel
             subjects.append((*keys, codec.dumps(codec.encode_subject(subject))))
             trials += [(subject.id, codec.config_key(t.config), codec.dumps(codec.encode_trial(t))) for t in given]
@@ -107,6 +109,8 @@ class SqliteTable(Table):
             assert connection is not None
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
+                if has_goals and connection.execute("PRAGMA user_version").fetchone()[0] < codec.GOALS_VERSION:
+                    connection.execute(f"PRAGMA user_version = {codec.GOALS_VERSION}")
                 connection.executemany(_PUT_SUBJECT, subjects)
                 connection.executemany(_PUT_TRIAL, trials)
                 connection.executemany("UPDATE subjects SET winner = ? WHERE id = ?", winners)
