@@ -3,6 +3,8 @@ size_t joined(uint2 halves) { return (size_t)halves.y << 16 << 16 | halves.x; }
 
 // Adds a 64-bit digest of data[start:stop] to sums[slot]. It is a sum over positions, so order does not matter.
 // `mask` selects the bytes of the first vector that count.
+// The hint spares a CPU's compiler from vectorising it again, which takes longer than all the rest.
+__attribute__((vec_type_hint(uint4)))
 kernel void digest(global const uint4 *data, uint2 start, uint2 stop, uint4 mask, global uint *sums, uint slot)
 {
     const size_t first = joined(start), last = joined(stop);
@@ -48,6 +50,7 @@ kernel void unpoison(global uchar *mixed, global const uchar *output, global con
 }
 
 // Keeps the device waiting for a time that is proportional to `steps`.
+__attribute__((vec_type_hint(uint4)))
 kernel void linger(global uint *sink, uint steps)
 {
     uint x = steps;

@@ -53,18 +53,20 @@ def check_kernels(context: cl.Context, device: cl.Device) -> CheckKernels:
 
 @lru_cache(maxsize=4)
 def start_check_kernels(context: cl.Context, device: cl.Device) -> "Future[CheckKernels]":
-    """Has them built in the background."""
+    """Has them built in the background. The files are read here, as a second thread would wait for each of them."""
+    source = Path(__file__).with_name("digest.cl").read_text(encoding="utf-8")
+    key = "check kernels", source, device.name, device.version, device.driver_version, device.platform.version
     executor = ThreadPoolExecutor(1, "tunekit-build")
-    building = executor.submit(_check_kernels, context, device)
+    building = executor.submit(_check_kernels, context, device, source, key, disk_cache.read(key))
     executor.shutdown(wait=False)
     return building
 
 
-def _check_kernels(context: cl.Context, device: cl.Device) -> CheckKernels:
-    source, program = Path(__file__).with_name("digest.cl").read_text(encoding="utf-8"), None
-    options = ["-DCONTIGUOUS"] if device.type & cl.device_type.CPU else []
-    key = "check kernels", source, device.name, device.version, device.driver_version, device.platform.version
-    if binary := disk_cache.read(key):
+def _check_kernels(
+    context: cl.Context, device: cl.Device, source: str, key: object, binary: bytes | None
+) -> CheckKernels:
+    options, program = ["-DCONTIGUOUS"] if device.type & cl.device_type.CPU else [], None
+    if binary:
         with suppress(Failure):
             program = build_program(context, device, binary, options)
     if program is None:
