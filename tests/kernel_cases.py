@@ -14,7 +14,7 @@ from tunekit.opencl.launcher import Launcher
 from tunekit.opencl.program_cache import Programs
 from tunekit.space.generator import Generator
 from tunekit.space.legality import round_up
-from tunekit.space.plan import Planner
+from tunekit.space.planner import Planner
 
 PRIMES = [1, 2, 3, 5, 7, 13, 17, 31, 37, 67, 101, 131]
 

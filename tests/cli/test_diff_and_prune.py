@@ -11,7 +11,7 @@ import tunekit
 from tunekit.cli import app
 from tunekit.records import Config, DeviceInfo, Status, Trial, Winner
 from tunekit.rules.fitting import Fitter
-from tunekit.space.plan import Planner
+from tunekit.space.planner import Planner
 
 ROOT = Path(__file__).parents[2]
 

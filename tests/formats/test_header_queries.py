@@ -13,7 +13,7 @@ from tunekit.formats.header import format_header
 from tunekit.records import Config, DeviceInfo, Entry, Launch, Makeup, Recipe, Status, Trial, Winner
 from tunekit.source.essence import essence_digest, files_digest
 from tunekit.space.generator import Generator
-from tunekit.space.plan import Planner
+from tunekit.space.planner import Planner
 from tunekit.testing.tables import sample_subject, sample_trial
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="no compiler")

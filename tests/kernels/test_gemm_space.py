@@ -7,7 +7,7 @@ from tunekit.kernels.gemm import Gemm
 from tunekit.kernels.gemm_space import KINDS, PARAMS
 from tunekit.records import DeviceInfo
 from tunekit.space.generator import Generator
-from tunekit.space.plan import Planner
+from tunekit.space.planner import Planner
 
 GPU = DeviceInfo("A small GPU", max_work_group_size=256)
 

@@ -18,7 +18,7 @@ from tunekit.problem.expressions import Expression
 from tunekit.records import DeviceInfo
 from tunekit.space.exclusions import exclusions
 from tunekit.space.generator import Generator
-from tunekit.space.plan import Planner
+from tunekit.space.planner import Planner
 
 SMALL = DeviceInfo("a small GPU", max_work_group_size=128, local_mem_bytes=16 << 10)
 PACKAGE = Path(tunekit.__file__).parent

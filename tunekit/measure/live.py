@@ -33,7 +33,8 @@ from tunekit.source.code import NotUnderstood
 from tunekit.source.isolation import start_parser
 from tunekit.space.generator import Generator
 from tunekit.space.legality import KernelLimits
-from tunekit.space.plan import Planner, WinnerSource
+from tunekit.space.plan import WinnerSource
+from tunekit.space.planner import Planner
 from tunekit.space.space import Space
 
 BATCH_S = 0.2

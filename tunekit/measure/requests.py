@@ -1,4 +1,7 @@
-"""What a measurer can ask of a bench: a record for each call, which names the type of its reply."""
+"""What a measurer can ask of a bench: a record for each call, which names the type of its reply.
+
+They have no methods that they do not need, as making those takes 7 ms of each process's start.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
@@ -24,7 +27,7 @@ class BenchRequest(ABC, Generic[Reply]):
     def serve(self, bench: "Bench") -> Reply: ...
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class AskMacros(BenchRequest[dict[str, str]]):
     options: Sequence[str]
     names: Collection[str]
@@ -33,7 +36,7 @@ class AskMacros(BenchRequest[dict[str, str]]):
         return bench.macros(self.options, self.names)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Compile(BenchRequest[list[Compiled]]):
     builds: Sequence[Build]
     keep: bool
@@ -42,7 +45,7 @@ class Compile(BenchRequest[list[Compiled]]):
         return bench.compile(self.builds, self.keep)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Prebuild(BenchRequest[None]):
     build: Build
     compiled: Compiled | None
@@ -51,7 +54,7 @@ class Prebuild(BenchRequest[None]):
         bench.prebuild(self.build, self.compiled)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class LoadProgram(BenchRequest[None]):
     build: Build
 
@@ -59,7 +62,7 @@ class LoadProgram(BenchRequest[None]):
         bench.load_program(self.build)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Load(BenchRequest[None]):
     workload: Workload
     cold_cache: bool = False
@@ -68,7 +71,7 @@ class Load(BenchRequest[None]):
         bench.load(self.workload, self.cold_cache)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Write(BenchRequest[None]):
     block: int
     offset: int
@@ -80,7 +83,7 @@ class Write(BenchRequest[None]):
         bench.write(self.block, self.offset, self.data)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class AskLimits(BenchRequest[KernelLimits]):
     plan: Plan
     kernel: str
@@ -89,7 +92,7 @@ class AskLimits(BenchRequest[KernelLimits]):
         return bench.limits(self.plan, self.kernel)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class RunReference(BenchRequest[None]):
     run: ReferenceRun
 
@@ -97,7 +100,7 @@ class RunReference(BenchRequest[None]):
         bench.run_reference(self.run)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Calibrate(BenchRequest[Calibration]):
     plan: Plan
     binaries: Binaries
@@ -110,7 +113,7 @@ class Calibrate(BenchRequest[Calibration]):
         return bench.calibrate(self.plan, self.binaries, self.outputs, self.probe, self.spared, self.unread)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Measure(BenchRequest[list[Passed | Failure]]):
     plans: Sequence[Plan]
     binaries: Binaries
@@ -119,7 +122,7 @@ class Measure(BenchRequest[list[Passed | Failure]]):
         return bench.measure(self.plans, self.binaries)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Sample(BenchRequest[list[float | Failure]]):
     plans: Sequence[Plan]
     binaries: Binaries
@@ -128,7 +131,7 @@ class Sample(BenchRequest[list[float | Failure]]):
         return bench.sample(self.plans, self.binaries)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class DigestUnrounded(BenchRequest[list[int]]):
     plans: Sequence[Plan]
     binaries: Binaries
@@ -137,7 +140,7 @@ class DigestUnrounded(BenchRequest[list[int]]):
         return bench.digests_unrounded(self.plans, self.binaries)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class FindOverflow(BenchRequest[Overflow | None]):
     plan: Plan
 
@@ -145,7 +148,7 @@ class FindOverflow(BenchRequest[Overflow | None]):
         return bench.overflow(self.plan)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class AskUsage(BenchRequest[Usage]):
     plan: Plan
     binaries: Binaries
@@ -155,7 +158,7 @@ class AskUsage(BenchRequest[Usage]):
         return bench.usage(self.plan, self.binaries, self.with_copy_rate)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class StartRepeating(BenchRequest[None]):
     plan: Plan
     binaries: Binaries

@@ -22,7 +22,8 @@ from tunekit.rules.fitting import Fitter
 from tunekit.runtime.answers import Answer, Origin
 from tunekit.runtime.watch import Watch
 from tunekit.source.code import NotUnderstood
-from tunekit.space.plan import Plan, Planner
+from tunekit.space.plan import Plan
+from tunekit.space.planner import Planner
 
 if TYPE_CHECKING:
     from tunekit.measure.inspection import Inspector

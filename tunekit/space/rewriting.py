@@ -17,7 +17,8 @@ from tunekit.source.rewrites.interface import Rewritten, Settings, Situation, la
 from tunekit.source.text import digest
 from tunekit.space.generator import Generator
 from tunekit.space.legality import round_up
-from tunekit.space.plan import Build, Launch, Plan, Planner, WinnerSource
+from tunekit.space.plan import Build, Launch, Plan, WinnerSource
+from tunekit.space.planner import Planner
 
 _KEPT_TEXTS = 256
 
