@@ -112,7 +112,7 @@ def main():
     parser.add_argument("--device", default="")
     parser.add_argument("--tools", nargs="+", default=TOOLS, choices=TOOLS)
     parser.add_argument("--kernels", nargs="+", default=list(SUITE), choices=list(SUITE))
-    parser.add_argument("--whole", type=int, default=3, help="kernels to time as a whole process as well")
+    parser.add_argument("--whole", type=int, default=len(SUITE), help="kernels to time as a whole process as well")
     parser.add_argument("--save", type=Path, help="write every figure to this JSON file")
     options = parser.parse_args()
     from tunekit.devices import describe, select
@@ -144,9 +144,13 @@ def main():
                 f"{title:12}{tool:12}{seconds[tool]:7.3f} s{gains}; over best {geometric_mean(losses):.3f}, "
                 f"worst {max(losses):.3f}; worst over driver {to_driver:.3f}"
             )
+    gains = []
     for name in names[: options.whole]:
         whole = {t: cold(__file__, "--work", t, *common, name)[1] for t in ("normal", "kt-fastest") if t in runs}
         print(f"whole process, {name}: " + ", ".join(f"{tool} {s:.2f} s" for tool, s in whole.items()), flush=True)
+        gains += [whole["kt-fastest"] / whole["normal"]] if len(whole) == 2 else []
+    if gains:
+        print(f"whole process: normal is {geometric_mean(gains):.2f}× as quick as kt-fastest")
     if options.save:
         options.save.write_text(json.dumps({"device": device.identity, "runs": runs, "truth": truth}))
 

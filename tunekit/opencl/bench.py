@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Collection, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, NoReturn
@@ -22,7 +22,7 @@ from tunekit.opencl.launcher import Launcher
 from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Overflow, Passed
 from tunekit.opencl.poison import lane_of
 from tunekit.opencl.program_cache import programs_of
-from tunekit.opencl.programs import start_check_kernels
+from tunekit.opencl.programs import build_thread, start_check_kernels
 from tunekit.opencl.reference_kernel import run_reference
 from tunekit.opencl.repeater import Repeater, after
 from tunekit.opencl.slots import Slots
@@ -42,7 +42,6 @@ class Bench:
     def __init__(self, context: cl.Context, device: cl.Device) -> None:
         self.device = device
         self._chain, self._programs = Chain(context, device), programs_of(context, device)
-        self._background = ThreadPoolExecutor(1, "tunekit-build")
         self._building: list[Future[Any]] = []
         self._launchers = LRUCache[object, Launcher](_KEPT_LAUNCHERS)
         self._repeater: Repeater | None = None
@@ -58,7 +57,7 @@ class Bench:
     def prebuild(self, build: Build, compiled: Compiled | None) -> None:
         """Start building the check kernels, and `build`, so that it overlaps with the transfer of the arguments."""
         checks = start_check_kernels(self._chain.context, self.device)
-        self._building = [checks, self._background.submit(self._programs.load, build, compiled)]
+        self._building = [checks, build_thread(self._chain.context).submit(self._programs.load, build, compiled)]
 
     def load_program(self, build: Build) -> None:
         """Build it ahead of its launch, so that the two are timed out apart."""

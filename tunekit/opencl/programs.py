@@ -33,6 +33,12 @@ def build_program(context: cl.Context, device: cl.Device, code: str | bytes, opt
     return cl.Program(program)
 
 
+@lru_cache(maxsize=4)
+def build_thread(context: cl.Context) -> ThreadPoolExecutor:
+    """For builds in the background. There is one, as Intel's runtime takes 0.1 s to set up each thread's compiler."""
+    return ThreadPoolExecutor(1, "tunekit-build")
+
+
 def binary_of(program: cl.Program, device: cl.Device) -> bytes:
     return bytes(program.binaries[program.devices.index(device)])
 
@@ -56,10 +62,7 @@ def start_check_kernels(context: cl.Context, device: cl.Device) -> "Future[Check
     """Has them built in the background. The files are read here, as a second thread would wait for each of them."""
     source = Path(__file__).with_name("digest.cl").read_text(encoding="utf-8")
     key = "check kernels", source, device.name, device.version, device.driver_version, device.platform.version
-    executor = ThreadPoolExecutor(1, "tunekit-build")
-    building = executor.submit(_check_kernels, context, device, source, key, disk_cache.read(key))
-    executor.shutdown(wait=False)
-    return building
+    return build_thread(context).submit(_check_kernels, context, device, source, key, disk_cache.read(key))
 
 
 def _check_kernels(
