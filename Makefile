@@ -5,7 +5,7 @@ BIN = .venv/bin
 
 demo: driver
 	@rm -rf build/demo && mkdir -p build/demo
-	$(BIN)/tunekit tune transpose --table build/demo/tuning.db
+	@$(BIN)/python examples/demo/demo.py build/demo/convolve.tuned.cl
 
 test: .venv/dev driver
 	$(BIN)/pytest -q -n 2 $(PYTEST_OPTIONS)
