@@ -152,6 +152,18 @@ def test_a_prepared_launch_is_held_to_it_at_new_scalars(queue, form, favour):
             assert y.get().tolist() == (n * X).tolist()
 
 
+@pytest.mark.parametrize("form", ["in place", "kernel"])
+def test_a_baseline_that_passes_at_one_scalar_is_not_trusted_at_another(queue, form, favour):
+    favour(FACTOR="3")
+    x, y = cla.to_device(queue, X), cla.to_device(queue, 0 * X)
+    with tunekit.Tuner(":memory:", "exhaustive") as tuner:
+        launch = tuner.prepare(queue, problem(FORMS[form], x, y, factors=("3", "n")))
+        assert launch.answer.config.params == {"FACTOR": "3"}
+        for n in (3, 5, 3, 7):
+            launch(queue, y, x, n)
+            assert y.get().tolist() == (n * X).tolist()
+
+
 def test_a_sum_is_not_applied_to_a_prepared_launchs_later_data(queue):
     x, y = cla.to_device(queue, X), cla.to_device(queue, 0 * X)
     with tunekit.Tuner(":memory:", "exhaustive") as tuner:

@@ -95,6 +95,11 @@ def holds_for_any_data(wanted: object) -> bool:
     return wanted is None or callable(wanted) or isinstance(wanted, ReferenceKernel | AllOutputs)
 
 
+def follow_from_arguments(outputs: Mapping[int, Any]) -> bool:
+    """Whether there are some, and they can judge any call."""
+    return bool(outputs) and all(map(holds_for_any_data, outputs.values()))
+
+
 def source_of(wanted: Any) -> Any:
     return wanted.source if isinstance(wanted, AllOutputs) else wanted
 

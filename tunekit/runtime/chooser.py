@@ -16,6 +16,7 @@ from cachetools import FIFOCache
 from tunekit.errors import InputError, TunekitWarning, TuningError
 from tunekit.opencl import quirks
 from tunekit.opencl.outcomes import Failure
+from tunekit.problem.expected import follow_from_arguments
 from tunekit.records import UNCHECKED
 from tunekit.rules.rules import Rule
 from tunekit.runtime.advisor import Advisor
@@ -344,9 +345,11 @@ class _Choosing:
 
     def _note_limits(self, proposal: Proposal, passed_over: bool) -> None:
         """Note what later calls must be watched for, as its standing may differ for them."""
-        config, evidence = proposal.answer.config, self._evidence
-        if not config.rewrites:
-            self._checked |= not (self._request.problem.right_at_every_size or evidence.is_proven(proposal))
+        config, evidence, problem = proposal.answer.config, self._evidence, self._request.problem
+        if follow_from_arguments(problem.outputs) and not problem.right_at_every_size:
+            self._checked = True  # At other scalars they may find even the baseline wrong.
+        elif not config.rewrites:
+            self._checked |= not (problem.right_at_every_size or evidence.is_proven(proposal))
         elif evidence.rests_on_guards(config) and (passed_over or evidence.is_exact(config)):
             self._guarded = True
         else:

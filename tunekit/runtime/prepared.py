@@ -14,7 +14,7 @@ from tunekit.errors import InputError, TuningError, suggest
 from tunekit.opencl.outcomes import Failure
 from tunekit.opencl.workload import Layout
 from tunekit.problem.arguments import Image, Scratch, kind_of
-from tunekit.problem.expected import check_without, holds_for_any_data
+from tunekit.problem.expected import check_without, follow_from_arguments
 from tunekit.problem.problem import Problem
 from tunekit.records import Config, Varying
 from tunekit.runtime.answers import Answer, Decision
@@ -56,7 +56,7 @@ class PreparedLaunch:
         self._problem = replace(problem, args=placeholders, expected={}, check=check)
         self._expected = {} if problem.right_at_every_size else problem.outputs
         """Held until some configuration has given them. Until then, the baseline is not known to be a reference."""
-        self._lasting = self._expected if all(map(holds_for_any_data, self._expected.values())) else {}
+        self._lasting = self._expected if follow_from_arguments(self._expected) else {}
         """The same, if they follow from the arguments. Then they judge every later check too."""
         first = _Request(problem, queue, events_of(problem.args, wait_for), self._runners)
         choice = self._choices.choose(_First(first))[1]
