@@ -246,3 +246,27 @@ def test_samples_too_noisy_to_tell_accuse_nobody_and_quiet_ones_resolve_a_small_
     factor, why = weighed(THRESHOLD, [1.0] * 40 + [1.4] * 60)
     assert (factor, "--update" in why) == (1, True)
     assert weighed(1.03, [1.05] * 60)[0] == pytest.approx(1.05)
+
+
+def test_another_integer_scalar_is_stale_until_it_is_tuned_or_accepted():
+    def looping(rounds):
+        problem = scaling(SOURCE.replace("*x)", "*x, int rounds)").replace("2 *", "rounds *"))
+        return replace(problem, args=[*problem.args, rounds])
+
+    table = tuned(looping(100))
+    found = finding(looping(150), table)
+    assert (found.state, "argument 2 is now 150, and was 100" in found.why) == ("stale", True)
+    assert [finding(looping(150), table, update=each).state for each in (True, False)] == ["ok", "ok"]
+    assert [finding(looping(rounds), moved(table, driver="0.1")).state for rounds in (100, 150)] == ["ok", "ok"]
+
+
+def test_a_size_that_was_not_tuned_again_after_an_edit_is_stale(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parents[2] / "examples" / "host", tmp_path / "host"))
+    text = Path("scale.toml").read_text().replace("n = 65536", "n = 256")
+    Path("scale.toml").write_text(f"local_size = [8]\n{text}")
+    table = tuned(tunekit.load_problem("scale.toml", {"n": 512}))
+    Path("scale.cl").write_text(Path("scale.cl").read_text().replace("i++", "++i"))
+    tunekit.tune(tunekit.load_problem("scale.toml"), "exhaustive", table=table)
+    found = verify("scale.toml", table).findings
+    assert [(each.name, each.state) for each in found] == [("scale.toml", "ok"), ("scale.toml n=512", "stale")]
+    assert verify("scale.toml", table, sizes=[{"n": 256}])

@@ -24,6 +24,7 @@ from tunekit.problem.keys import for_objective
 from tunekit.problem.makeup import makeup_of
 from tunekit.problem.objective import Goal
 from tunekit.problem.problem import Problem
+from tunekit.problem.reference import Reference
 from tunekit.records import UNCHECKED, DeviceInfo, Entry, Trial, Winner
 from tunekit.rules.fitting import Fitter
 from tunekit.search.options import check_options, check_seconds
@@ -50,6 +51,8 @@ THRESHOLD = 1.22
 """As many times more than no slowdown as it is less than one of 1.5, so that noise is as unlikely to hide either."""
 _STORED_PASSES = 200
 _RESIZED = SURVIVED | {Change.size}
+_EDITED = _RESIZED | {Change.source, Change.parameters}
+"""Other build options may make another problem, which a table holds beside this one."""
 
 
 def verify(
@@ -162,7 +165,7 @@ class _Verifier:
     def at_other_sizes(self, names: Collection[str], jobs_for: Callable[..., list[Job]]) -> Iterator[Finding]:
         """A file or a bundled kernel can be loaded at the sizes that the table names. Where not, a note says so."""
         for place, (job, changes, sizes) in list(self._others.items()):
-            if job.source in names and sizes and place not in self._seen and changes.keys() <= _RESIZED:
+            if job.source in names and sizes and place not in self._seen and changes.keys() <= _EDITED:
                 found = self.findings(jobs_for(job.source, [{**job.sizes, **sizes}])[0])
                 yield from found if place in self._seen else ()
 
@@ -197,6 +200,8 @@ class _Verifier:
             return found(State.wrong, f"the table has refuted it ({refutation.status}): {refutation.message}")
         if doubt := lookup.staleness(stored) or (self.exact and told(changes)):
             return found(State.stale, doubt)
+        if not self.update and (doubt := lookup.other_integers(stored)):
+            return found(State.stale, f"{doubt}; tune it again, or accept it with --update")
         winner, passes = lookup.fitted_winner(stored), _STORED_PASSES if self.update else LEAST_PASSES
         measurer = LiveMeasurer(problem, host_of(self.wanted_device), self.timeout_s, varying=stored.varying)
         goal, has_slowed = Goal.parse(lookup.subject.objective), partial(self.standard.has_slowed, winner)
@@ -269,8 +274,10 @@ class _Lookup(Fitter):
         self._entries = [e for e in table.entries(kernel=subject.kernel) if goal_of(e.subject) == goal_of(subject)]
         self.compared = [(e, changes_between(Version.of(e), self.version)) for e in self._entries if e.winner]
 
-        def rank(pair: tuple[Entry, Changes]) -> tuple[bool, int, bool]:
-            return pair[0].subject.sizes != subject.sizes, gravity(pair[1]), pair[0].subject.id != subject.id
+        def rank(pair: tuple[Entry, Changes]) -> tuple[bool, bool, int, bool]:
+            other, winner = pair[0].subject, pair[0].winner
+            is_for_other_work = bool(winner and self.other_integers(winner))
+            return other.sizes != subject.sizes, is_for_other_work, gravity(pair[1]), other.id != subject.id
 
         self.matches = sorted((pair for pair in reversed(self.compared) if pair[1].keys() <= SURVIVED), key=rank)
         """The winners that a tuner would consider, the closest first. Arm's rows know only their label."""
@@ -306,6 +313,14 @@ class _Lookup(Fitter):
             return "a function of the problem gives another source or range for it"
         if winner.baseline and not self.legal(winner.baseline.config):
             return f"the baseline that it was timed beside ({winner.baseline.config}) is no longer legal"
+        return ""
+
+    def other_integers(self, winner: Winner) -> str:
+        """Which has changed, if any. One may count rounds of work, which slows the winner and its baseline alike."""
+        now = dict(Reference(self.problem).scalars)
+        for position, value in winner.recipe.integers if winner.recipe else ():
+            if now.get(position, value) not in (value, None):
+                return f"argument {position} is now {now[position]}, and was {value} in tuning"
         return ""
 
     def fitted_winner(self, winner: Winner) -> Winner:
