@@ -75,6 +75,7 @@ args = [5]
 global_size = 1
 local_size = "driver"
 when = "TILE > 1"
+local_memory = "4 * TILE"
 """
 HEAD = 'source = "k.cl"\nkernel = "k"\nglobal_size = 4\n'
 
@@ -101,6 +102,7 @@ def test_every_feature(path: Path) -> None:
     assert pair == np.array([1, 2], np.float32).tobytes()
     assert (problem.params, problem.defaults) == ({"TILE": (1, 2, 4), "T": ("float", "int")}, {"TILE": 2})
     assert [(s.args, s.searched, s.offset) for s in problem.stages] == [((1, 0), True, (4,)), ((5,), False, None)]
+    assert problem.stages[0].local_memory is None and problem.stages[1].local_memory({"TILE": 4}) == 16
     assert not problem.stages[1].when({"TILE": 1}) and not problem.conditions[0]({"TILE": 4, "local_x": 32})
     assert "from the header" in problem.text({}) and "-cl-mad-enable" in problem.options
     assert (problem.check, problem.figures["rate"]({"time_ms": 2})) == (Tolerance(rtol=0.5), 4)

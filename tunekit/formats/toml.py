@@ -133,7 +133,8 @@ class _Builder:
         for number, step in enumerate(file.steps):
             with located(f"steps[{number}]"):
                 positions = [self._position(each) for each in step.args]
-                steps.append(Step(step.kernel, positions, when=step.when, **self._ranges(step)))
+                ranges = self._ranges(step)
+                steps.append(Step(step.kernel, positions, when=step.when, local_memory=step.local_memory, **ranges))
         with located("harmless_scalars"):
             harmless = [self._scalar_position(each) for each in file.harmless_scalars]
         source = self.folder / file.source

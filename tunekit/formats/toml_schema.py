@@ -152,6 +152,7 @@ class StepKeys(TomlSection):
     local_size: NumbersOrTexts | None = None
     global_offset: Offsets | None = None
     when: Annotated[bool | str, _one_of((bool, str), "an expression in quotes")] = True
+    local_memory: NumberOrText | None = None
 
 
 class ReferenceKeys(TomlSection):
