@@ -2,30 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from tunekit.problem.problem import Problem
 
 from .operation import Floats, Shape
-from .window import Window, Windowed, WindowSize, window_problem
+from .window import Unfolding, window_problem
 
 
 @dataclass(frozen=True)
-class DepthwiseIm2col(Windowed):
+class DepthwiseIm2col(Unfolding):
     """One matrix per channel, with a row per position of the window and a column per tap."""
-
-    @classmethod
-    def for_arrays(
-        cls, images: Shape, size: WindowSize, stride: int = 1, padding: int = 0, **common: Any
-    ) -> tuple[Self, Shape]:
-        operation = cls(Window.over(images, size, stride, padding), **common)
-        return operation, operation.output
-
-    @property
-    def inputs(self) -> tuple[Shape, ...]:
-        return (self.window.images,)
 
     @property
     def output(self) -> Shape:

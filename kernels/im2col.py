@@ -1,30 +1,19 @@
 """im2col, which turns a convolution into a GEMM."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from tunekit.problem.problem import Problem
 
 from .operation import Floats, Shape
-from .window import Window, Windowed, WindowSize, window_problem
+from .window import Unfolding, window_problem
 
 
 @dataclass(frozen=True)
-class Im2col(Windowed):
+class Im2col(Unfolding):
     """One row per position of the window, holding its taps in turn and each tap's channels."""
-
-    @classmethod
-    def for_arrays(
-        cls, images: Shape, size: WindowSize, stride: int = 1, padding: int = 0, **common: Any
-    ) -> tuple[Self, Shape]:
-        operation = cls(Window.over(images, size, stride, padding), **common)
-        return operation, operation.output
-
-    @property
-    def inputs(self) -> tuple[Shape, ...]:
-        return (self.window.images,)
 
     @property
     def output(self) -> Shape:

@@ -137,6 +137,22 @@ class Windowed(Operation):
 
 
 @dataclass(frozen=True)
+class Unfolding(Windowed):
+    """An operation that copies what the window covers out of the images, which are its only input."""
+
+    @classmethod
+    def for_arrays(
+        cls, images: Shape, size: WindowSize, stride: int = 1, padding: int = 0, **common: Any
+    ) -> tuple[Self, Shape]:
+        operation = cls(Window.over(images, size, stride, padding), **common)
+        return operation, operation.output
+
+    @property
+    def inputs(self) -> tuple[Shape, ...]:
+        return (self.window.images,)
+
+
+@dataclass(frozen=True)
 class Sliding(Windowed):
     """An operation of sliding.cl, which gives one pixel per position of the window."""
 
