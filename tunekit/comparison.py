@@ -18,11 +18,11 @@ from tunekit.problem.objective import Goal
 from tunekit.problem.problem import Problem
 from tunekit.records import Config
 from tunekit.search.options import Options, check_options, strategy_of
-from tunekit.search.readings import samples_of
 from tunekit.search.replaying import replay_of
 from tunekit.search.result import Result
 from tunekit.search.strategy import Strategy
 from tunekit.search.wording import Wording
+from tunekit.tables.readings import samples_of
 
 Numbers = NDArray[np.float64]
 Against = Literal["measurements", "seconds"]

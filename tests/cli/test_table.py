@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,9 @@ from typer.testing import CliRunner
 
 from tunekit.cli import app
 from tunekit.errors import TunekitError
+from tunekit.records import UNTIMED_MS, Config, Status, Trial, Winner
 from tunekit.tables import open_table
+from tunekit.testing.tables import sample_subject
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -86,3 +89,16 @@ def test_a_refusal_changes_nothing(words: str, reason: str) -> None:
     with pytest.raises(TunekitError, match=reason):
         run(words)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_show_gives_the_gain_in_the_objective_and_no_time_that_nobody_measured() -> None:
+    best, baseline = (
+        Trial(Config({"T": tile}), Status.ok, (UNTIMED_MS,), scores=(joules,), values=(joules,))
+        for tile, joules in ((2, 1.0), (1, 3.0))
+    )
+    with open_table("energy.jsonl") as table:
+        table.store(replace(sample_subject("a"), objective="energy"), [baseline, best], Winner(best, baseline))
+    (row,) = json.loads(run("show energy.jsonl --json"))
+    assert (row["speedup"], row["best"]["time_ms"], row["best"]["samples_ms"]) == (3, None, [])
+    text = run("show energy.jsonl --problem id_a")
+    assert "3.00×" in text and "time ms" not in text

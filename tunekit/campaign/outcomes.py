@@ -9,10 +9,10 @@ from tunekit.errors import TunekitError
 from tunekit.formats.notebook import dataframe, html_table
 from tunekit.problem.objective import Goal
 from tunekit.records import TIME, DeviceInfo
-from tunekit.search.readings import samples_of, time_of
 from tunekit.search.result import Result
 from tunekit.search.speedup import speedup_of
 from tunekit.search.wording import Wording, figure
+from tunekit.tables.readings import samples_of, time_of
 
 if TYPE_CHECKING:
     import pandas

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from tunekit.records import Status, Trial
 from tunekit.search.drift import is_in_order
-from tunekit.search.readings import has_ratio, has_value, value_of
 from tunekit.search.settings import importance, varying_settings
 from tunekit.search.summary import Summary
+from tunekit.tables.readings import has_ratio, has_value, value_of
 
 Floats = NDArray[np.float64]
 _ERROR_LINE = re.compile(r"^.*\berror\b.*$", re.IGNORECASE | re.MULTILINE)

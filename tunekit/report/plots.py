@@ -15,8 +15,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from tunekit.records import Trial
 from tunekit.report.analysis import Floats, TunedProblem
-from tunekit.search.readings import has_value, samples_of, scaled, value_of
 from tunekit.search.summary import FRONT, Summary
+from tunekit.tables.readings import has_value, samples_of, scaled, value_of
 
 LEADERS = 6
 _BLUE, _PALE, _ORANGE, _GREY = "#2563b0", "#9db8dc", "#d9701a", "#8a929c"

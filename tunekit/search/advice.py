@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 from tunekit.problem.objective import Goal
 from tunekit.records import UNCHECKED, Status, Trial, Value
 from tunekit.search.ranking import Ranking, Row
-from tunekit.search.readings import has_ratio
 from tunekit.search.settings import Column, importance, varying_settings
 from tunekit.search.wording import Wording
+from tunekit.tables.readings import has_ratio
 
 _GOOD = 1.1
 """A value is good if some configuration with it comes within this factor of the winner, or ties."""

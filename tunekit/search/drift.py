@@ -12,7 +12,7 @@ from statistics import median
 from typing import NamedTuple
 
 from tunekit.records import Config, Trial
-from tunekit.search.readings import samples_of, value_of
+from tunekit.tables.readings import samples_of, value_of
 
 _MEDIAN_TO_DEVIATION = 1.48
 _WITNESSES = 9

@@ -9,10 +9,10 @@ import numpy as np
 
 from tunekit.problem.objective import Goal
 from tunekit.records import Config, Entry, Subject
-from tunekit.search.readings import time_of
 from tunekit.search.strategy import Prior
 from tunekit.space.space import Space
 from tunekit.tables.base import Table
+from tunekit.tables.readings import time_of
 from tunekit.tables.verdicts import is_checked_only
 
 MAX_PRIORS = 32

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 from tunekit.records import Config, Trial, Winner
 from tunekit.search.drift import race_levels, scatter_of, search_drifts
 from tunekit.search.race import TIE
-from tunekit.search.readings import has_ratio, has_value, samples_of, scaled, time_of, value_of
 from tunekit.search.speedup import Speedup, speedup_of, student
+from tunekit.tables.readings import has_ratio, has_value, samples_of, scaled, time_of, value_of
 
 MOST_SHOWN = 10
 _MEDIAN_ERROR = 1.25

@@ -11,10 +11,10 @@ from tunekit.problem.objective import Goal
 from tunekit.records import UNTIMED_MS, Config, Trial
 from tunekit.search.loop import search
 from tunekit.search.options import Options
-from tunekit.search.readings import time_of
 from tunekit.search.result import Result
 from tunekit.search.scoring import Scorer
 from tunekit.search.strategy import Strategy
+from tunekit.tables.readings import time_of
 
 _TIME_NAME = re.compile(r"(?<![\w.])(best_)?time(_ms)?\b")
 

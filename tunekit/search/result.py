@@ -11,10 +11,10 @@ from tunekit.problem.formulas import Formula
 from tunekit.records import TIME, Config, Details, Subject, Trial, Winner
 from tunekit.search.advice import Advice
 from tunekit.search.ranking import MOST_SHOWN, Row
-from tunekit.search.readings import has_ratio, time_of, value_of
 from tunekit.search.summary import FRONT, NEXT, Summary
 from tunekit.space.export import commented_source, described
 from tunekit.space.plan import Launch, WinnerSource
+from tunekit.tables.readings import has_ratio, time_of, value_of
 
 if TYPE_CHECKING:
     import pandas

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tunekit.records import Trial
-from tunekit.search.readings import samples_of, value_of
+from tunekit.tables.readings import samples_of, value_of
 
 _TRIMMED = 0.2
 """This share of the samples at each end does not count towards their spread, so that a spike does not."""

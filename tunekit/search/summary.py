@@ -12,8 +12,8 @@ from tunekit.problem.objective import compact
 from tunekit.records import BANDWIDTH, ERROR, TIME, Details, Subject, Trial, Winner
 from tunekit.search.advice import Advice, advise
 from tunekit.search.ranking import Ranking, Row
-from tunekit.search.readings import time_of
 from tunekit.search.wording import Wording, figure
+from tunekit.tables.readings import time_of
 
 NEXT = "What to try next"
 FRONT = "Pareto front"

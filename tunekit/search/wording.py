@@ -7,7 +7,7 @@ from typing import Self
 
 from tunekit.problem.objective import Goal, Objective, compact
 from tunekit.records import TIME, Subject, Trial
-from tunekit.search.readings import time_of, value_of
+from tunekit.tables.readings import time_of, value_of
 
 TIME_UNIT = "ms"
 

@@ -1,17 +1,18 @@
 """A table's contents for people and for scripts."""
 
-import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from itertools import chain, repeat
 from typing import Any
 
 from tunekit.errors import InputError
 from tunekit.problem.objective import Goal
-from tunekit.records import TIME, Entry, Subject, Trial, Winner
+from tunekit.records import TIME, UNTIMED_MS, Entry, Subject, Trial, Winner
 from tunekit.tables import codec
 from tunekit.tables.base import Table
 from tunekit.tables.goals import named
+from tunekit.tables.readings import has_ratio, samples_of, time_of, value_of
 from tunekit.tables.verdicts import is_checked_only, standing
 
 _ID_CHARACTERS = 8
@@ -74,7 +75,7 @@ def entry_data(table: Table, entry: Entry) -> dict[str, Any]:
 
 def trial_data(trial: Trial) -> dict[str, Any]:
     defaults = {"samples_ms": (), "message": "", "reference": "", "max_error": 0.0}
-    return defaults | codec.encode_trial(trial) | {"time_ms": _time(trial)}
+    return defaults | codec.encode_trial(_as_measured(trial)) | {"time_ms": time_of(trial)}
 
 
 def entries_text(table: Table, entries: Iterable[Entry]) -> str:
@@ -119,10 +120,14 @@ def trials_text(trials: Iterable[Trial]) -> str:
     rows = [("value", "time ms", "samples", "status", "max error", "configuration", "message")]
     for trial in sorted(trials, key=lambda trial: (not trial.ok, not trial.meets_limits, trial.score, trial.time_ms)):
         message = trial.message.strip().partition("\n")[0][:_MESSAGE_CHARACTERS]
-        figures = _values_text(trial), _time_text(trial), str(len(trial.samples_ms))
+        figures = _values_text(trial), _time_text(trial), str(len(_as_measured(trial).samples_ms or samples_of(trial)))
         status = trial.status if trial.meets_limits else "outside limits"
         rows.append((*figures, status, _error_text(trial), str(trial.config), message))
     return columns(rows)
+
+
+def _as_measured(trial: Trial) -> Trial:
+    return replace(trial, samples_ms=()) if trial.time_ms == UNTIMED_MS else trial
 
 
 def _winner_text(winner: Winner | None, state: EntryState) -> str:
@@ -144,19 +149,15 @@ def _error_text(trial: Trial) -> str:
     return f"{trial.max_error:.2g}" if trial.max_error else ""
 
 
-def _time(trial: Trial) -> float | None:
-    return time if math.isfinite(time := trial.time_ms) else None
-
-
 def _time_text(trial: Trial) -> str:
-    return f"{time:.4g}" if (time := _time(trial)) else ""
+    return f"{time:.4g}" if (time := time_of(trial)) else ""
 
 
 def _speedup(winner: Winner | None) -> float | None:
-    if winner is None or winner.baseline is None:
-        return None
-    before, after = _time(winner.baseline), _time(winner.best)
-    return before / after if before and after else None
+    """For another objective than time, the gain in that."""
+    if winner and winner.baseline and has_ratio(winner.best) and has_ratio(winner.baseline):
+        return value_of(winner.baseline) / value_of(winner.best)
+    return None
 
 
 def columns(rows: Sequence[Sequence[str]]) -> str:

@@ -1,4 +1,4 @@
-"""The one place where rankings, advice and plots read a trial's value. Less is better."""
+"""The one place where listings, rankings, advice and plots read a trial's value. Less is better."""
 
 import math
 from dataclasses import replace
