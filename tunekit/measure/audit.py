@@ -30,6 +30,8 @@ class Auditor:
         self._trusted = is_spared(problem)
         self.inspector = Inspector(problem, session.macros)
         self._findings: dict[Plan, Failure | None] = {}
+        self._checks_crash = False
+        """Whether the baseline has crashed with bounds checks, as any kernel does in OpenCL C 2.0 on rusticl 22.3."""
 
     def read_ahead(self) -> None:
         """Parse the baseline while the driver builds it, if that needs nothing from the driver."""
@@ -130,7 +132,9 @@ class Auditor:
         try:
             overflow = self._session.overflow(checked[0])
         except Lost as lost:
-            return lost
+            is_crash = lost.status is Status.crashed
+            self._checks_crash |= is_crash and plan == self._plan
+            return None if is_crash and self._checks_crash else lost  # Its launch without them decides.
         except Failure:  # The checks need registers and an argument, which the launch may not have to spare.
             return None
         if overflow is None:
