@@ -92,6 +92,22 @@ def test_a_float_parameter_has_the_precision_of_its_code(name, dtype):
     assert tunekit.tune(problem).best.ok
 
 
+@pytest.mark.parametrize(("bits", "dtype"), [(32, np.float32), (64, np.float64)])
+def test_a_float_parameter_follows_a_type_that_the_preprocessor_chooses(bits, dtype):
+    source = """
+        #if BITS == 64
+        typedef double real;
+        typedef double2 pair;
+        #else
+        typedef float real;
+        typedef float2 pair;
+        #endif
+        kernel void k(global real *y) { y[0] = fmax(((pair)y[0]).x, FLOOR); }"""
+    exact = {"expected": {0: [dtype(0.1)]}, "check": tunekit.Tolerance(0, 0), "build_options": f"-DBITS={bits}"}
+    problem = Problem(source, "k", [np.zeros(1, dtype)], 1, local_size=1, params={"FLOOR": [0.1]}, **exact)
+    assert tunekit.tune(problem, "exhaustive").best.ok
+
+
 @pytest.mark.parametrize(
     ("text", "others", "written"),
     [
@@ -104,6 +120,9 @@ def test_a_float_parameter_has_the_precision_of_its_code(name, dtype):
         ("int f(int n) { return n * P; }", {}, 0.5),
         ("#define CAT(a, b) a##b\n#define F(a) CAT(a, f)\nfloat x = F(P);", {}, 0.5),
         ("float x = P;", {"P": 1e300}, 1e300),
+        ("float f(int n) { return convert_double(n) * P; }", {}, 0.5),
+        ("#if W\n#define R double\n#else\n#define R float\n#endif\nR f(R x) { return x * P; }", {}, "((R)0.5)"),
+        ("#if W\n#define R double\n#else\n#define R float\n#endif\nR f(double x) { return x * P; }", {}, 0.5),
     ],
 )
 def test_how_a_float_is_written(text, others, written):

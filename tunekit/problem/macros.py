@@ -5,7 +5,7 @@ Types are read from the words of the source, without the parser, as a table hit 
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -16,6 +16,7 @@ from tunekit.source.text import identifiers
 
 _LANES = ("", "2", "3", "4", "8", "16")
 _DOUBLES = frozenset(f"double{lanes}" for lanes in _LANES)
+_TO_DOUBLES = frozenset(f"{verb}_{name}" for verb in ("as", "convert") for name in _DOUBLES)
 _FLOATS = frozenset(f"{name}{lanes}" for name in ("float", "half") for lanes in _LANES)
 _IMAGE_FLOATS = frozenset(("read_imagef", "write_imagef"))
 _INTEGERS = {
@@ -32,6 +33,8 @@ _ONCE_GUARD = "TUNEKIT_ONCE_"
 _FLOAT32 = np.finfo(np.float32)
 
 Macros = tuple[tuple[str, Value], ...]
+_Part = tuple[set[str], set[str], bool]
+"""Of a macro, function, type or global variable: what it declares, what it uses, and whether it is a macro."""
 
 
 def macros_for(
@@ -50,7 +53,7 @@ def macros_for(
         }
     if floats := frozenset(name for name, value in seen.items() if isinstance(value, float) and _fits_float(value)):
         texts = [f"-D{name}={value}" for name, value in seen.items() if isinstance(value, str)]
-        seen |= {name: f"{seen[name]!r}f" for name in _in_float_code(text, (*options, *texts), floats)}
+        seen |= {name: form.format(seen[name]) for name, form in _forms(text, (*options, *texts), floats).items()}
     return tuple(seen.items())
 
 
@@ -89,10 +92,13 @@ def _own_names(text: str, names: frozenset[str]) -> tuple[frozenset[str], frozen
 
 
 @lru_cache(maxsize=64)
-def _in_float_code(text: str, options: tuple[str, ...], names: frozenset[str]) -> frozenset[str]:
-    """Those of `names` that meet floats and no doubles. As doubles, they would make calls such as `fmax` ambiguous."""
+def _forms(text: str, options: tuple[str, ...], names: frozenset[str]) -> Mapping[str, str]:
+    """How to write those of `names` that meet floats. As doubles, they would make calls such as `fmax` ambiguous.
+
+    One that meets no doubles gets a suffix. One that meets a type which the preprocessor makes either is cast to that.
+    """
     if "##" in text and _PASTED_SUFFIX.search(text):  # The source adds the suffix itself.
-        return frozenset()
+        return {}
     defined = re.findall(r"-D\s*+(\w++)=((?:(?!\s-D).)*)", " ".join(options))
     parts = [({name}, words(body), True) for name, body in defined] + list(_declarations(text))
     users: dict[str, list[int]] = defaultdict(list)
@@ -100,9 +106,11 @@ def _in_float_code(text: str, options: tuple[str, ...], names: frozenset[str]) -
         for word in used:
             users[word].append(index)
 
-    def reached(start: Collection[str], through_macros_only: bool = False) -> set[int]:
+    def reached(
+        start: Collection[str], through_macros_only: bool = False, not_through: Collection[str] = ()
+    ) -> set[int]:
         """The parts that use these words, or anything that such a part declares."""
-        found, known, pending = set[int](), set(start), list(start)
+        found, known, pending = set[int](), {*start, *not_through}, list(start)
         while pending:
             for index in users.get(pending.pop(), ()):
                 declared, _, is_macro = parts[index]
@@ -112,13 +120,36 @@ def _in_float_code(text: str, options: tuple[str, ...], names: frozenset[str]) -
                 found.add(index)
         return found
 
-    doubles, floats = reached(_DOUBLES), reached(_FLOATS | _IMAGE_FLOATS)
-    uses = {name: reached([name], through_macros_only=True) for name in names}
-    return frozenset(name for name, found in uses.items() if found & floats and not found & doubles)
+    switched = _switched_types(parts)
+    doubles, floats = reached(_DOUBLES | _TO_DOUBLES), reached(_FLOATS | _IMAGE_FLOATS)
+    sure_doubles, forms = reached(_DOUBLES | _TO_DOUBLES, not_through=switched), {}
+    for name in names:
+        found = reached([name], through_macros_only=True)
+        code = [used for _, used, is_macro in (parts[index] for index in found) if not is_macro]
+        casts = [
+            alias for alias, types in switched.items() if "double" in types and all(alias in used for used in code)
+        ]
+        if found & floats and not found & doubles:
+            forms[name] = "{!r}f"
+        elif code and len(casts) == 1 and not found & sure_doubles:
+            forms[name] = f"(({casts[0]}){{!r}})"
+    return forms
 
 
-def _declarations(text: str) -> Iterator[tuple[set[str], set[str], bool]]:
-    """For each macro, function, type and global variable: what it declares, what it uses, and whether it is a macro."""
+def _switched_types(parts: Iterable[_Part]) -> dict[str, set[str]]:
+    """The names that stand for doubles in one branch of the preprocessor and for floats in another, with the types."""
+    meanings = defaultdict[str, set[str]](set)
+    for declared, used, is_macro in parts:
+        if len(declared) == 1 and (is_macro or "typedef" in used):
+            meanings[min(declared)] |= used - declared - {"typedef"}
+    return {
+        name: types
+        for name, types in meanings.items()
+        if types <= _DOUBLES | _FLOATS and types & _DOUBLES and types & _FLOATS
+    }
+
+
+def _declarations(text: str) -> Iterator[_Part]:
     declared, used, depth = set[str](), set[str](), 0
     for directive, code in pieces(text):
         if directive == "define":
