@@ -331,6 +331,14 @@ class Details:
     """Of the readings that were observed."""
 
 
+class Conclusion(NamedTuple):
+    """Marks a search that ran to its end, so that the same one need not go on from where it chose to stop."""
+
+    request: str
+    """Digest of the strategy's name, the budget, the patience, the space and the reference."""
+    trials: int
+
+
 @dataclass(frozen=True, slots=True)
 class Winner:
     """The outcome of a finished search. An unfinished one has trials and no winner."""
@@ -359,6 +367,7 @@ class Winner:
     details: Details = field(default_factory=Details)
     front: tuple[Trial, ...] = ()
     """With several objectives: the trials that no other beats in all of them, from the best in the first."""
+    conclusion: Conclusion | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -116,3 +116,29 @@ def test_a_time_limit_covers_the_race(monkeypatch, launch_ms, limit_s):
     result = measurer.tune(time_limit_s=limit_s)
     assert result.cut_short and result.best.config != result.baseline.config
     assert 0.7 * limit_s < now[0] < 1.1 * limit_s
+
+
+@pytest.mark.parametrize("name", ["t.db", "t.jsonl"])
+def test_a_search_that_its_strategy_ended_is_not_continued_by_the_same_request(name, tmp_path, monkeypatch):
+    class Fickle(tunekit.Strategy):
+        """Whatever is known, it wants three rows more."""
+
+        def start(self, search):
+            super().start(search)
+            self.left = 3
+
+        def ask(self, count):
+            rows = np.flatnonzero(~self.search.taken)[: min(count, self.left)]
+            self.left -= len(rows)
+            return rows
+
+    load = tunekit.registry.load
+    monkeypatch.setattr("tunekit.registry.load", lambda kind, n: Fickle if n == "fickle" else load(kind, n))
+
+    def held(times=TIMES, strategy="fickle", **options):
+        return len(Simulated(times).tune(strategy, table=tmp_path / name, **options).trials)
+
+    assert [held(TIMES[:20]), held(TIMES[:20]), held(TIMES[:20])] == [4, 4, 4]
+    assert [held(), held()] == [7, 7]
+    assert [held(budget=30), held(strategy=Fickle()), held(strategy=Fickle())] == [10, 13, 16]
+    assert [held(time_limit_s=1e-9), held(), held()] == [16, 19, 19]

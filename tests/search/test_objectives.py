@@ -265,3 +265,66 @@ def test_a_reading_of_a_load_that_paused_is_taken_again(queue, monkeypatch):
         problem(params={"X": [0, 1]}), "exhaustive", objective="energy", observers=[meter := Meter()], device=queue
     )
     assert meter.seen[:5] == [0, 0, 1, 1, 1]
+
+
+class Listed(tunekit.plugin.Ordered):
+    def __init__(self, *rows):
+        self.rows = rows
+
+    def order(self):
+        return np.array(self.rows)
+
+
+def test_a_stored_winner_does_not_defend_from_outside_a_limit_that_has_moved():
+    class Other(Listed):
+        pass
+
+    options = {"objective": "energy", "limits": "time <= 1.1 * best_time", "table": MemoryTable()}
+    readings = [9.0, 5.0, 1.0], [90.0, 10.0, 30.0]
+    assert x_of(Metered(*readings).tune(Listed(1), **options).best) == 1
+    assert x_of(Metered(*readings).tune(Other(2), **options).best) == 2
+    assert x_of(Metered(*readings).tune(Listed(1), **options).best) == 2
+
+
+def test_a_stored_winner_does_not_stand_once_a_limits_metric_has_changed(tmp_path):
+    options = {"objective": "max:X", "limits": "cost < 3", "table": tmp_path / "t.db"}
+    for formula, winner in (("X", 2), ("2 * X", 1), ("X - 1", 3)):
+        assert x_of(tunekit.tune(problem(metrics={"cost": formula}), "exhaustive", **options).best) == winner
+
+
+def test_a_stored_front_follows_a_changed_metric(tmp_path):
+    options = {"objective": ["X", "cost"], "table": tmp_path / "t.db"}
+    for formula, front in (("X", [0]), ("-X", [0, 1, 2, 3, 4]), ("X", [0])):
+        result = tunekit.tune(problem(metrics={"cost": formula}), "exhaustive", **options)
+        assert [x_of(trial) for trial in result.front] == front
+
+
+def test_a_later_objective_breaks_a_tie_in_the_first():
+    result = Simulated([3.0, 2.0, 1.0, 4.0]).tune(objective=["error", "time"])
+    assert x_of(result.best) == 2 and [x_of(trial) for trial in result.front] == [2]
+
+
+@pytest.mark.parametrize("objective", ["time", "time / X"])
+def test_a_leader_that_first_read_far_too_slow_does_not_hand_the_win_to_the_baseline(objective):
+    first = iter([20.0])
+    measurer = Simulated([50.0, 1.0], lambda row, ms: next(first, ms) if row else ms)
+    assert x_of(measurer.tune(objective=objective).best) == 1
+
+
+def test_cheap_observations_reach_the_strategy_before_it_chooses_again():
+    class Counting(Listed):
+        most_unknown = 0
+
+        def ask(self, count):
+            self.most_unknown = max(self.most_unknown, (self.search.taken & np.isnan(self.search.time_ms)).sum())
+            return super().ask(count)
+
+    strategy = Counting(*range(60))
+    Metered(np.linspace(2, 1, 60), np.linspace(3, 5, 60)).tune(strategy, objective="energy")
+    assert strategy.most_unknown == 0
+
+
+def test_settling_a_large_front_keeps_to_the_time_limit(monkeypatch):
+    measurer = Metered(np.linspace(2, 1, 30), np.linspace(3, 5, 30), monkeypatch)
+    result = measurer.tune(objective=["energy", "time"], time_limit_s=10)
+    assert len(result.front) == 30 and measurer.now <= 11

@@ -10,7 +10,7 @@ import numpy as np
 
 from tunekit.errors import TableError, TuningError
 from tunekit.measure.blocking import off_loop
-from tunekit.records import Config, Details, Trial, Winner
+from tunekit.records import Conclusion, Config, Details, Trial, Winner
 from tunekit.search.judge import Judge
 from tunekit.search.ledger import Ledger, with_verdict
 from tunekit.search.race import Disqualified, Race, Verdict
@@ -32,11 +32,14 @@ class Finish:
         limit: TimeLimit,
         trials: dict[Config, Trial],
         cut_short: bool,
+        request: str,
     ) -> None:
         self.ledger, self.stored, self.judge, self.limit = ledger, stored, judge, limit
         self.measurer, self.opened = ledger.measurer, ledger.opened
         self.subject, self.space = self.opened.subject, self.opened.space
         self.trials, self.cut_short = trials, cut_short
+        is_concluded = request and not (cut_short or self.measurer.findings.unverifiable)
+        self.conclusion = Conclusion(request, len(trials)) if is_concluded else None
         self.worth: Mapping[str, float] = {}
         self.details, self.front = Details(), tuple[Trial, ...]()
 
@@ -78,10 +81,11 @@ class Finish:
     async def _crown(self, working: Sequence[Trial]) -> Verdict:
         """Race the leaders, unless the stored winner stands. Then certify the winner, and store it."""
         findings, stored, baseline = self.measurer.findings, self.stored, working[0]
-        if verdict := stored.standing(working):
-            assert stored.winner
+        if stored.winner and self.judge.upholds(stored.winner.best, working) and (verdict := stored.standing(working)):
             self.worth, self.front = stored.winner.worth, stored.winner.front
             self.cut_short &= stored.winner.cut_short
+            if not self.conclusion or stored.has_concluded(self.conclusion.request):
+                self.conclusion = stored.winner.conclusion
             is_news = stored.winner.best.reference != self.opened.reference or self.cut_short != stored.winner.cut_short
             source = await off_loop(self.measurer.source_of, stored.winner.best.config)
             if is_news or stored.winner.best.config.rewrites or (source and source.recipe != stored.winner.recipe):
@@ -104,7 +108,7 @@ class Finish:
     async def _race(self, working: Sequence[Trial], champion: Trial | None) -> Verdict:
         judge, end = self.judge, self.limit.end - self.measurer.certify_s
         race = Race(judge.sample, self.rng, self.subject.device.kind, end, judge.sample_ms)
-        may_defend = champion and self.trials.get(champion.config, champion).meets_limits
+        may_defend = champion and judge.allows(champion, working)
         champion = judge.as_runner(champion) if champion and may_defend else None
         runners, baseline = judge.runners(working), judge.as_runner(working[0])
         search_s, most = sum(t.cost_s for t in self.trials.values()), self.race_launches
@@ -165,7 +169,7 @@ class Finish:
         ranking = Ranking(winner, tuple(self.trials.values()))
         details = await self.measurer.details(winner.best, ranking.shown_trials, usage)
         self.details = replace(details, units=self.judge.units)
-        return replace(winner, details=self.details)
+        return replace(winner, details=self.details, conclusion=self.conclusion)
 
     def _notes(self, baseline: Trial) -> tuple[str, ...]:
         notes = [*self.stored.notes, *self.measurer.findings.notes]

@@ -3,8 +3,10 @@
 import math
 import statistics
 import time
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from tunekit.errors import TuningError
 from tunekit.measure.base import Measurer, Opened
@@ -18,6 +20,8 @@ from tunekit.search.scoring import Readings, Scorer, dominates
 
 _CHEAP_S = 0.02
 """Where an observation takes less than this, every trial gets one."""
+_RECENT_OBSERVATIONS = 31
+"""What an observation takes is the median of so many."""
 _OBSERVED_RACE = 14
 """Where it takes longer, a race gets this many."""
 _OUTSIDE_LIMITS = 1.25
@@ -41,7 +45,7 @@ class GoalJudge(Judge):
         """The working trials."""
         self._waiting: list[Trial] = []
         self._bests = self._scorer.bests([])
-        self._observing_s: list[float] = []
+        self._observing_s = deque[float](maxlen=_RECENT_OBSERVATIONS)
         self._settled: set[Config] = set()
         self._cached_forecast: Forecast | None = None
 
@@ -49,13 +53,12 @@ class GoalJudge(Judge):
         return self._scorer.scored(trial)
 
     async def admit(self, timed: Sequence[Trial]) -> list[Trial]:
-        """It makes one observation at most, so that the builders get new work in between."""
+        """It makes one costly observation at most, so that the builders get new work in between."""
         ready = [trial for trial in timed if not trial.ok or self._scorer.is_complete(trial)]
         waiting = [*self._waiting, *(trial for trial in timed if trial.ok and not self._scorer.is_complete(trial))]
-        if hopeful := self._hopeful(waiting):
-            waiting.remove(hopeful[0])
-            ready.append(await self._observed(hopeful[0]))
-            self.note(ready)
+        self.note(ready)
+        observed = {trial.config: trial for trial in await self._observe_some(self._hopeful(waiting))}
+        ready, waiting = [*ready, *observed.values()], [trial for trial in waiting if trial.config not in observed]
         self._waiting = self._hopeful(waiting)
         kept = {trial.config for trial in self._waiting}
         return [*ready, *(trial for trial in waiting if trial.config not in kept)]
@@ -65,11 +68,10 @@ class GoalJudge(Judge):
         self._known |= {trial.config: trial for trial in working}
         if any(map(self._scorer.is_complete, working)):
             self._cached_forecast = None
-        self._bests = {name: min(best, self._bests[name]) for name, best in self._scorer.bests(working).items()}
-        contenders = [*filter(None, [self.leader]), *working]
-        if not (inside := self._inside(contenders, self._bests)) and self._bests:  # A new best has moved a limit.
-            inside = self._inside(self._known.values(), self._bests)
-        self.leader = min(inside or contenders, key=lambda trial: trial.score, default=None)
+        bests = self._bests_with(working)
+        has_moved, self._bests = bests != self._bests, bests
+        contenders = list(self._known.values()) if has_moved else [*filter(None, [self.leader]), *working]
+        self.leader = min(self._inside(contenders, bests) or contenders, key=lambda trial: trial.score, default=None)
         return self.leader
 
     def as_told(self, trial: Trial) -> Trial:
@@ -92,8 +94,9 @@ class GoalJudge(Judge):
         if not is_complete(baseline := working[0]):
             self.note([_working(await self._observed(baseline))])
         while hopeful := self._hopeful([trial for trial in trials.values() if not is_complete(trial)]):
-            self.note([_working(await self._observed(hopeful[0]))])
-        while (doubtful := self._doubtful(list(trials.values()))) and not self.measurer.is_late:
+            for trial in await self._observe_some(hopeful):
+                _working(trial)
+        while doubtful := self._in_time(self._doubtful(list(trials.values()))):
             trials |= await self._sampled_again(doubtful)
         inside = {trial.config for trial in self._inside(trials.values())}
         if not inside:
@@ -103,8 +106,27 @@ class GoalJudge(Judge):
         front = self._front(self._inside(marked)) if len(self._scorer.goal.objectives) > 1 else ()
         return Field([new for new, old in zip(marked, working, strict=True) if new != old], front)
 
+    def allows(self, champion: Trial, working: Sequence[Trial]) -> bool:
+        """A new best or a changed metric may have moved a limit. Like its rivals, it is judged by its trial."""
+        own = next((trial for trial in working if trial.config == champion.config and trial.scores), champion)
+        return bool(self._inside([self.scored(own)], self._scorer.bests([own, *working])))
+
+    def upholds(self, champion: Trial, working: Sequence[Trial]) -> bool:
+        return self.allows(champion, working) and all(trial.meets_limits for trial in self._inside(working))
+
+    def setters(self, trials: Collection[Trial]) -> list[Trial]:
+        return [
+            min(having, key=lambda trial: trial.readings[name])
+            for name in self._scorer.relative.values()
+            if (having := [trial for trial in trials if name in trial.readings])
+        ]
+
     def runners(self, working: Sequence[Trial]) -> list[Trial]:
-        return [self.as_runner(trial) for trial in working if trial.scores and trial.meets_limits]
+        """Among those that tie exactly in the first objective, the later ones decide."""
+        inside = [trial for trial in working if trial.scores and trial.meets_limits]
+        scores = [self._scorer.scores(trial.config, trial.readings) for trial in inside]
+        least = {each[0]: each for each in sorted(scores, reverse=True)}
+        return [self.as_runner(trial) for trial, each in zip(inside, scores, strict=True) if each == least[each[0]]]
 
     def as_runner(self, trial: Trial) -> Trial:
         self._known.setdefault(trial.config, trial)
@@ -127,6 +149,22 @@ class GoalJudge(Judge):
     def _observation_s(self) -> float:
         return statistics.median(self._observing_s or [0.0])
 
+    @property
+    def _is_costly(self) -> bool:
+        return self._observation_s >= _CHEAP_S
+
+    @property
+    def _settling_samples(self) -> int:
+        return _SETTLED_OBSERVATIONS if self._is_costly else _SETTLED_SAMPLES
+
+    @property
+    def _is_over(self) -> bool:
+        """Whether the time is up, and there is something to end with."""
+        return bool(self.measurer.is_late and self.leader and self.leader.scores)
+
+    def _bests_with(self, trials: Sequence[Trial]) -> dict[str, float]:
+        return {name: min(best, self._bests[name]) for name, best in self._scorer.bests(trials).items()}
+
     def _restored(self, runner: Trial) -> Trial:
         before = replace(self._known[runner.config], passes=runner.passes)
         samples = [score.sample for score in runner.samples_ms if isinstance(score, Score)]
@@ -138,7 +176,7 @@ class GoalJudge(Judge):
         if self._scorer.observed:
             samples = await self.measurer.observe(configs)
             self._observing_s.append((time.perf_counter() - began) / len(configs))
-            self.race_launches = _OBSERVED_RACE if self._observation_s > _CHEAP_S else None
+            self.race_launches = _OBSERVED_RACE if self._is_costly else None
         else:
             times = zip(configs, await self.measurer.sample(configs), strict=True)
             samples = [each if isinstance(each, Trial) else Trial(config, Status.ok, (each,)) for config, each in times]
@@ -155,22 +193,36 @@ class GoalJudge(Judge):
         times = sample.samples_ms if plausible(sample.time_ms) else trial.samples_ms
         return self.scored(replace(trial, samples_ms=times, observed=sample.observed, reused=False))
 
+    async def _observe_some(self, hopeful: Sequence[Trial]) -> list[Trial]:
+        """The first of them, or all where that is cheap."""
+        observed = []
+        for trial in hopeful:
+            observed.append(await self._observed(trial))
+            self.note(observed[-1:])
+            if self._is_costly or self._is_over:
+                break
+        return observed
+
+    def _in_time(self, doubtful: Sequence[Trial]) -> list[Trial]:
+        """As many of them as can be sampled again before the race must begin."""
+        left_ms = 1e3 * (self.measurer.deadline - time.perf_counter())
+        ends_ms = accumulate(self._settling_samples * self.sample_ms(trial) for trial in doubtful)
+        return [trial for trial, end_ms in zip(doubtful, ends_ms, strict=True) if end_ms < left_ms]
+
     async def _sampled_again(self, trials: Sequence[Trial]) -> dict[Config, Trial]:
-        is_costly = self._observation_s > _CHEAP_S
-        configs = [trial.config for trial in trials] * (_SETTLED_OBSERVATIONS if is_costly else _SETTLED_SAMPLES)
+        configs = [trial.config for trial in trials] * self._settling_samples
         samples = [_working(sample) for sample in await self._samples(configs)]
         self._settled.update(configs)
-        own = {t.config: [s for s in samples if s.config == t.config and plausible(s.time_ms)] for t in trials}
+        own = {t.config: [s for s in samples[i :: len(trials)] if plausible(s.time_ms)] for i, t in enumerate(trials)}
         return {t.config: self.scored(_with_samples(t, [t, *own[t.config]])) for t in trials}
 
     def _hopeful(self, unobserved: Sequence[Trial]) -> list[Trial]:
         """Those that an observation could show to matter, the likeliest first."""
-        if not unobserved or (self.measurer.is_late and self.leader and self.leader.scores):
+        if not unobserved or self._is_over:
             return []
-        if self._observes_all or self._observation_s < _CHEAP_S or not (forecast := self._forecast).is_ready:
+        if self._observes_all or not self._is_costly or not (forecast := self._forecast).is_ready:
             return sorted(unobserved, key=lambda trial: trial.time_ms)
-        scorer = self._scorer
-        bests = {name: min(best, self._bests[name]) for name, best in scorer.bests(unobserved).items()}
+        scorer, bests = self._scorer, self._bests_with(unobserved)
         front = [scorer.scores(t.config, t.readings) for t in self._front(self._inside(self._known.values(), bests))]
 
         def could_matter(trial: Trial) -> bool:
@@ -187,15 +239,15 @@ class GoalJudge(Judge):
     def _doubtful(self, trials: Sequence[Trial]) -> list[Trial]:
         """Those whose single samples set a limit, decide whether a leader meets one, or put them on the front."""
         scorer, complete = self._scorer, [trial for trial in trials if trial.scores]
-        doubtful = list(self._front(self._inside(trials))) if len(scorer.goal.objectives) > 1 else []
+        doubtful: list[Trial] = []
         if scorer.goal.limits:
             bests = scorer.bests(trials)
             hurried = ((t, t.readings | {TIME: _NEAR_LIMIT * t.time_ms}) for t in complete)
             near = [trial for trial, readings in hurried if not scorer.broken_limits(trial.config, readings, bests)]
             for among in (near, self._inside(trials)):
                 doubtful += sorted(among, key=lambda trial: trial.score)[:_SETTLED_LEADERS]
-            for name in scorer.relative.values():
-                doubtful += sorted((t for t in trials if name in t.readings), key=lambda t: t.readings[name])[:1]
+            doubtful += self.setters(trials)
+        doubtful += self._front(self._inside(trials)) if len(scorer.goal.objectives) > 1 else ()
         fresh = {trial.config: trial for trial in doubtful if trial.config not in self._settled and not trial.reused}
         return list(fresh.values())
 
@@ -230,7 +282,8 @@ class GoalJudge(Judge):
         if not (scored := [trial for trial in trials if trial.scores]):
             objectives = " and ".join(map(str, scorer.goal.objectives))
             return f"the objective {objectives} gives no finite number for any of the {len(trials):,} working trials"
-        broken = [scorer.broken_limits(trial.config, trial.readings, scorer.bests(trials)) for trial in scored]
+        bests = scorer.bests(trials)
+        broken = [scorer.broken_limits(trial.config, trial.readings, bests) for trial in scored]
         nearest = min(range(len(scored)), key=lambda index: (len(broken[index]), scored[index].score))
         readings = ", ".join(f"{name} {value:.4g}" for name, value in scored[nearest].readings.items())
         return (

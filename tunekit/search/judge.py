@@ -4,7 +4,7 @@ Strategies and the race know only times: positive numbers, of which the least wi
 that place, and gives the race's results their readings back.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tunekit.measure.base import Measurer
@@ -53,6 +53,18 @@ class Judge:
     async def settle(self, working: Sequence[Trial]) -> Field:
         """Before a race: take the readings that decide who may run. The first of `working` is the baseline."""
         return Field()
+
+    def allows(self, champion: Trial, working: Sequence[Trial]) -> bool:
+        """Whether a stored winner may still win beside these."""
+        return True
+
+    def upholds(self, champion: Trial, working: Sequence[Trial]) -> bool:
+        """Whether it may, and no rival that a limit kept out has come inside."""
+        return True
+
+    def setters(self, trials: Collection[Trial]) -> list[Trial]:
+        """Those whose readings the `best_` names in the limits stand for."""
+        return []
 
     def runners(self, working: Sequence[Trial]) -> list[Trial]:
         """Those that may win, as a race takes them."""

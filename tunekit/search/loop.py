@@ -21,7 +21,7 @@ from tunekit.search.ledger import Ledger
 from tunekit.search.options import Options, check_options, goal_of, strategy_of
 from tunekit.search.priors import WarmStart
 from tunekit.search.result import Progress, Result
-from tunekit.search.resume import Stored
+from tunekit.search.resume import Stored, request_of
 from tunekit.search.strategy import Search, Strategy
 from tunekit.search.time_limit import TimeLimit
 from tunekit.tables import borrowed
@@ -44,7 +44,8 @@ async def search(measurer: Measurer, strategy: Strategy | str = "normal", **opti
                 raise InputError(f"Arm's table file holds one winner for each launch, and so none for {goal}")
             opened = await measurer.open()
             opened = replace(opened, subject=for_objective(opened.subject, str(goal)))
-            return await _Loop(measurer, opened, chosen, table, options, began).run()
+            request = request_of(strategy, opened, options)
+            return await _Loop(measurer, opened, chosen, table, options, began).run(request)
 
 
 class _Loop:
@@ -80,14 +81,14 @@ class _Loop:
         self.last_gain = (0, math.inf)
         """How many trials there were at the last gain that renews the patience, and its time."""
 
-    async def run(self) -> Result:
+    async def run(self, request: str) -> Result:
         await off_loop(self._prepare)
         try:
             await self._begin()
-            await self._explore()
+            await (self._retrace() if self.stored.has_concluded(request) else self._explore())
         finally:
             self.strategy.finish()
-        finish = Finish(self.ledger, self.stored, self.judge, self.limit, self.trials, self.cut_short)
+        finish = Finish(self.ledger, self.stored, self.judge, self.limit, self.trials, self.cut_short, request)
         return await finish.run(self.rng, self.options.get("race_launches"))
 
     def _prepare(self) -> None:
@@ -105,7 +106,9 @@ class _Loop:
         self.strategy.start(self.search)
 
     async def _begin(self) -> None:
-        """The baseline goes first, as later outputs are checked against it. Then come this strategy's stored trials."""
+        """The baseline goes first, as later outputs are checked against it. Then come this strategy's stored trials,
+        and any other's that set a limit.
+        """
         stored, budget = self.stored, self.search.budget
         if not stored.trials:
             self.measurer.room(budget - 1)  # Builders start meanwhile.
@@ -119,7 +122,9 @@ class _Loop:
                     await self._measure(configs)
         if self.best:
             await stored.revisit(self.best.config)
-        resumed = [row for row, t in stored.trials.items() if t.strategy == self.name and not self.search.taken[row]]
+        setters = self.space.find(trial.config for trial in self.judge.setters(stored.trials.values())).tolist()
+        own = (row for row, trial in stored.trials.items() if trial.strategy == self.name)
+        resumed = [row for row in dict.fromkeys(chain(setters, own)) if not self.search.taken[row]]
         self._take(resumed[: budget - len(self.trials)])
 
     async def _explore(self) -> None:
@@ -145,6 +150,14 @@ class _Loop:
             elif not (rows or has_dropped):
                 measurer.is_watched = False
                 return
+
+    async def _retrace(self) -> None:
+        """In place of exploring: follow the strategy only as far as it asks for rows that the table holds."""
+        while len(self.trials) < min(self.search.budget, len(self.stored.trials)):
+            rows = await off_loop(self._consult, 1)
+            if not (rows and rows[0] in self.stored.trials):
+                return
+            self._take(rows)
 
     def _limit(self) -> int:
         """The budget, or less once a warm start has paid. A strategy that reads no priors is never cut short."""

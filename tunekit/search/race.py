@@ -139,7 +139,8 @@ class Race:
             return await self._duel(ranked[0], baseline, 0, [])
         await self._gauge(leaders, most if spare > _AMPLE_LAUNCHES else most or int(spare))
         lead_ms = min(_retimed(trial, self._samples[trial.config]).time_ms for trial in leaders)
-        ranked = [t for t in ranked if t.config != baseline.config and t.time_ms <= HOPELESS * lead_ms]
+        hopeless_ms = HOPELESS * max(lead_ms, ranked[0].time_ms)  # Every first sample may have met a passing load.
+        ranked = [t for t in ranked if t.config != baseline.config and t.time_ms <= hopeless_ms]
         if not ranked:
             return await self._duel(baseline, baseline, 0, list(self._samples))
         lead_ms = self._sample_ms(replace(leaders[0], samples_ms=(lead_ms,)))

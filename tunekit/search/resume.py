@@ -2,13 +2,18 @@
 
 import math
 import statistics
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from tunekit.measure.base import Opened
 from tunekit.records import UNCHECKED, Config, Status, Trial, Winner
 from tunekit.search.ledger import Ledger
+from tunekit.search.options import Options
 from tunekit.search.race import Verdict, plausible
+from tunekit.search.strategy import Strategy
+from tunekit.source.text import digest
 from tunekit.tables.verdicts import is_refuted
 
 
@@ -27,6 +32,15 @@ _PASSES = (2, 6)
 """Times that disagree with the table get a second, longer look."""
 
 
+def request_of(strategy: Strategy | str, opened: Opened, options: Options) -> str:
+    """As `Conclusion.request`. It is empty for an instance, whose settings are not known."""
+    if not isinstance(strategy, str):
+        return ""
+    space, limits = opened.space, [int(options.get("budget") or 0), int(options.get("patience") or 0)]
+    rows = zlib.crc32(space.local.tobytes(), zlib.crc32(space.codes.tobytes()))
+    return digest(strategy.lower(), limits, dict(space.values), rows, opened.reference)
+
+
 class Stored:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._space = ledger, ledger.opened.space
@@ -35,7 +49,7 @@ class Stored:
         self.winner: Winner | None = None
         self.notes: list[str] = []
         self._fresh: dict[Config, list[float]] = {}
-        self._revisited = False
+        self._revisited = self._is_rescored = False
 
     def read(self) -> None:
         table, opened, stamp = self._ledger.table, self._ledger.opened, self._ledger.measurer.stamp
@@ -71,9 +85,17 @@ class Stored:
 
     def rescore(self, scored: Callable[[Trial], Trial]) -> None:
         """A metric's formula is in no key, so it may have changed since."""
-        self.trials = {row: scored(trial) for row, trial in self.trials.items()}
+        before, self.trials = self.trials, {row: scored(trial) for row, trial in self.trials.items()}
         if self.winner and not math.isclose(scored(self.winner.best).score, self.winner.best.score):
             self.winner = None
+        if changed := [trial for row, trial in self.trials.items() if trial.values != before[row].values]:
+            self._is_rescored = True
+            self._ledger.refutations.store(changed)
+
+    def has_concluded(self, request: str) -> bool:
+        """Whether this very search has run to its end before, and as many trials as it left still hold."""
+        conclusion = self.winner and self.winner.conclusion
+        return bool(conclusion and conclusion.request == request and conclusion.trials <= len(self.trials))
 
     def working_rows(self) -> Iterator[int]:
         """In the order of storing, so the first has stood in for a failed baseline."""
@@ -107,10 +129,9 @@ class Stored:
             stands = winner.best.reference == ledger.opened.reference
         else:
             raced = {trial.config for trial in (*winner.finalists, winner.baseline)}
-            leader = min(working, key=lambda trial: (not trial.meets_limits, trial.score))
-            stands = (
-                all(t.reused for t in working) and leader.config in raced and not ledger.measurer.findings.unverifiable
-            )
+            leader = min(working, key=lambda trial: (not trial.meets_limits, trial.score, trial.config not in raced))
+            is_unchanged = all(t.reused for t in working) and not self._is_rescored
+            stands = is_unchanged and leader.config in raced and not ledger.measurer.findings.unverifiable
         if not stands:
             return None
         then = [replace(trial, reused=True) for trial in (winner.best, winner.baseline)]

@@ -9,6 +9,7 @@ from typing import Any
 
 from tunekit.errors import TableError
 from tunekit.records import (
+    Conclusion,
     Config,
     Details,
     DeviceInfo,
@@ -154,6 +155,7 @@ def encode_winner(winner: Winner) -> Data:
         **({"details": details} if (details := _encode_details(winner.details)) else {}),
         **({"recipe": _encode_recipe(winner.recipe)} if winner.recipe else {}),
         **({"front": [encode_trial(trial) for trial in winner.front]} if winner.front else {}),
+        **({"conclusion": winner.conclusion._asdict()} if winner.conclusion else {}),
     }
 
 
@@ -172,6 +174,7 @@ def decode_winner(data: Mapping[str, Any]) -> Winner:
         recipe=_decode_recipe(recipe) if (recipe := data.get("recipe")) else None,
         details=_decode_details(data.get("details", {})),
         front=tuple(map(decode_trial, data.get("front", ()))),
+        conclusion=Conclusion(ended["request"], int(ended["trials"])) if (ended := data.get("conclusion")) else None,
     )
 
 
