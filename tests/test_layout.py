@@ -6,7 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    *("errors", "records", "files", "targets", "registry", "source", "problem", "space", "opencl", "devices"),
+    *("errors", "spelling", "kills"),
+    *("records", "files", "targets", "registry", "source", "problem", "space", "opencl", "devices"),
     *("formats", "tables", "measure", "search", "plugin", "testing", "rules", "runtime", "api", "campaign"),
     *("comparison", "report", "cli", "__main__", "strategies", "kernels"),
 ]

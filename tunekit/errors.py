@@ -28,15 +28,21 @@ class TunekitWarning(UserWarning):
     """Something is probably not what the user meant, but tuning can go on."""
 
 
+DISTRIBUTION = "tunekit-opencl"
+
+
+def how_to_install(extra: str) -> str:
+    """The command works in any folder, wherever tunekit came from: pip finds it installed, and adds the extra."""
+    return f'tunekit\'s {extra} extra: pip install "{DISTRIBUTION}[{extra}]"'
+
+
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Around the import of what an extra provides."""
     try:
         yield
     except ModuleNotFoundError as error:
-        raise TunekitError(
-            f"{purpose} needs the package {error.name}; install tunekit's {extra} extra: pip install '.[{extra}]'"
-        ) from None
+        raise TunekitError(f"{purpose} needs the package {error.name}; install {how_to_install(extra)}") from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -72,3 +72,48 @@ SqliteTable.store_all = lambda *given: (store_all(*given), signal.raise_signal(s
     done = command("table", "merge", table, "--into", table.with_name("all.db"), before=before)
     assert (done.returncode, done.stderr.strip()) == (128 + signal.SIGTERM, b"")
     assert sorted(path.name for path in table.parent.iterdir()) == ["all.db", "t.db"]
+
+
+ONE_LAUNCH = """
+import numpy as np, pyopencl as cl, pyopencl.array as cla
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+program = cl.Program(context, "kernel void add(global int *x) { x[get_global_id(0)] += 1; }").build()
+x = cla.to_device(queue, np.arange(64, dtype=np.int32))
+program.add(queue, (64,), None, x.data).wait()
+"""
+
+
+def test_a_kill_while_a_run_tunes_leaves_nothing_behind(table, tmp_path_factory):
+    (program := tmp_path_factory.mktemp("program") / "app.py").write_text(ONE_LAUNCH)
+    before = """
+import signal
+from tunekit.runtime.programs.session import Session
+Session.tune = lambda *_: signal.raise_signal(signal.SIGTERM)"""
+    done = command("run", "--table", table, program, before=before, env=os.environ | {"TMPDIR": str(table.parent)})
+    assert done.returncode == 128 + signal.SIGTERM and b"Traceback" not in done.stderr
+    assert [path.name for path in table.parent.iterdir() if path.name.startswith(("t.db", "tunekit-run"))] == ["t.db"]
+
+
+def test_a_running_program_keeps_its_signals_and_holds_no_journal(table, tmp_path_factory):
+    ending = f"""
+import os, signal, time
+assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+while os.path.exists({f"{table}-wal"!r}):
+    time.sleep(0.05)
+signal.raise_signal(signal.SIGTERM)"""
+    (program := tmp_path_factory.mktemp("program") / "app.py").write_text(ONE_LAUNCH + ending)
+    done = command("run", "--tune-for", 0, "--table", table, program, timeout=100)
+    assert done.returncode == -signal.SIGTERM
+    assert [path.name for path in table.parent.iterdir()] == ["t.db"]
+
+
+def test_a_script_prints_its_results_on_a_narrow_output():
+    script = """
+import tunekit
+result = tunekit.tune(tunekit.load_problem("transpose", {"width": 64, "height": 64}), budget=3)
+print(result, result.outcome, *result.advice)"""
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "x the baseline" in done.stdout

@@ -114,7 +114,7 @@ def test_the_command_saves_rules_and_mlgo_that_need_no_scikit_learn(tmp_path, mo
     monkeypatch.setitem(sys.modules, "sklearn.ensemble", None)
     for path in (rules, mlgo):
         assert [first(load_rules(path), gemm(m)).params["KIND"] for m in (1, 999)] == ["native", "reshaped_only_rhs"]
-    with pytest.raises(InputError, match="'learn' extra"):
+    with pytest.raises(InputError, match="learn extra: pip install"):
         learn(table)
     with pytest.raises(InputError, match="something other than learned rules"):
         CliRunner().invoke(cli.app, ["learn", str(table), "-o", str(table)], catch_exceptions=False)

@@ -25,6 +25,7 @@ def main() -> None:
 def _run_command() -> None:
     from tunekit.cli import endings
     from tunekit.errors import TunekitWarning
+    from tunekit.kills import orderly_kills
 
     shown = warnings.formatwarning
     warnings.formatwarning = lambda message, category, *rest: (
@@ -34,7 +35,7 @@ def _run_command() -> None:
         if (name := "".join(sys.argv[1:2])) in _PROGRAM_COMMANDS:
             import_module(f"tunekit.cli.{name}").main(sys.argv[2:])
             return
-        with endings.any_output(), endings.orderly_kills():
+        with endings.any_output(), orderly_kills():
             from tunekit.cli.commands import app
 
             app(prog_name="tunekit")

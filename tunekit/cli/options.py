@@ -14,7 +14,8 @@ StrategyName = Annotated[
         "--strategy",
         "--tuner-mode",
         metavar="NAME",
-        help="exhaustive, normal, rapid, bayesian, random, acl-exhaustive, acl-normal, acl-rapid or a plug-in.",
+        help="The search strategy: exhaustive, normal, rapid, bayesian, random, "
+        "acl-exhaustive, acl-normal, acl-rapid or a plug-in.",
     ),
 ]
 Budget = Annotated[int | None, Option(metavar="N", help="Measure at most N distinct configurations.")]
@@ -44,13 +45,17 @@ Objectives = Annotated[
     Option(
         "--objective",
         metavar="FORMULA",
-        help="What the winner has least of: time (the default), energy, a metric or a formula of them. "
-        "After max: it has most. May be repeated.",
+        help="What to minimise: time (the default), energy, a metric or a formula of them. "
+        "To maximise it, write max:FORMULA. May be repeated.",
     ),
 ]
 Limits = Annotated[
     list[str] | None,
-    Option("--limit", metavar="CONDITION", help="What it must meet, such as 'time<=1.1*best_time'. May be repeated."),
+    Option(
+        "--limit",
+        metavar="CONDITION",
+        help="What the winner must meet, such as 'time<=1.1*best_time'. May be repeated.",
+    ),
 ]
-ColdCache = Annotated[bool, Option("--cold-cache", help="It is timed with the device's caches emptied.")]
+ColdCache = Annotated[bool, Option("--cold-cache", help="Go by times taken with the device's caches emptied.")]
 Json = Annotated[bool, Option("--json", help="Print JSON for scripts.")]

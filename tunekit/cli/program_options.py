@@ -16,7 +16,7 @@ def parser_for(command: str, description: str) -> ArgumentParser:
         "program",
         nargs=REMAINDER,
         metavar="PROGRAM",
-        help="A Python script or an installed command, and its arguments.",
+        help="A Python script or an installed command, and its arguments. tunekit's options go before it.",
     )
     add("-m", dest="module", action="store_true", help="Run a module, as 'python -m' does.")
     for name, meaning in {

@@ -9,7 +9,7 @@ from tunekit.cli.program_options import chosen_kernels, parse, parser_for
 from tunekit.errors import InputError
 from tunekit.measure.timeouts import TIMEOUT_S, TIMEOUTS_PER_BUILD
 
-PURPOSE = "Run a pyopencl program under the table's winners, and tune the launches that take the most time."
+PURPOSE = "Run a pyopencl program with the winners found so far, and tune the launches that take the most time."
 _LEVELS = ("", "rapid", "normal", "exhaustive")
 _ARMS_SPELLINGS = {"--enable-tuner=true": "--enable-tuner", "--enable-tuner=false": "--no-enable-tuner"}
 
@@ -72,13 +72,13 @@ def _parser() -> ArgumentParser:
     add("--rewrite", action=BooleanOptionalAction, help="Whether kernels are rewritten too. Default: yes.")
     sought = "Apply, and tune for, the winners of this objective. Default: time. May be repeated."
     add("--objective", action="append", default=[], metavar="FORMULA", help=sought)
-    add("--limit", action="append", default=[], metavar="CONDITION", help="What those must meet. May be repeated.")
-    add("--cold-cache", action="store_true", help="Those are timed with the device's caches emptied.")
-    tables = "Default: the per-user table. If repeated, the first is written and all are read."
+    add("--limit", action="append", default=[], metavar="CONDITION", help="What winners must meet. May be repeated.")
+    add("--cold-cache", action="store_true", help="Go by times taken with the device's caches emptied.")
+    tables = "Where winners are kept. Default: the per-user table. If repeated, the first is written and all are read."
     add("--table", "--tuner-file", "--tuning-path", type=Path, action="append", metavar="FILE", help=tables)
     add("--mode", "--strategy", "--tuner-mode", default="", metavar="NAME", help="The strategy. Default: normal.")
-    add("--enable-tuner", action=BooleanOptionalAction, help="Arm's: tune every launch on first sight, or none.")
-    levels = "Arm NN's: 0 uses the table only, 1 rapid, 2 normal, 3 exhaustive."
+    add("--enable-tuner", action=BooleanOptionalAction, help="As in Arm's library: tune every new launch, or none.")
+    levels = "As in Arm NN: 0 uses the table only, 1 rapid, 2 normal, 3 exhaustive."
     add("--tuning-level", type=int, choices=range(len(_LEVELS)), help=levels)
     add("--rules", "--mlgo-file", type=Path, action="append", metavar="FILE", help="Rules for launches left untuned.")
     add("--budget", type=int, metavar="N", help="Measure at most N configurations of each launch.")

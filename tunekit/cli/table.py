@@ -27,7 +27,7 @@ _Into = Annotated[
 ]
 
 
-@app.command()
+@app.command(short_help="List a table's problems and winners.")
 def show(
     file: Annotated[Path | None, Argument(help="The table. Default: the per-user table.", show_default=False)] = None,
     table: Annotated[Path | None, Option(hidden=True)] = None,
@@ -60,7 +60,7 @@ def show(
             print(f"\n{views.trials_text(trials)}")
 
 
-@app.command()
+@app.command(short_help="List what differs between two tables.")
 def diff(
     old: Annotated[Path, Argument(help="A table of any kind.", show_default=False)],
     new: Annotated[Path, Argument(help="The table to compare it with.", show_default=False)],
@@ -84,7 +84,7 @@ def diff(
         raise Exit(1)
 
 
-@app.command()
+@app.command(short_help="Remove the results of old sources and drivers.")
 def prune(
     file: Annotated[Path | None, Argument(help="The table. Default: the per-user table.", show_default=False)] = None,
     table: Annotated[Path | None, Option(hidden=True)] = None,
@@ -156,7 +156,7 @@ def import_(
     _add(files, read, into, replace)
 
 
-@app.command()
+@app.command(short_help="Write a C header, Arm's file or a T4 file.")
 def export(
     output: Annotated[Path, Argument(help="Arm's file (.csv), a C header (.h) or T4 (.json).", show_default=False)],
     table: TablePath = None,

@@ -31,7 +31,9 @@ def verify(
     size: options.Sizes = None,
     device: options.Device = None,
     rewrite: _Rewrite = None,
-    any_local_size: Annotated[bool, Option("--any-local-size", help="The captures were tuned with this.")] = False,
+    any_local_size: Annotated[
+        bool, Option("--any-local-size", help="Give this if the captures were tuned with it.")
+    ] = False,
     objective: options.Objectives = None,
     limit: options.Limits = None,
     cold_cache: options.ColdCache = False,

@@ -88,6 +88,8 @@ def _template_of(name_or_path: Named) -> ProblemTemplate:
         from tunekit.formats.t1 import T1File
 
         return T1File(path)
+    if path.suffix.lower() == ".py":
+        raise InputError(f"{path} is not a problem; to tune the kernels that a program launches: tunekit run {path}")
     if str(path).strip().lower() not in registry.plugins("kernels") and (path.suffix or len(path.parts) != 1):
         raise InputError(
             f"{os.fspath(name_or_path)!r} is not a problem; give a .toml file that describes the kernel and its "

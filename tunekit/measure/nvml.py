@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, ClassVar
 
-from tunekit.errors import DeviceError
+from tunekit.errors import DeviceError, how_to_install
 from tunekit.measure.observer import Observer, Running
 from tunekit.records import DeviceInfo
 
@@ -33,7 +33,7 @@ class NvmlObserver(Observer):
         try:
             import pynvml
         except ImportError:
-            raise DeviceError("NVIDIA's counter needs the package nvidia-ml-py, from tunekit's energy extra") from None
+            raise DeviceError(f"NVIDIA's counter needs nvidia-ml-py; install {how_to_install('energy')}") from None
         self._nvml, self._lengths_s = pynvml, list[float]()
         try:
             pynvml.nvmlInit()

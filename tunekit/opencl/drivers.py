@@ -4,6 +4,8 @@ import os
 import site
 import sys
 
+from tunekit.errors import how_to_install
+
 _LIBRARY = ("Library", "bin", "intelocl64.dll") if sys.platform == "win32" else ("lib", "libintelocl.so")
 
 
@@ -29,5 +31,5 @@ def cpu_extra_has_build() -> bool:
 
 def no_driver_message() -> str:
     if cpu_extra_has_build():
-        return "no OpenCL device was found; install your GPU's driver, or tunekit's cpu extra: pip install '.[cpu]'"
+        return f"no OpenCL device was found; install your GPU's driver, or {how_to_install('cpu')}"
     return "no OpenCL device was found; install your GPU's driver, or the package pocl-opencl-icd for the CPU"

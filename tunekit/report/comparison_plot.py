@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from tunekit.comparison import Against, Comparison
-from tunekit.errors import InputError
+from tunekit.errors import InputError, how_to_install
 
 
 def check_plot(path: Path) -> None:
@@ -13,7 +13,7 @@ def check_plot(path: Path) -> None:
     try:
         from matplotlib.backend_bases import FigureCanvasBase
     except ImportError:
-        raise InputError("the plot needs matplotlib; install tunekit's 'report' extra, or pass --no-plot") from None
+        raise InputError(f"the plot needs matplotlib; pass --no-plot, or install {how_to_install('report')}") from None
     if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
         raise InputError(f"cannot save a plot as {path}; name a .png, .svg or .pdf file")
     if not path.parent.is_dir():

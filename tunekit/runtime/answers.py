@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tunekit.records import Config, Size, Subject, Winner
 from tunekit.runtime.watch import Watch
+from tunekit.spelling import printable
 
 
 class Origin(StrEnum):
@@ -49,7 +50,7 @@ class Answer:
         return replace(self, before_ms=baseline.time_ms, after_ms=winner.best.time_ms) if baseline else self
 
     def __str__(self) -> str:
-        return f"{self.kernel} at {shown(self.global_size)}: {self.config} ({self.origin}: {self.why})"
+        return printable(f"{self.kernel} at {shown(self.global_size)}: {self.config} ({self.origin}: {self.why})")
 
 
 class SearchState(Enum):

@@ -10,6 +10,7 @@ from tunekit.records import UNCHECKED, Status, Trial, Value
 from tunekit.search.ranking import Ranking, Row
 from tunekit.search.settings import Column, importance, varying_settings
 from tunekit.search.wording import Wording
+from tunekit.spelling import printable
 from tunekit.tables.readings import has_ratio
 
 _GOOD = 1.1
@@ -36,7 +37,7 @@ class Advice(NamedTuple):
     text: str
 
     def __str__(self) -> str:
-        return self.text
+        return printable(self.text)
 
 
 def advise(ranking: Ranking, wording: Wording | None = None) -> list[Advice]:

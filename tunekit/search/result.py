@@ -14,6 +14,7 @@ from tunekit.search.ranking import MOST_SHOWN, Row
 from tunekit.search.summary import FRONT, NEXT, Summary
 from tunekit.space.export import commented_source, described
 from tunekit.space.plan import Launch, WinnerSource
+from tunekit.spelling import printable
 from tunekit.tables.readings import has_ratio, time_of, value_of
 
 if TYPE_CHECKING:
@@ -115,7 +116,7 @@ class Result:
     @property
     def outcome(self) -> str:
         """The winner's value and its gain, in a few words."""
-        return self.summary.wording.outcome(self.best, self.speedup)
+        return printable(self.summary.wording.outcome(self.best, self.speedup))
 
     @property
     def speedup_interval(self) -> tuple[float, float] | None:
@@ -254,4 +255,5 @@ class Result:
 
     def __repr__(self) -> str:
         sought = f", for {sought}" if (sought := self.summary.wording.sought) else ""
-        return f"<Result {self.subject.kernel}: {self.best.config}, {self.outcome}, {len(self.trials)} trials{sought}>"
+        found = f"{self.best.config}, {self.outcome}, {len(self.trials)} trials{sought}"
+        return printable(f"<Result {self.subject.kernel}: {found}>")

@@ -15,6 +15,9 @@ class HoldsConnection(Protocol):
     def disconnect(self) -> None:
         """Let go of what a child must not inherit. The next use opens it again."""
 
+    def close(self) -> None:
+        """The same, while other threads may be using the table. It waits for them."""
+
 
 _registry = threading.RLock()
 _turns: WeakSet[threading.RLock] = WeakSet()
@@ -41,6 +44,14 @@ def between_forks() -> AbstractContextManager[bool]:
 def disconnect_before_forks(table: HoldsConnection) -> None:
     with _registry:
         _connected.add(table)
+
+
+def disconnect_all() -> None:
+    """Each table lets go of its file, and so of the journal beside it, until its next use."""
+    with _registry:
+        tables = list(_connected)
+    for table in tables:
+        table.close()
 
 
 def _pause() -> None:

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from tunekit.errors import InputError
+from tunekit.errors import InputError, how_to_install
 from tunekit.problem.expressions import Expression
 
 Floats = NDArray[np.float64]
@@ -59,7 +59,7 @@ def fit(sizes: SizeColumns, features: Sequence[str], lost: Floats, choices: NDAr
     try:
         from sklearn.ensemble import ExtraTreesRegressor
     except ImportError:
-        raise InputError("learning needs scikit-learn; install tunekit's 'learn' extra") from None
+        raise InputError(f"learning needs scikit-learn; install {how_to_install('learn')}") from None
     lost = lost[:, choices]
     if not features or len(choices) == 1:
         return Node(int(choices[lost.sum(axis=0).argmin()]))

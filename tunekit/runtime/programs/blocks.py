@@ -3,13 +3,14 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tunekit.errors import InputError
 from tunekit.files import user_path
+from tunekit.kills import orderly_kills
 from tunekit.problem.objective import Goal
 from tunekit.runtime.programs.profile import Profile
 from tunekit.runtime.programs.session import Session
@@ -137,15 +138,13 @@ def session_for(settings: RunSettings, report: Report, capture: Path | None = No
         if session.is_child:  # A forked child has run on to here.
             session.leave()
         else:
-            try:
+            with orderly_kills(), closing(session):  # The program has ended, so its signals are now tunekit's.
                 report.profile = found = session.stop()
                 if capture:
                     report.captures = save_captures(found, session.folder, capture, settings.capture_bytes)
                 if succeeded:
                     _flush_output()
                     session.tune(found)
-            finally:
-                session.close()
             if has_run:
                 goal = Goal.of(**settings.goal_options)
                 report.text = (

@@ -29,6 +29,8 @@ _INTERRUPTED = 128 + signal.SIGINT
 
 
 def check_program(program: Sequence[str], module: bool) -> None:
+    if not module and Path(program[0]).suffix.lower() in (".toml", ".cl"):
+        raise InputError(f"{program[0]} is not a program; to tune a kernel by itself: tunekit tune PROBLEM.toml")
     if not (module or Path(program[0]).exists() or shutil.which(program[0])):
         raise InputError(
             f"there is no script {program[0]}, nor such a command; to run a module, put -m before its name"

@@ -30,6 +30,8 @@ class LaunchUse:
     applied: float | None = None
     """The speed-up of the winner under which `device_ms` was measured, if there was one."""
     tuned_now: bool = False
+    unfinished: bool = False
+    """Whether its search ran out of time in this run."""
     varying_scalars: list[int] = field(default_factory=list)
     varying_offset: bool = False
     cases: list[str] = field(default_factory=list)

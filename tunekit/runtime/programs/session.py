@@ -18,7 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tunekit.runtime.programs.farewells import keep_reporting
+from tunekit.runtime.programs.farewells import keep_releasing_tables, keep_reporting
 from tunekit.runtime.programs.minor import MinorLaunches
 from tunekit.runtime.programs.profile import Profile, combined, load_profile
 from tunekit.runtime.programs.settings import VARIABLE, RunSettings
@@ -41,6 +41,7 @@ class Session:
         self._process: ProcessRun | None = None
         self._environment: dict[str, str | None] = {}
         self._ended, self._lock, self._pid = False, threading.RLock(), os.getpid()
+        self._stopped = threading.Event()
         if owns:
             self._make_folder()
         if self._outer and self._outer._process:
@@ -55,6 +56,8 @@ class Session:
         self._process.interception.install()
         if not self._owns:
             self._report_until_exit()
+        elif self.settings.table:  # A thread that began sooner would have Python warn a program that forks first.
+            self._process.on_first_launch = partial(keep_releasing_tables, self._stopped)
 
     def include_children(self) -> None:
         path = os.pathsep.join([str(_HOOK), *filter(None, [os.environ.get("PYTHONPATH")])])
@@ -63,6 +66,7 @@ class Session:
 
     def stop(self) -> Profile:
         """The program has ended. The folder stays until `close`."""
+        self._stopped.set()
         wall_s, own = time.perf_counter() - self._began, []
         if process := self._process:
             process.interception.uninstall()
@@ -95,6 +99,7 @@ class Session:
     def close(self) -> None:
         global _current
         _current, self._ended = self._outer, True
+        self._stopped.set()
         self._restore_environment()
         if self._process:
             self._process.interception.uninstall()
@@ -170,6 +175,7 @@ class Session:
 
     def _after_fork(self) -> None:
         self._owns, self._lock, self._environment = False, threading.RLock(), {}
+        self._stopped = threading.Event()
         if self._process:
             self._process.restart()
             self._report_until_exit()

@@ -74,11 +74,12 @@ def tune_capture(
     except (TunekitError, Failure) as error:
         if in_time := time.perf_counter() < deadline:
             warnings.warn(f"{kernel.kernel} is not tuned: {error}", TunekitWarning, stacklevel=1)
+        use.unfinished = not in_time
         if not use.speedup:
             use.answer = f"not tuned: {error}" if in_time else _GOES_ON
         return False
     cut_short = any(result.cut_short for result in results)
-    use.tuned_now = True
+    use.tuned_now, use.unfinished = True, cut_short
     use.speedup = sum(result.baseline.time_ms for result in results) / sum(result.best.time_ms for result in results)
     winners = " or ".join(dict.fromkeys(str(result.best.config) for result in results))
     use.answer = "; ".join([winners, *results[0].notes, *[_GOES_ON] * cut_short])

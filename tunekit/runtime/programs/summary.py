@@ -11,6 +11,8 @@ from tunekit.tables.views import columns
 _SHOWN_ROWS = 25
 _LONGEST_NOTE = 150
 _TIME = Goal()
+_AMPLE_S = 60
+"""Enough for nearly any one search."""
 _MINOR_SHARE = 0.1
 """Below this share of the wall time, faster kernels would hardly be noticed."""
 
@@ -75,8 +77,17 @@ def run_text(profile: Profile, table: str, read_tables: Sequence[str] = (), goal
             f"tunekit: {done if tuned else f'tuned nothing; {found} of {len(uses)} distinct launches were in {read}'}",
             f"tunekit: {winners} cover {covered:.0%} of the device time, and {effect}; "
             f"tuning took {profile.tuning_ms / 1e3:.2f} s",
+            *_advice(uses),
         ]
     )
+
+
+def _advice(uses: Sequence[LaunchUse]) -> list[str]:
+    count = sum(use.unfinished for use in uses)
+    return [
+        f"tunekit: {count} search(es) ran out of time, so the next run will tune again; "
+        f"to finish sooner, run once with --tune-for {_AMPLE_S * count}"
+    ] * bool(count)
 
 
 def _figures(profile: Profile, use: KernelUse | LaunchUse) -> tuple[str, str, str]:
