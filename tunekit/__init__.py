@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tunekit.errors import DISTRIBUTION
 from tunekit.opencl.drivers import register_cpu_runtime
 
 if TYPE_CHECKING:
@@ -69,6 +70,8 @@ register_cpu_runtime()
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(DISTRIBUTION)
     if name not in _HOMES:
         raise AttributeError(f"module 'tunekit' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"tunekit.{_HOMES[name]}"), name)

@@ -62,7 +62,10 @@ async def atune(
 ) -> "Result":
     """`tune` for asyncio and trio. When cancelled it returns promptly, and the table holds what was measured."""
     if not isinstance(problem, Problem):
-        raise InputError(f"the first argument must be a tunekit.Problem, not {type(problem).__name__}")
+        raise InputError(
+            f"the first argument must be a tunekit.Problem, not {type(problem).__name__}; "
+            "tunekit.load_problem reads one from a file"
+        )
     check_options(options)
     check_seconds("the timeout", timeout_s)
     if not _is_queue(device):

@@ -5,13 +5,20 @@ from importlib.metadata import metadata, version
 import pytest
 from typer.testing import CliRunner
 
+import tunekit
 from tunekit import cli
 from tunekit.errors import InputError, TunekitError, needs_extra
 from tunekit.runtime.programs.profile import KernelUse, LaunchUse, Profile
 from tunekit.runtime.programs.summary import run_text
 
 
+def test_a_file_name_in_place_of_a_problem():
+    with pytest.raises(InputError, match="load_problem"):
+        tunekit.tune("blur.toml")
+
+
 def test_the_version():
+    assert tunekit.__version__ == version("tunekit-opencl")
     assert CliRunner().invoke(cli.app, ["--version"]).output == f"tunekit {version('tunekit-opencl')}\n"
 
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+import tunekit
 from tunekit.cli import compare, devices, learn, profile, report, run, table, tune, verify
-from tunekit.errors import DISTRIBUTION
 
 app = typer.Typer(
     help="Make OpenCL kernels faster without changing their results.",
@@ -21,9 +21,7 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"tunekit {version(DISTRIBUTION)}")
+        print(f"tunekit {tunekit.__version__}")
         raise typer.Exit
 
 
