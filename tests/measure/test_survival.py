@@ -126,6 +126,26 @@ def test_a_slow_build_is_measured_and_leaves_its_pack(monkeypatch):
     assert set(fates(result).values()) == {"ok"} and len(result.trials) == 36 and packs[-1] == 1
 
 
+def test_a_driver_that_compiles_at_the_first_launch_is_not_taken_to_hang(monkeypatch):
+    """As if the driver took 20 s to compile MODE 8 in full, and did so again at its launch."""
+    call, clock, skipped = Worker.call, time.perf_counter, []
+
+    def late(self, request, timeout_s):
+        builds = [*getattr(request, "builds", ()), *(plan.build for plan in getattr(request, "plans", ()))]
+        if any("#define MODE 8\n" in build.source for build in builds):
+            if not getattr(request, "keep", True):
+                skipped.append(20)
+            elif hasattr(request, "plans") and timeout_s < 45:
+                timeout_s = 1e-6
+        return call(self, request, timeout_s)
+
+    monkeypatch.setattr(Worker, "call", late)
+    monkeypatch.setattr("time.perf_counter", lambda: clock() + sum(skipped))
+    monkeypatch.setattr("tunekit.opencl.quirks.compiles_late", lambda platform: True)
+    monkeypatch.setattr("tunekit.measure.pipeline.usable_cores", lambda: 1)
+    assert fates(tune(modes(5, 8, 9), "exhaustive", timeout_s=10)) == {5: "ok", 8: "ok", 9: "ok"}
+
+
 @pytest.mark.parametrize("cores", [1, 2])
 def test_a_time_limit_gives_up_a_build_and_blames_nothing(monkeypatch, tmp_path, cores):
     with_builders(monkeypatch)

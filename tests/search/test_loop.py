@@ -142,3 +142,11 @@ def test_a_search_that_its_strategy_ended_is_not_continued_by_the_same_request(n
     assert [held(), held()] == [7, 7]
     assert [held(budget=30), held(strategy=Fickle()), held(strategy=Fickle())] == [10, 13, 16]
     assert [held(time_limit_s=1e-9), held(), held()] == [16, 19, 19]
+
+
+def test_looking_at_a_stored_winner_again_keeps_to_the_time_limit(monkeypatch):
+    table, spent_ms = tunekit.open_table(None), []
+    Simulated([1000.0, 900.0]).tune(table=table)
+    monkeypatch.setattr("time.perf_counter", lambda: sum(spent_ms) / 1e3)
+    again = Simulated([1000.0, 900.0], lambda row, ms: spent_ms.append(ms) or ms).tune(table=table, time_limit_s=3)
+    assert again.best.config.params == {"X": 1} and sum(spent_ms) <= 3000

@@ -14,9 +14,10 @@ from tunekit.measure.hosts import Host
 from tunekit.measure.requests import BenchRequest, Reply
 from tunekit.measure.staging import Snapshot, stage
 from tunekit.measure.timeouts import TIMEOUTS_PER_BUILD, build_timeout, explained, launch_timeout
+from tunekit.opencl import quirks
 from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Lost, Overflow
 from tunekit.problem.problem import Problem
-from tunekit.records import DeviceInfo
+from tunekit.records import DeviceInfo, Status
 from tunekit.space.legality import KernelLimits
 from tunekit.space.plan import Build, Plan
 
@@ -25,6 +26,8 @@ _TRANSFER_S = 600.0
 _CALIBRATION_LAUNCHES = 3
 _LATE_BUILDS = 2
 """A launch may wait for so many of the slowest builds, as drivers compile again when they load a binary or run it."""
+_LEAST_FULL_BUILD_S = 3.0
+"""Even past a time limit, an ordinary build gets time to end, or a hang would never be put on record."""
 _turns: dict[object, threading.Lock] = {}
 
 
@@ -40,6 +43,7 @@ class Session:
         self._cold_cache = cold_cache
         self._loaded = self._calibrated = False
         self._reference: requests.Calibrate | None = None
+        self._built_in_full: set[str] = set()
 
     @property
     def has_reference(self) -> bool:
@@ -47,6 +51,7 @@ class Session:
 
     def open(self) -> DeviceInfo:
         device = self._host.ready()
+        self._compiles_late = quirks.compiles_late(device.platform)
         # Searches in one process take turns on a device, so that their timings never overlap.
         self._turn = _turns.setdefault((os.getpid(), device.identity, device.address), threading.Lock())
         return device
@@ -66,6 +71,22 @@ class Session:
 
     def compile(self, builds: Sequence[Build], most_s: float = math.inf) -> list[Compiled]:
         return self._build(requests.Compile(builds, keep=True), most_s)
+
+    def builds_slowly(self, build: Build, left_s: float) -> bool:
+        """After a launch has timed out: whether the driver may only have been compiling. It says so once for a build.
+
+        Asking for a binary makes such a driver compile in full. Launches are then given time for that as well.
+        """
+        if not self._compiles_late or build.id in self._built_in_full:
+            return False
+        self._built_in_full.add(build.id)
+        self._host.ready()
+        began, most_s = time.perf_counter(), max(left_s, _LEAST_FULL_BUILD_S)
+        try:
+            self._build(requests.Compile([build], keep=False), most_s)
+        except Failure as failure:
+            return failure.status is Status.timeout and most_s < self.build_s
+        return _LATE_BUILDS * (time.perf_counter() - began) > self.timeout_s
 
     def expect_build(self, seconds: float) -> None:
         """A binary that will be launched here took this long to build."""

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -30,6 +31,8 @@ _DRIFTS = {"cpu": _Drift(2.5, 1.25, 0.05)}
 _GPU_DRIFT = _Drift(1.3, 1.05, 0.003)
 _PASSES = (2, 6)
 """Times that disagree with the table get a second, longer look."""
+_LOOK_SHARE = 0.5
+"""A look is left out if it would take more than this share of what a time limit has left."""
 
 
 def request_of(strategy: Strategy | str, opened: Opened, options: Options) -> str:
@@ -115,7 +118,10 @@ class Stored:
                 return
         if self.winner is None or self._ledger.measurer.findings.blind:
             return
+        pass_s = sum(max(self._fresh[config], default=0) for config in pair) / 1e3
         for passes in _PASSES:
+            if passes * pass_s > _LOOK_SHARE * (self._ledger.measurer.deadline - time.perf_counter()):
+                return
             if not await self._sample(pair * passes) or not (change := self._change(self.winner, reference)):
                 return
         self._void(change)
