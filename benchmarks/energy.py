@@ -10,23 +10,28 @@ a row within 3% of the least. Nothing here sets a clock or a power limit.
 import argparse
 import json
 import multiprocessing
+import random
 import statistics
+import tempfile
 import threading
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from itertools import product
 from pathlib import Path
 
 import numpy as np
-from build_spaces import SPACES
+from build_spaces import KERNEL_TUNER_RANGES, SPACES
 from builds import key_of
 from harness import Timer
-from searches import PEERS, Task, run
+from searches import PEER_BUDGET, PEERS, Task, run
 
 NAME, MARK = "small-gemm", 1.03
 SPACE = SPACES[NAME]
 BRIEF_STEPS, LONG_STEPS, ROUNDS, NEAR = 1, 6, 2, 1.12
+SIMULATED = [*PEERS, "genetic_algorithm", "pso", "random_sample"]
+NO_COSTS = dict.fromkeys(("compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time"), 0)
 STEP_S = 0.1
 """Of an H100's counter."""
 
@@ -115,6 +120,28 @@ def repeatability(address, rows, truth):
         print(f"median {np.median(readings):.1f} mJ (neutral {truth[key_of(row)]:.1f}), furthest {apart:.1%}")
 
 
+def simulated(rows, good, seeds):
+    """How many readings each of Kernel Tuner's strategies needs, on the neutral readings and so without noise."""
+    from kernel_tuner import tune_kernel
+
+    cached = {",".join(map(str, row.values())): {**row, "time": energy, **NO_COSTS} for row, energy in rows}
+    header = {"device_name": "", "kernel_name": "tiled", "problem_size": [1], "objective": "time"}
+    header |= {"tune_params_keys": list(SPACE.params), "tune_params": SPACE.params}
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        (path := Path(folder, "cache.json")).write_text(json.dumps(header | {"cache": cached}))
+        for strategy in SIMULATED:
+            counts = []
+            for seed in range(seeds):
+                random.seed(seed)
+                np.random.seed(seed)
+                options = {"cache": str(path), "simulation_mode": True, "quiet": True, "strategy": strategy}
+                options |= {"strategy_options": {"max_fevals": PEER_BUDGET}, "lang": "OpenCL", **KERNEL_TUNER_RANGES}
+                results, _ = tune_kernel("tiled", "", [1], [], SPACE.params, **options)
+                order = dict.fromkeys(key_of({name: row[name] for name in SPACE.params}) for row in results)
+                counts.append(next((place for place, key in enumerate(order, 1) if dict(key) in good), np.inf))
+            print(f"simulated {strategy}: median {np.median(counts)} readings; {counts}", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", default="")
@@ -122,6 +149,8 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--peer-seeds", type=int, default=2)
     parser.add_argument("--peer-seconds", type=float, help="stop Kernel Tuner's searches after this long")
+    parser.add_argument("--peers", nargs="+", default=PEERS, help="the strategies of Kernel Tuner to run live")
+    parser.add_argument("--simulate", type=int, metavar="SEEDS", help="only simulate Kernel Tuner's strategies")
     options = parser.parse_args()
     from tunekit import devices
 
@@ -133,10 +162,15 @@ def main():
     truth, least = {key_of(row): energy for row, energy in rows}, rows[0][1]
     good = [row for row, energy in rows if energy <= MARK * least]
     print(f"{len(rows)} rows work; the least energy is {least:.1f} mJ, and {len(good)} are within 3%", flush=True)
+    if options.simulate:
+        simulated(rows, good, options.simulate)
+        return
     repeatability(address, [rows[index][0] for index in (0, len(rows) // 4, len(rows) // 2)], truth)
     tasks = [Task("tunekit", "normal", NAME, address, False, seed, "energy") for seed in range(options.seeds)]
     stop = {"objective": "energy", "enough": good, "most_s": options.peer_seconds}
-    tasks += [Task("peer", p, NAME, address, False, seed, **stop) for seed in range(options.peer_seeds) for p in PEERS]
+    tasks += [
+        Task("peer", p, NAME, address, False, seed, **stop) for seed in range(options.peer_seeds) for p in options.peers
+    ]
     for each in map(run, tasks):
         print(
             f"{each.task.strategy}, seed {each.task.seed}: within 3% after {each.reached(good.__contains__):.1f} s; "

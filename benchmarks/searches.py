@@ -41,8 +41,12 @@ class Run(NamedTuple):
     """For each configuration in turn: its parameters, when it was measured, and the tool's reading of the objective."""
 
     def reached(self, is_good):
-        """When it had first measured a good configuration, counted from the start of its process."""
-        return min((when for params, when, _ in self.log if is_good(params)), default=np.inf)
+        """When it had first measured a good configuration, counted from the start of its process.
+
+        tunekit does not report the readings that it takes just before its race, so those count from its end.
+        """
+        moments = [when for params, when, _ in self.log if is_good(params)]
+        return min(moments, default=self.seconds if is_good(self.winner) else np.inf)
 
 
 def run(task):
@@ -86,7 +90,8 @@ def with_peer(task, space, log):
     options = {**KERNEL_TUNER_RANGES, "restrictions": space.rules, "iterations": 1, "strategy": task.strategy}
     options["cache"] = str(Path(os.environ["XDG_CACHE_HOME"]) / "cache.json")
     options |= {} if task.strategy == "brute_force" else {"strategy_options": {"max_fevals": PEER_BUDGET}}
-    options |= {"observers": [reading_only()], "objective": reading} if task.objective == "energy" else {}
+    if task.objective == "energy":
+        options |= {"observers": [reading_only()], "objective": reading, "objective_higher_is_better": False}
     kernel_tuner(task.address, "tiled", space.source, (space.n, space.n), space.args(), space.params, **options)
     return min(log, key=lambda entry: entry[2])[0]
 

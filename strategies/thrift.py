@@ -11,7 +11,7 @@ from .costs import Costs
 from .features import Floats
 from .guide import Guide
 
-ALLOWANCE_S = 165.0
+ALLOWANCE_S = 120.0
 """The seconds of all builders together that a search spends without asking whether they will repay."""
 _SMALL_SPACE = 400
 """A space with more rows hides more from the model, so its allowance grows with the root of its size."""

@@ -9,8 +9,11 @@ import numpy as np
 from tunekit.records import Trial
 
 _FEWEST_TRIALS = 5
-_MARGIN_DEVIATIONS, _LEAST_MARGIN = 0.5, 0.01
-"""How far a new trial may lie beyond the furthest that any has lain from the trend."""
+_MARGIN_DEVIATIONS, _FIRST_MARGIN, _LEAST_MARGIN = 0.5, 0.2, 0.01
+"""How far a new trial may lie beyond the furthest that any has lain from the trend.
+
+A few trials can agree by chance: on an H100, the thriftiest GEMM drew a tenth less power than others as fast.
+"""
 
 
 class _Trend(NamedTuple):
@@ -33,7 +36,7 @@ class Forecast:
                 misses = np.log(readings) - level - slope * times
                 # Few trials show less of the spread than there is.
                 margin = _MARGIN_DEVIATIONS * misses.std(ddof=2) * (1 + _FEWEST_TRIALS / (len(observed) - 2))
-                margin = max(margin, _LEAST_MARGIN)
+                margin = max(margin, _FIRST_MARGIN * _FEWEST_TRIALS / len(observed), _LEAST_MARGIN)
                 self._trends[name] = _Trend(slope, level, misses.min() - margin, misses.max() + margin)
         self.is_ready = len(self._trends) == len(names)
 
