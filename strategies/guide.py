@@ -38,6 +38,10 @@ _UNEVEN_PENALTY = 0.4
 _WARM_SLOPE = 2.0
 _WARM_LOG_WEIGHT = 1.5
 _WARM_FLIPS = 4
+_WARM_UNPRICED = 12
+"""A warm start opens with rows that are nearly alike, and their costs say little about any others. So until this many
+rows are chosen, a predicted cost may rule a row out, but does not rank it.
+"""
 _LEAST_CHANCE = 0.05
 """That a row works, however many like it have failed."""
 _LEAST_SPREAD = 0.05
@@ -223,6 +227,8 @@ class Guide:
             posterior = self._posterior = self._rebuild(ranked)
         gains = self._gains(posterior, self._points, self._point_hunches, self._hunches)
         merits = self.prices.merits(self._candidates, gains) if self.prices else gains
+        if self._warm and len(self._seen) < _WARM_UNPRICED:
+            merits = np.where(np.isfinite(merits), gains, -np.inf)
         self._merits, self._is_current = np.where(self.free[self._candidates], merits, -np.inf), True
         return self._merits
 

@@ -135,6 +135,16 @@ class TestWarmStart:
         backwards = recording(lambda **params: 1 / bowl(**params), device="another")
         assert [found(BOWL, 50, seed, table=table_of(backwards)) for seed in range(3)] == [1, 1, 1]
 
+    def test_costs_rank_its_rows_only_after_the_first_dozen(self):
+        def rows(cost_s):
+            table = table_of(recording(partial(bowl, x=4), device="another"))
+            trials = tunekit.replay(recording(cost_s=cost_s), "bayesian", budget=30, seed=0, table=table).trials
+            return [trial.config for trial in trials]
+
+        even, uneven = rows(lambda **params: 1), rows(lambda X, **params: X)
+        assert even[:12] == uneven[:12]
+        assert even[12:] != uneven[12:]
+
 
 class TestOptuna:
     @pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
