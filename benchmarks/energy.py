@@ -30,7 +30,7 @@ from searches import PEER_BUDGET, PEERS, Task, run
 NAME, MARK = "small-gemm", 1.03
 SPACE = SPACES[NAME]
 BRIEF_STEPS, LONG_STEPS, ROUNDS, NEAR = 1, 6, 2, 1.12
-SIMULATED = [*PEERS, "genetic_algorithm", "pso", "random_sample"]
+SIMULATED = [*PEERS, "genetic_algorithm", "random_sample"]
 NO_COSTS = dict.fromkeys(("compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time"), 0)
 STEP_S = 0.1
 """Of an H100's counter."""
