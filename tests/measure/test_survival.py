@@ -126,7 +126,8 @@ def test_a_slow_build_is_measured_and_leaves_its_pack(monkeypatch):
     assert set(fates(result).values()) == {"ok"} and len(result.trials) == 36 and packs[-1] == 1
 
 
-def test_a_driver_that_compiles_at_the_first_launch_is_not_taken_to_hang(monkeypatch):
+@pytest.mark.parametrize("ever_ends", [True, False])
+def test_a_driver_that_compiles_at_the_first_launch_is_not_taken_to_hang(monkeypatch, ever_ends):
     """As if the driver took 20 s to compile MODE 8 in full, and did so again at its launch."""
     call, clock, skipped = Worker.call, time.perf_counter, []
 
@@ -135,6 +136,7 @@ def test_a_driver_that_compiles_at_the_first_launch_is_not_taken_to_hang(monkeyp
         if any("#define MODE 8\n" in build.source for build in builds):
             if not getattr(request, "keep", True):
                 skipped.append(20)
+                timeout_s = timeout_s if ever_ends else 1e-6
             elif hasattr(request, "plans") and timeout_s < 45:
                 timeout_s = 1e-6
         return call(self, request, timeout_s)
@@ -143,7 +145,9 @@ def test_a_driver_that_compiles_at_the_first_launch_is_not_taken_to_hang(monkeyp
     monkeypatch.setattr("time.perf_counter", lambda: clock() + sum(skipped))
     monkeypatch.setattr("tunekit.opencl.quirks.compiles_late", lambda platform: True)
     monkeypatch.setattr("tunekit.measure.pipeline.usable_cores", lambda: 1)
-    assert fates(tune(modes(5, 8, 9), "exhaustive", timeout_s=10)) == {5: "ok", 8: "ok", 9: "ok"}
+    result = tune(modes(5, 8, 9), "exhaustive", timeout_s=10)
+    assert fates(result) == {5: "ok", 8: "ok" if ever_ends else "timeout", 9: "ok"}
+    assert all(trial.ok or trial.message.startswith("its build") for trial in result.trials)
 
 
 @pytest.mark.parametrize("cores", [1, 2])

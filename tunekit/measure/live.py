@@ -285,11 +285,10 @@ class LiveMeasurer(Measurer):
             if len(batch) > 1 or not (alone or lost.status is Status.timeout):
                 self._ready.extendleft(replace(job, suspect=True) for job in reversed(batch))
                 return
-            left_s -= time.perf_counter() - began
-            if lost.status is Status.timeout and self._session.builds_slowly(batch[0].plan.build, left_s):
+            if not (cause := self._session.blame(lost, batch[0].plan.build, left_s - (time.perf_counter() - began))):
                 self._ready.appendleft(replace(batch[0], suspect=False))
                 return
-            outcomes = [lost]
+            outcomes = [cause]
         each_s = (time.perf_counter() - began) / len(batch)
         for job, outcome in zip(batch, outcomes, strict=True):
             job.cost_s += each_s

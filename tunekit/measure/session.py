@@ -72,21 +72,23 @@ class Session:
     def compile(self, builds: Sequence[Build], most_s: float = math.inf) -> list[Compiled]:
         return self._build(requests.Compile(builds, keep=True), most_s)
 
-    def builds_slowly(self, build: Build, left_s: float) -> bool:
-        """After a launch has timed out: whether the driver may only have been compiling. It says so once for a build.
+    def blame(self, lost: Lost, build: Build, left_s: float) -> Lost | None:
+        """Why a lone launch was lost. None, once for a build, if the driver may only have been compiling.
 
         Asking for a binary makes such a driver compile in full. Launches are then given time for that as well.
         """
-        if not self._compiles_late or build.id in self._built_in_full:
-            return False
+        if lost.status is not Status.timeout or not self._compiles_late or build.id in self._built_in_full:
+            return lost
         self._built_in_full.add(build.id)
         self._host.ready()
         began, most_s = time.perf_counter(), max(left_s, _LEAST_FULL_BUILD_S)
         try:
             self._build(requests.Compile([build], keep=False), most_s)
         except Failure as failure:
-            return failure.status is Status.timeout and most_s < self.build_s
-        return _LATE_BUILDS * (time.perf_counter() - began) > self.timeout_s
+            if not (isinstance(failure, Lost) and failure.status is Status.timeout):
+                return lost
+            return None if most_s < self.build_s else failure
+        return None if _LATE_BUILDS * (time.perf_counter() - began) > self.timeout_s else lost
 
     def expect_build(self, seconds: float) -> None:
         """A binary that will be launched here took this long to build."""
