@@ -277,6 +277,8 @@ class Recipe:
     """The `#define` lines that go before the problem's own source."""
     needs_sizes: bool = False
     """Whether those may hold the problem's named sizes."""
+    launch_needs_sizes: bool = False
+    """Whether it depends on a named size that its main global size does not tell."""
 
 
 class Usage(NamedTuple):

@@ -70,7 +70,7 @@ def test_a_query_finds_only_what_is_right_for_it(tmp_path):
         entry("fast", digest=2, options="-cl-fast-relaxed-math", driver="r40"),
         entry("five", (16, 16), integers=((2, 5),)),
         entry("minus", (16, 16), integers=((2, -1),)),
-        entry("derived", (40, 16), needs_sizes=True),
+        entry("derived", (40, 16), digest=7, needs_sizes=True),
         entry("moved", (24, 16), offset=(8, 0)),
         Entry(sample_subject("old", kernel="old"), Winner(sample_trial(8, TILE=2))),
     ]
@@ -95,7 +95,7 @@ def test_a_query_finds_only_what_is_right_for_it(tmp_path):
         "16, 16, .digest = 1": "the winner was checked with other integer scalars than the query gives",
         '0, 0, .digest = 2, .sizes = "n=64"': "fast 64",
         "0, 0, .digest = 2": "this size or offset was not tuned",
-        "40, 16, .digest = 1": "this size or offset was not tuned",
+        "40, 16, .digest = 7": "the winner depends on its named sizes, and the query gives none",
         '40, 16, .sizes = "n=64"': "derived 40",
         "24, 16, .digest = 1": "this size or offset was not tuned",
         "24, 16, .global_offset = (size_t[]){8, 0}": "moved 24",
@@ -156,6 +156,48 @@ def test_every_step_and_derived_argument_is_given(tmp_path):
                e->computed[0].integer, e->computed[1].real);"""
     entries = [Entry(sample_subject(), Winner(Trial(config, Status.ok), recipe=recipe))]
     assert printed(tmp_path, entries, body).splitlines() == ["a 1 8 2 0 0", "b 2 8 0 4 3", "1=32 8 0.5"]
+
+
+def test_a_launch_is_not_given_for_other_sizes_or_scalars_that_share_its_global_size(tmp_path):
+    def tuned(digest, args, global_size=("n", 32), params=None, **options):
+        args, params = [np.zeros(64, np.float32), *args], params or {}
+        listed = {name: [4, value] for name, value in params.items()}
+        problem = tunekit.Problem(
+            "kernel void k() {}", "k", args, global_size, params=listed, sizes={"n": 64, "depth": 253}, **options
+        )
+        config = Config(params, (1, 1))
+        recipe = replace(Planner(Generator(problem, DeviceInfo("d"))).source_of(config).recipe, files_digest=digest)
+        subject = sample_subject(str(digest), kernel="k", label="tuned", global_size=(64, 32), sizes=problem.sizes)
+        return Entry(subject, Winner(Trial(config, Status.ok), DRIVERS_CHOICE, proven=not params, recipe=recipe))
+
+    entries = [
+        tuned(1, [tunekit.Local("4 * depth")]),
+        tuned(2, [tunekit.Scalar("depth")]),
+        tuned(3, [tunekit.Local("4 * n")]),
+        tuned(4, [253, tunekit.Local(4 * 253)]),
+        tuned(5, [253], ("ceil_div(depth, PER)", 32), {"PER": 1}, right_at_every_size=True),
+    ]
+    integers = ".integer_count = 1, .integers = (tunekit_integer[]){{1, %d}}"
+    unsized = "the winner depends on its named sizes, and the query gives none"
+    other_scalars = "the winner was checked with other integer scalars than the query gives"
+    wanted = {
+        "64, 32, .digest = 1": unsized,
+        '64, 32, .digest = 1, .sizes = "n=64,depth=253"': "tuned 64",
+        '64, 32, .digest = 1, .sizes = "n=64,depth=256"': "this size or offset was not tuned",
+        "64, 32, .digest = 2": unsized,
+        "64, 32, .digest = 3": "tuned 64",
+        f"64, 32, .digest = 4, {integers % 253}": "tuned 64",
+        f"64, 32, .digest = 4, {integers % 256}": other_scalars,
+        f"64, 32, .digest = 5, {integers % 253}": "tuned 253",
+        f"64, 32, .digest = 5, {integers % 256}": other_scalars,
+    }
+    assert answers(tmp_path, entries, wanted) == wanted
+    short_form = 'size_t size[] = {64, 32}; return !tunekit_lookup("k", "Mali-G76", 2, size, NULL);'
+    assert printed(tmp_path, entries[:1], short_form) == ""
+    with tunekit.open_table(tmp_path / "t.jsonl") as table:
+        table.store(entries[0].subject, winner=entries[0].winner)
+    with tunekit.open_table(tmp_path / "t.jsonl") as table:
+        assert table.entries()[0].winner.recipe.launch_needs_sizes
 
 
 def test_the_defines_are_those_of_the_build(tmp_path):

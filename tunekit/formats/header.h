@@ -64,6 +64,7 @@ typedef struct tunekit_entry {
     int rewritten;
     int any_size;           /* at every global size that its local size suits, and with any scalars */
     int needs_sizes;        /* only at its named sizes, which its defines are derived from */
+    int launch_needs_sizes; /* likewise, as they set a range, local memory or a scalar that the global size does not */
     unsigned integer_count; /* only with these integer scalars */
     const tunekit_integer *integers;
     const char *conditions; /* only while each of these lines holds; "" if there are none */
@@ -144,7 +145,7 @@ typedef struct tunekit_query {
     const char *driver;          /* CL_DRIVER_VERSION; NULL takes a winner from any driver */
     unsigned long long digest;   /* from tunekit_digest; 0 takes a winner for any version of the source */
     const char *options;         /* NULL takes a winner with any build options */
-    const char *sizes;           /* NULL takes a winner with any named sizes, unless it `needs_sizes` */
+    const char *sizes;           /* NULL takes a winner with any named sizes, unless it needs them */
     unsigned work_dim;
     const size_t *global_size;   /* under the default parameters; NULL to go by `sizes` alone */
     const size_t *global_offset; /* NULL for none */
@@ -230,6 +231,7 @@ static inline const tunekit_entry *tunekit_find(const tunekit_query *query, cons
         "the winner was stored without its launch",
         "the source has changed",
         "the build options differ",
+        "the winner depends on its named sizes, and the query gives none",
         "this size or offset was not tuned",
         "the winner was checked under another driver",
         "the winner was checked with other integer scalars than the query gives",
@@ -249,6 +251,7 @@ static inline const tunekit_entry *tunekit_find(const tunekit_query *query, cons
             entry->step_count != 0,
             !query->digest || entry->digest == query->digest,
             !query->options || !strcmp(entry->options, query->options),
+            query->sizes || !(entry->needs_sizes || entry->launch_needs_sizes),
             distance > 0,
             !is_foreign || entry->any_size,
             tunekit_has_integers(entry, query),

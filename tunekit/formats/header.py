@@ -87,6 +87,7 @@ def _row(subject: Subject, winner: Winner, arrays: _Arrays) -> str:
         f"{bool(config.rewrites):d}",
         f"{_is_right_at_any_size(winner, recipe):d}",
         f"{recipe.needs_sizes:d}",
+        f"{recipe.launch_needs_sizes:d}",
         arrays.of("tunekit_integer", _integers(_needed_integers(winner, recipe))),
         _string("\n".join(recipe.conditions)),
     )
@@ -101,9 +102,8 @@ def _is_right_at_any_size(winner: Winner, recipe: Recipe) -> bool:
 
 
 def _needed_integers(winner: Winner, recipe: Recipe) -> tuple[tuple[int, int], ...]:
-    """A check holds only for the integer scalars that it was made with, and a rewrite may have made them constants."""
-    needs_no_check = (winner.proven or recipe.declared_right) and not winner.best.config.rewrites
-    return () if needs_no_check else recipe.integers
+    """A check holds only for the integer scalars that it was made with. Its ranges and memory may follow them too."""
+    return () if _is_right_at_any_size(winner, recipe) else recipe.integers
 
 
 def _launch(launch: Launch, arrays: _Arrays) -> str:

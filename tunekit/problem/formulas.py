@@ -58,6 +58,7 @@ class Formula:
         self._read = sorted(read)
         self.names = frozenset(read - set(sizes))
         """The variables that its value depends on."""
+        self.sizes_read = frozenset(read & set(sizes))
         self._constant: Any = None
         if not self.names:
             self._constant = self._evaluate({}) if isinstance(spec, str) or callable(spec) else spec
@@ -65,6 +66,12 @@ class Formula:
     @property
     def is_function(self) -> bool:
         return self._function is not None and bool(self.names)
+
+    @property
+    def plain_size(self) -> str | None:
+        """The named size that it is, if it is nothing more."""
+        text = self._expression.text.strip() if self._expression else None
+        return text if text in self._sizes else None
 
     @property
     def key(self) -> object:

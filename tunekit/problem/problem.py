@@ -170,6 +170,13 @@ class Problem:
         """Each parameter's default, or else its first value. Unlike the baseline's, they may break a constraint."""
         return {name: self.defaults.get(name, values[0]) for name, values in self.values.items()}
 
+    @property
+    def hidden_sizes(self) -> frozenset[str]:
+        """The named sizes that its source or launches depend on, and that the main global size does not tell."""
+        others = [formula for formula in self.launch_formulas if formula not in self.main.global_size]
+        read = {name for formula in (*others, *filter(None, [self._generator])) for name in formula.sizes_read}
+        return frozenset(read).difference(formula.plain_size for formula in self.main.global_size)
+
     def macros_of(self, params: Mapping[str, Value], text: str) -> Macros:
         """What is defined before `text`, the source for these parameters."""
         chosen = {name: value for name, value in params.items() if self.macros is None or name in self.macros}

@@ -76,6 +76,7 @@ class Planner:
             is_local_size_only=is_alone and problem.main.searched and config.params == baseline,
             defines="" if build.rewritten else self._with_unseen(build, config).code.define_lines,
             needs_sizes=bool(problem.derived and problem.sizes),
+            launch_needs_sizes=bool(problem.hidden_sizes),
         )
 
     def _with_unseen(self, build: Build, config: Config) -> Build:

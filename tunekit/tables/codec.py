@@ -236,6 +236,7 @@ def _decode_recipe(data: Mapping[str, Any]) -> Recipe:
         data.get("is_local_size_only", False),
         data.get("defines", ""),
         data.get("needs_sizes", False),
+        data.get("launch_needs_sizes", False),
     )
 
 
