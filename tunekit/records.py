@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from tunekit.spelling import printable
+
 Value = bool | int | float | str
 Size = tuple[int, ...]
 
@@ -62,7 +64,8 @@ class Config:
         # Beside parameters, None may also mean that the step whose size is searched does not run.
         shown = [f"local={local}"] if self.local_size or not self.params else []
         rewrites = (f"+{name}" if value is True else f"+{name}={value}" for name, value in self.rewrites.items())
-        return " ".join([*shown, *(f"{name}={value}" for name, value in self.own_params.items()), *rewrites])
+        params = (f"{name}={value}" for name, value in self.own_params.items())
+        return printable(" ".join([*shown, *params, *rewrites]))
 
 
 @dataclass(frozen=True, slots=True)

@@ -108,12 +108,13 @@ signal.raise_signal(signal.SIGTERM)"""
     assert [path.name for path in table.parent.iterdir()] == ["t.db"]
 
 
-def test_a_script_prints_its_results_on_a_narrow_output():
+def test_a_script_prints_its_results_on_a_narrow_output(tmp_path):
     script = """
 import tunekit
-result = tunekit.tune(tunekit.load_problem("transpose", {"width": 64, "height": 64}), budget=3)
-print(result, result.outcome, *result.advice)"""
+problem, table = tunekit.load_problem("transpose", {"width": 64, "height": 64}), "t.db"
+result = tunekit.tune(problem, budget=3, table=table)
+print(result, result.outcome, *result.advice, tunekit.Config({}, (8, 4)), tunekit.verify(problem, table))"""
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
-    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "x the baseline" in done.stdout
+    assert "x the baseline" in done.stdout and "local=8x4" in done.stdout

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from tunekit.records import TIME, Config, Subject
+from tunekit.spelling import printable
 from tunekit.tables.changes import Changes
 from tunekit.tables.views import columns
 
@@ -103,4 +104,4 @@ class Verification:
         reasons = [f"{each.name}: {each.state}: {each.why}" for each in self.findings if each.why]
         passed = sum(each.state is State.ok for each in self.findings)
         summary = f"{'Passed' if self.ok else 'FAILED'}: {passed} of {len(self.findings)} hold on {self.device}."
-        return "\n".join([columns(rows), *reasons, *self.notes, summary])
+        return printable("\n".join([columns(rows), *reasons, *self.notes, summary]))

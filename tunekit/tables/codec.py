@@ -63,6 +63,8 @@ _DEVICE_FIELDS = [name for name, field in DeviceInfo.__dataclass_fields__.items(
 
 
 def check_version(path: Path, version: object) -> None:
+    if not isinstance(version, int | float):
+        raise TableError(f"{path} gives its table format as {version!r}; write it as a number, without quotes")
     if version not in (VERSION, GOALS_VERSION):
         raise TableError(
             f"{path} has table format {version!r}, and this tunekit reads formats up to {GOALS_VERSION}; "
@@ -117,11 +119,18 @@ def encode_trial(trial: Trial) -> Data:
     return data
 
 
+def _decode_times(samples: Any) -> tuple[float, ...]:
+    times = tuple(map(float, samples))
+    if not math.isfinite(sum(times)):
+        raise ValueError("a time is not a finite number")
+    return times
+
+
 def decode_trial(data: Mapping[str, Any]) -> Trial:
     return Trial(
         _decode_config(data),
         Status(data["status"]),
-        tuple(map(float, data.get("samples_ms", ()))),
+        _decode_times(data.get("samples_ms", ())),
         data.get("message", ""),
         data.get("cost_s", 0.0),
         data.get("elapsed_s", 0.0),

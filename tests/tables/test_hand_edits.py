@@ -1,0 +1,30 @@
+"""JSON Lines tables that a person or another program has rewritten."""
+
+import pytest
+
+import tunekit
+from tunekit.errors import TableError
+from tunekit.plugin import Config, DeviceInfo, Status, Subject, Trial
+
+SUBJECT = Subject("id", "launch", "code", "label", "blur", DeviceInfo("GPU"), (64,))
+
+
+@pytest.fixture
+def path(tmp_path):
+    with tunekit.open_table(tmp_path / "t.jsonl") as table:
+        for local, time_ms in ((8, 1.25), (16, 2.5)):
+            table.store(SUBJECT, [Trial(Config({}, (local,)), Status.ok, (time_ms,))])
+    return tmp_path / "t.jsonl"
+
+
+@pytest.mark.parametrize("word", ["NaN", "Infinity"])
+def test_a_time_that_is_no_number_is_damage(path, word):
+    path.write_text(path.read_text().replace("1.25", word))
+    with pytest.warns(tunekit.TunekitWarning, match="damaged"), tunekit.open_table(path) as table:
+        assert [trial.time_ms for trial in table.trials(SUBJECT)] == [2.5]
+
+
+def test_a_quoted_version_is_not_taken_for_a_newer_one(path):
+    path.write_text(path.read_text().replace("1", '"1"', 1))
+    with pytest.raises(TableError, match="without quotes"), tunekit.open_table(path) as table:
+        table.entries()
