@@ -11,7 +11,7 @@ from .costs import Costs
 from .features import Floats
 from .guide import Guide
 
-ALLOWANCE_S = 120.0
+ALLOWANCE_S = 130.0
 """The seconds of all builders together that a search spends without asking whether they will repay."""
 _SMALL_SPACE = 400
 """A space with more rows hides more from the model, so its allowance grows with the root of its size."""
@@ -21,16 +21,16 @@ generous.
 """
 _REOPENING_GAIN = 0.01
 """Once stragglers have been abandoned to end the search, only a new leader by this margin reopens it."""
+_LEAP, _LEAP_BUILDS = 0.15, 2.5
+"""After a leader that gains this share, the search goes on for this many times its cost, whatever the model promises.
+A model expects little beyond its best, but where larger tiles keep gaining, the next costs about twice as much.
+"""
 _ROW_S = 0.6
 """A row's place in the budget is worth this much, so a row that costs nothing is not preferred without limit."""
 _MOST_BUILDERS = 15
 """More builders than these do not shorten the time for which any build is waited for."""
 _RESTART_S = 1.0
 """What it costs to replace a builder that was stopped."""
-_RESUME_SHARE, _RESUME_MARGIN = 0.25, 10.0
-"""Slow stored trials that took this share of the allowance may be from a search that stopped, as the builds that it
-abandoned are not stored. So a search goes on from them only for a row that repays this many times over.
-"""
 _REVIEW_S = 0.2
 _AVERSION = 3.0
 """A gain is divided by this power of its cost, as a quick result also comes in time to guide more choices."""
@@ -50,10 +50,9 @@ class Thrift:
         """The gain that one second of one builder must promise."""
         self._best_ms = np.inf
         self._is_closed = False
-        self._resumed = 0
-        """How many stored trials there are, until the first row is asked for."""
         self._review_at = 0.0
         self._has_prospects, self._waits_until = True, 0.0
+        self._leap_until = 0.0
         self._prospects: set[int] = set()
         """The rows that were asked for while some would repay. The others only fill the time that is spent on these."""
         guide.prices = self
@@ -62,13 +61,13 @@ class Thrift:
         self._clock.start(row)
         if self._has_prospects:
             self._prospects.add(row)
-        self._resumed = 0
 
     def tell(self, row: int, trial: Trial) -> None:
-        self._resumed += trial.reused and row not in self._clock.pending
         self._costs.tell(row, trial)
         if (time_ms := self._search.time_ms[row]) < self._best_ms:
             self._is_closed &= time_ms > self._best_ms * (1 - _REOPENING_GAIN)
+            if time_ms < self._best_ms * (1 - _LEAP) < np.inf and not trial.reused:
+                self._leap_until = max(self._leap_until, self._search.elapsed_s + _LEAP_BUILDS * trial.cost_s)
             self._best_ms = time_ms
 
     def wants_more(self) -> bool:
@@ -82,12 +81,9 @@ class Thrift:
         log_costs = self._log_costs(rows)
         if self._search.spend_all:
             return gains - log_costs
-        price, free_s = self._price, self._free_s()
-        if self._resumed and self._costs.spent_s > max(_ROW_S * self._resumed, _RESUME_SHARE * self._allowance_s):
-            price, free_s = price * _RESUME_MARGIN, 0
-        repays = (gains >= np.log(price) + log_costs) & (not self._is_closed)
+        repays = (gains >= np.log(self._price) + log_costs) & (not self._is_closed)
         self._has_prospects = bool((repays & self._guide.free[rows]).any())
-        return np.where(repays | (self._costs.predict(rows) <= free_s), gains - _AVERSION * log_costs, -np.inf)
+        return np.where(repays | (self._costs.predict(rows) <= self._free_s()), gains - _AVERSION * log_costs, -np.inf)
 
     def stragglers(self, is_full: bool) -> list[int]:
         """The pending rows that will not repay the wait. `is_full` says that no more rows can be asked for."""
@@ -98,7 +94,7 @@ class Thrift:
         self._review_at, builders = now + _REVIEW_S, max(search.builders, 1)
         left, free_s = self._costs.remaining(rows), self._free_s()
         if is_full:
-            free_s = self._grace_s / min(builders, _MOST_BUILDERS) - now
+            free_s = max(self._grace_s / min(builders, _MOST_BUILDERS), self._leap_until) - now
         if not (overdue := left > max(free_s, 0) + _RESTART_S).any():
             return []
         gains = np.exp(self._guide.gains(rows))
@@ -124,4 +120,4 @@ class Thrift:
     def _free_s(self) -> float:
         """For how long the search will go on in any case."""
         left_s = (self._allowance_s - self._costs.spent_s) / min(max(self._search.builders, 1), _MOST_BUILDERS)
-        return max(left_s, self._waits_until - self._search.elapsed_s)
+        return max(left_s, max(self._waits_until, self._leap_until) - self._search.elapsed_s)

@@ -45,7 +45,7 @@ def test_slow_builds_that_promise_nothing_are_not_waited_for(strategy, grid):
 
 def test_a_slow_build_that_promises_much_is_waited_for():
     source = recording(lambda TX, TY, **params: 1 + 30 / (TX * TY), GRID, cost_s=unrolled)
-    assert run(source)[0].best.time_ms == source.best_ms
+    assert [run(source, seed=seed)[0].best.time_ms for seed in range(4)] == [source.best_ms] * 4
 
 
 @pytest.mark.parametrize("builders", [1, 15])
