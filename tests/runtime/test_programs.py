@@ -143,6 +143,23 @@ def test_a_search_that_the_allowance_stops_blames_no_configuration(device, tmp_p
     assert [trial for entry in table.entries() for trial in table.trials(entry.subject) if not trial.ok] == []
 
 
+def test_a_search_that_never_advances_is_left_until_it_gets_longer(device, tmp_path, monkeypatch):
+    from types import SimpleNamespace
+
+    slices = []
+
+    def stalled(device, varying, slice_s, *rest):
+        slices.append(slice_s)
+        trial = tunekit.Trial(tunekit.Config(), tunekit.Status.ok, (1.0,))
+        return SimpleNamespace(cut_short=True, best=trial, baseline=trial, notes=())
+
+    monkeypatch.setattr("tunekit.runtime.programs.spending._search", stalled)
+    for seconds, searched in ((20, 2), (20, 2), (60, 3)):
+        with tunekit.run(tmp_path / "t.db", tune_for=seconds, only="hot", quiet=True) as report:
+            program(device)
+        assert len(slices) == searched and "give a longer --tune-for" in by_name(report)["hot"].sizes[0].answer
+
+
 def test_a_skipped_kernel_and_a_block_that_fails_are_not_tuned(device, tmp_path):
     with tunekit.run(tmp_path / "t.db", tune_for=60, skip=["h*", "axpb"], quiet=True):
         program(device)

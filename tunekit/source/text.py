@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tunekit.errors import InputError
 from tunekit.files import read_text
+from tunekit.source.caching import remember
 
 MAX_SOURCE_BYTES = 16 << 20
 _DEEPEST_INCLUDE = 200
@@ -127,4 +128,14 @@ class _Inliner:
             line, counted = line + text.count("\n", counted, match.end()), match.end()
             return f'{body}#line {line} "{shown}"\n'
 
-        return _INCLUDE.sub(replace, text)
+        pieces, end = list[str](), 0
+        for match in _includes(text):
+            pieces += text[end : match.start()], replace(match)
+            end = match.end()
+        return "".join([*pieces, text[end:]])
+
+
+@remember(32)
+def _includes(text: str) -> list[re.Match[str]]:
+    """A program's source is described again for each of its launches, and a large one takes 10 ms to scan."""
+    return [match for match in _INCLUDE.finditer(text) if match.lastgroup]

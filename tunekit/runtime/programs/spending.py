@@ -6,7 +6,6 @@ import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from tunekit.errors import TunekitError, TunekitWarning
@@ -17,10 +16,11 @@ from tunekit.measure.live import LiveMeasurer
 from tunekit.opencl.outcomes import Failure
 from tunekit.problem.arguments import Tolerance
 from tunekit.problem.objective import Goal
-from tunekit.records import Varying
+from tunekit.records import Trial, Varying
 from tunekit.runtime.programs.allowance import least_search_s
 from tunekit.runtime.programs.profile import KernelUse, LaunchUse, case_folder
 from tunekit.runtime.programs.settings import RunSettings
+from tunekit.runtime.programs.stalls import Stalls
 from tunekit.search.loop import search
 from tunekit.search.result import Result
 from tunekit.tables.base import Table
@@ -33,6 +33,7 @@ _RACE_SHARE = 0.05
 """Of a slice, in device time. Restoring the arguments between launches may take twice as long again."""
 _RACE_LAUNCHES = 12
 """The least that the race is offered."""
+_EARLIER_CASE_SHARE = 0.7
 _GOES_ON = "its search goes on in the next run"
 
 
@@ -66,20 +67,28 @@ def tune_capture(
     affords_each = slice_s >= len(folders) * max(_LEAST_SLICE_S, _LEAST_LAUNCHES * launch_s)
     if not (folders and affords_each and all(folder.is_dir() for folder in folders)):
         folders, varying = [capture], varying._replace(scalars=frozenset(use.varying_scalars))
-    search_one = partial(_search, kernel.selector, varying, slice_s / len(folders), launch_s, table, settings)
+    stalls, began, results, fresh = Stalls(settings.table, use.name), time.perf_counter(), list[Result](), list[Trial]()
+    if stalls.foresees_one(slice_s):
+        use.answer += f"; its search cannot advance in {slice_s:.1f} s, so give a longer --tune-for"
+        return False
     try:
-        results = [search_one(folder, deadline) for folder in folders]
+        for folder in folders:  # The later cases start from the first one's winner, and so need less time.
+            left_s = slice_s - (time.perf_counter() - began)
+            own_s = left_s if folder is folders[-1] else _EARLIER_CASE_SHARE * left_s
+            results.append(_search(kernel.selector, varying, own_s, launch_s, table, settings, folder, deadline, fresh))
     except _Removed:
         return False
     except (TunekitError, Failure) as error:
         if in_time := time.perf_counter() < deadline:
             warnings.warn(f"{kernel.kernel} is not tuned: {error}", TunekitWarning, stacklevel=1)
         use.unfinished = not in_time
+        stalls.note(slice_s, not (in_time or fresh))
         if not use.speedup:
             use.answer = f"not tuned: {error}" if in_time else _GOES_ON
         return False
     cut_short = any(result.cut_short for result in results)
     use.tuned_now, use.unfinished = True, cut_short
+    stalls.note(slice_s, cut_short and not fresh)
     use.speedup = sum(result.baseline.time_ms for result in results) / sum(result.best.time_ms for result in results)
     winners = " or ".join(dict.fromkeys(str(result.best.config) for result in results))
     use.answer = "; ".join([winners, *results[0].notes, *[_GOES_ON] * cut_short])
@@ -99,7 +108,9 @@ def _search(
     settings: RunSettings,
     folder: Path,
     deadline: float,
+    fresh: list[Trial],
 ) -> Result:
+    """`fresh` gets the trials that were not in the table, even if it is stopped."""
     began, host = time.perf_counter(), WorkerHost(device)
     try:
         problem = replace(load_problem(folder), check=Tolerance(0, 0))  # A program's outputs must not change at all.
@@ -115,6 +126,7 @@ def _search(
     race = max(int(_RACE_SHARE * slice_s / launch_s), _RACE_LAUNCHES)
     try:
         options = {"table": table, "budget": settings.budget, "time_limit_s": limit_s, **settings.goal_options}
+        options["progress"] = lambda progress: fresh.extend(trial for trial in progress.trials if not trial.reused)
         if Goal.of(**settings.goal_options).is_time:  # An observed sample costs far more than a launch.
             options["race_launches"] = race
         return run_inline(search(measurer, settings.strategy, **options))

@@ -1,6 +1,9 @@
 """Describes a process's kernels and launches for its profile."""
 
+from functools import lru_cache
+
 from tunekit.runtime.answers import Answer, Origin
+from tunekit.runtime.introspection import BuiltKernel
 from tunekit.runtime.programs.profile import KernelUse, LaunchUse
 from tunekit.runtime.programs.recorder import KernelRecord, SizeRecord
 from tunekit.runtime.programs.scalars import ScalarHistory
@@ -10,7 +13,7 @@ from tunekit.source.text import digest
 
 def kernel_use(record: KernelRecord) -> KernelUse:
     device = device_info(record.queue.device)
-    return KernelUse(record.built.name, _build_of(record), device.name, device.selector)
+    return KernelUse(record.built.name, _build_of(record.built), device.name, device.selector)
 
 
 def launch_use(
@@ -36,8 +39,9 @@ def launch_use(
 
 def name_of(record: KernelRecord, size: SizeRecord) -> str:
     """A kernel's name is an identifier, and so safe in a path."""
-    return f"{record.built.name[:60]}-{digest(record.built.name, _build_of(record), size.ranges)[:8]}"
+    return f"{record.built.name[:60]}-{digest(record.built.name, _build_of(record.built), size.ranges)[:8]}"
 
 
-def _build_of(record: KernelRecord) -> str:
-    return digest(record.built.source, record.built.options, device_info(record.queue.device).identity)
+@lru_cache(maxsize=64)
+def _build_of(built: BuiltKernel) -> str:
+    return digest(built.source, built.options, device_info(built.device).identity)
