@@ -113,7 +113,7 @@ def repeatability(address, rows, truth):
     with closing(LiveMeasurer(SPACE.problem(), host_of(address), 20)) as measurer:
         run_inline(measurer.open())
         measurer.open_observers(["energy"], (), ())
-        trials = run_inline(measurer.observe(configs * 10))
+        trials = run_inline(measurer.observe(configs * 20))
     for index, row in enumerate(rows):
         readings = np.array([trial.readings["energy"] for trial in trials[index :: len(rows)]])
         apart = np.abs(readings / np.median(readings) - 1).max()

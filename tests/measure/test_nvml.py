@@ -19,7 +19,7 @@ class Library:
     NVMLError = type("NVMLError", (Exception,), {})
 
     def __init__(self):
-        self.now, self.reads, self.watts = 0.0, 0, {0x21: 100, 0x41: 350}
+        self.now, self.step, self.counted_ms, self.watts = 0.0, 0, 0, {0x21: 100, 0x41: 350}
         self.nvmlInit = self.nvmlShutdown = lambda: None
         self.nvmlDeviceGetCount, self.nvmlDeviceGetHandleByIndex = lambda: 2, [0x21, 0x41].__getitem__
         self.nvmlDeviceGetPciInfo = lambda gpu: SimpleNamespace(domain=0, bus=gpu, device=0)
@@ -28,9 +28,11 @@ class Library:
         self.now += seconds
 
     def nvmlDeviceGetTotalEnergyConsumption(self, gpu):
-        self.reads += 1
-        self.now += 0.023 if self.reads % 97 == 0 else 0.003  # Some reads stall, as an H100's do.
-        return int(self.now * 10) * 100 * self.watts[gpu]
+        self.now += 0.003
+        if (step := int(self.now * 10)) != self.step:
+            self.step, late_ms = step, 7 * (step % 5 == 0)  # Some reads stall and count too late, as an H100's do.
+            self.now, self.counted_ms = self.now + 3 * late_ms / 1e3, 100 * step + late_ms
+        return self.counted_ms * self.watts[gpu]
 
 
 @pytest.fixture

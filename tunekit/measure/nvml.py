@@ -1,10 +1,11 @@
 """Reads an NVIDIA GPU's energy counter. It only reads: it never sets a clock or a power limit."""
 
+import math
 import statistics
 import time
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from tunekit.errors import DeviceError, how_to_install
 from tunekit.measure.observer import Observer, Running
@@ -16,7 +17,19 @@ _SETTLE_S = 0.012
 _LEAST_SPAN_S = 0.08
 _FIRST_STEPS = 3
 """The first reading takes so many steps, to learn how long one is."""
+_SLOW_READ, _MOST_STEPS = 2.5, 6
+"""A read that takes this many times the quickest gives a count from too late: one step then reads up to 6% high, and
+the next as much too low. So a reading neither begins nor ends there, unless it has waited for this many steps.
+"""
 _STUCK_S = 3.0
+
+
+class _Step(NamedTuple):
+    """When the counter was seen to move, and to what."""
+
+    moment: float
+    millijoules: int
+    is_prompt: bool
 
 
 class NvmlObserver(Observer):
@@ -48,15 +61,16 @@ class NvmlObserver(Observer):
 
     def read(self, running: Running) -> dict[str, float]:
         time.sleep(_SETTLE_S)
-        seen, fewest = list[tuple[float, int]](), 1 if self._lengths_s else _FIRST_STEPS
-        for step in self._steps():
-            seen.append(step)
-            if len(seen) > fewest and seen[-1][0] - seen[0][0] >= _LEAST_SPAN_S:
+        seen, fewest = list[_Step](), 1 if self._lengths_s else _FIRST_STEPS
+        for number, step in enumerate(self._steps()):
+            is_usable = step.is_prompt or number >= _MOST_STEPS
+            seen += [step] * bool(seen or is_usable)
+            if is_usable and len(seen) > fewest and step.moment - seen[0].moment >= _LEAST_SPAN_S:
                 break
-        self._lengths_s += [later[0] - earlier[0] for earlier, later in pairwise(seen)]
-        step_s = statistics.median(self._lengths_s)
-        count = max(round((seen[-1][0] - seen[0][0]) / step_s), len(seen) - 1)  # A stalled poll may miss a step.
-        watts = (seen[-1][1] - seen[0][1]) / 1e3 / (count * step_s)
+        self._lengths_s += [later.moment - earlier.moment for earlier, later in pairwise(seen)]
+        step_s, first, last = statistics.median(self._lengths_s), seen[0], seen[-1]
+        count = max(round((last.moment - first.moment) / step_s), len(seen) - 1)  # A stalled poll may miss a step.
+        watts = (last.millijoules - first.millijoules) / 1e3 / (count * step_s)
         return {"energy": watts * running.time_ms(), "power": watts}
 
     def close(self) -> None:
@@ -73,15 +87,17 @@ class NvmlObserver(Observer):
                 return found[0]
         raise DeviceError(f"no GPU is listed at the PCI address {domain:04x}:{bus:02x}:{slot:02x}")
 
-    def _steps(self) -> Iterator[tuple[float, int]]:
-        """When the counter was seen to move, and to what."""
-        last, moved = self._millijoules(), time.perf_counter()
+    def _steps(self) -> Iterator[_Step]:
+        last, moved, quickest_s = self._millijoules(), time.perf_counter(), math.inf
         while True:
             time.sleep(_POLL_S)
             asked = time.perf_counter()
-            if (now := self._millijoules()) != last:
+            now = self._millijoules()
+            taken_s = time.perf_counter() - asked
+            quickest_s = min(quickest_s, taken_s)
+            if now != last:
                 last, moved = now, asked
-                yield asked, now
+                yield _Step(asked, now, taken_s <= _SLOW_READ * quickest_s + _POLL_S)
             elif asked - moved > _STUCK_S:
                 raise DeviceError(f"the GPU's energy counter has not moved for {_STUCK_S:g} s")
 
