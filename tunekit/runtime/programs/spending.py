@@ -33,7 +33,8 @@ _RACE_SHARE = 0.05
 """Of a slice, in device time. Restoring the arguments between launches may take twice as long again."""
 _RACE_LAUNCHES = 12
 """The least that the race is offered."""
-_EARLIER_CASE_SHARE = 0.7
+_FIRST_CASE_PARTS = 2
+"""Each later case gets one part of a slice, as it starts from the first one's winner."""
 _GOES_ON = "its search goes on in the next run"
 
 
@@ -72,9 +73,9 @@ def tune_capture(
         use.answer += f"; its search cannot advance in {slice_s:.1f} s, so give a longer --tune-for"
         return False
     try:
-        for folder in folders:  # The later cases start from the first one's winner, and so need less time.
-            left_s = slice_s - (time.perf_counter() - began)
-            own_s = left_s if folder is folders[-1] else _EARLIER_CASE_SHARE * left_s
+        for place, folder in enumerate(folders):
+            parts, later = 1 if place else _FIRST_CASE_PARTS, len(folders) - place - 1
+            own_s = (slice_s - (time.perf_counter() - began)) * parts / (parts + later)
             results.append(_search(kernel.selector, varying, own_s, launch_s, table, settings, folder, deadline, fresh))
     except _Removed:
         return False
