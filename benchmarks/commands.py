@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import tunekit  # noqa: F401 - makes the same drivers visible to a plain program
+
 GIGABYTE = """
 import resource, sys, time, numpy as np, psutil, tunekit
 x = np.ones(1 << 28, np.float32)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from simulated import Simulated
+from simulated import Simulated, noisy
 
 import tunekit
 from tunekit import Status, Trial
@@ -328,3 +328,13 @@ def test_settling_a_large_front_keeps_to_the_time_limit(monkeypatch):
     measurer = Metered(np.linspace(2, 1, 30), np.linspace(3, 5, 30), monkeypatch)
     result = measurer.tune(objective=["energy", "time"], time_limit_s=10)
     assert len(result.front) == 30 and measurer.now <= 11
+
+
+def test_a_race_counts_what_evicting_costs():
+    def launches(eviction_ms):
+        measurer = Simulated(np.full(40, 0.01), noisy(0))
+        measurer.eviction_ms = eviction_ms
+        measurer.tune(cold_cache=True, seed=0)
+        return measurer.launches.total() - 40
+
+    assert launches(20) <= 80 < launches(0)

@@ -58,6 +58,8 @@ class Measurer(ABC):
     """What `certify` is expected to take."""
     cold_cache = False
     """Whether the device's caches are emptied before each timed launch. It is set before `open`."""
+    eviction_ms = 0.0
+    """What that adds to the cost of a sample."""
     builders = 1
     """How many builds it runs at once."""
 

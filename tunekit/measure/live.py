@@ -294,6 +294,10 @@ class LiveMeasurer(Measurer):
             job.cost_s += each_s
             self._slowest_s = max(self._slowest_s, outcome.time_ms / 1e3 if isinstance(outcome, Passed) else 0)
             self._finish(job, outcome)
+        if self.cold_cache and not alone:
+            passed_ms = [outcome.time_ms for outcome in outcomes if isinstance(outcome, Passed)]
+            added_ms = max(1e3 * each_s - sum(passed_ms) / len(batch), 0)
+            self.eviction_ms = min(added_ms, self.eviction_ms or added_ms)
         if not alone:
             self._batch = max(1, min(int(BATCH_S / each_s), 2 * self._batch, MAX_BATCH))
 

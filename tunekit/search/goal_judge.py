@@ -139,7 +139,7 @@ class GoalJudge(Judge):
         return [t if not t.ok else Score(t.scores[0], t) if t.scores else math.nan for t in samples]
 
     def sample_ms(self, trial: Trial) -> float:
-        return max(1e3 * self._observation_s, self._known.get(trial.config, trial).time_ms)
+        return max(1e3 * self._observation_s, super().sample_ms(self._known.get(trial.config, trial)))
 
     def restored(self, verdict: Verdict) -> Verdict:
         best, baseline, *finalists = map(self._restored, (verdict.best, verdict.baseline, *verdict.finalists))

@@ -79,7 +79,7 @@ class Judge:
 
     def sample_ms(self, trial: Trial) -> float:
         """What one score of this trial or runner costs."""
-        return trial.time_ms
+        return trial.time_ms + self.measurer.eviction_ms
 
     def restored(self, verdict: Verdict) -> Verdict:
         """A race's runners as trials again."""
