@@ -1,12 +1,14 @@
 """Refines a local size around the leaders, with a model small enough to cost less than the launches it saves."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tunekit.plugin import Rows, Search, Strategy, target_of
 
 from .acl import AclNormal, AclRapid
-from .features import Floats
 from .shapes import guessed_slowdowns
+
+Floats = NDArray[np.float64]
 
 _POOL = 600
 _EXTENT_SCALE, _SIZE_SCALE = 2.5, 2.0  # Doublings of one extent, and of the group's size, over which times decouple.
