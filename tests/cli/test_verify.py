@@ -47,6 +47,13 @@ def finding(problem, table, **options):
     return only
 
 
+def test_a_slowdown_that_a_second_timing_does_not_show_is_no_slowdown(times, monkeypatch):
+    table, close = tuned(scaling()), LiveMeasurer.close
+    times[4] = 1.5
+    monkeypatch.setattr(LiveMeasurer, "close", lambda self: (times.update({4: 1.0}), close(self)))
+    assert finding(scaling(), table).state == "ok"
+
+
 def test_a_winner_is_timed_beside_its_baseline(times):
     table = tuned(scaling())
     found = finding(scaling(), table)

@@ -50,6 +50,8 @@ from tunekit.tables.verdicts import refutation_of
 THRESHOLD = 1.22
 """As many times more than no slowdown as it is less than one of 1.5, so that noise is as unlikely to hide either."""
 _STORED_PASSES = 200
+_OPINIONS = 3
+"""On a busy CPU, an unchanged transposition's speed-up read 1.22 to 1.42 times too low in one timing of twenty."""
 _RESIZED = SURVIVED | {Change.size}
 _EDITED = _RESIZED | {Change.source, Change.parameters}
 """Other build options may make another problem, which a table holds beside this one."""
@@ -192,7 +194,7 @@ class _Verifier:
     def _judged(self, name: str, lookup: "_Lookup") -> Finding:
         entry, changes = lookup.matches[0]
         assert entry.winner
-        stored, problem = entry.winner, lookup.problem
+        stored = entry.winner
         found = partial(
             Finding, name, changes=changes, subject=lookup.subject, config=lookup.fitted_winner(stored).best.config
         )
@@ -203,10 +205,8 @@ class _Verifier:
         if not self.update and (doubt := lookup.other_integers(stored)):
             return found(State.stale, f"{doubt}; tune it again, or accept it with --update")
         winner, passes = lookup.fitted_winner(stored), _STORED_PASSES if self.update else LEAST_PASSES
-        measurer = LiveMeasurer(problem, host_of(self.wanted_device), self.timeout_s, varying=stored.varying)
-        goal, has_slowed = Goal.parse(lookup.subject.objective), partial(self.standard.has_slowed, winner)
         try:
-            now = run_inline(retime(measurer, winner, has_slowed, passes, goal, self.observers))
+            now = self._retimed(lookup, winner, passes)
         except (DeviceError, TableError):
             raise
         except TunekitError as error:
@@ -235,6 +235,19 @@ class _Verifier:
             values=now.best.values,
             stored_values=stored.best.values,
         )
+
+    def _retimed(self, lookup: "_Lookup", winner: Winner, passes: int) -> Retimed:
+        """A winner is slower only if it is so on each of several fresh copies of its buffers."""
+        goal, has_slowed = Goal.parse(lookup.subject.objective), partial(self.standard.has_slowed, winner)
+        for _ in range(_OPINIONS):
+            measurer = LiveMeasurer(lookup.problem, host_of(self.wanted_device), self.timeout_s, varying=winner.varying)
+            now = run_inline(retime(measurer, winner, has_slowed, passes, goal, self.observers))
+            if _fault(now, winner):
+                break
+            slowdown = slowdown_of(winner, now.best, now.baseline, self.standard.threshold)
+            if self.standard.weighed(winner, slowdown, by_score=bool(now.best.scores))[0] <= self.standard.threshold:
+                break
+        return now
 
     def _store(self, lookup: "_Lookup", winner: Winner, now: Retimed) -> None:
         step = max(len(now.best.samples_ms) // _STORED_PASSES, 1)
