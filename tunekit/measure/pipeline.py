@@ -33,8 +33,8 @@ class Pipeline:
         self._waiting: dict[str, Build] = {}
         """For the bench."""
         self._running: set[str] = set()
-        self._slowest_s = 0.0
-        self.build_s = 0.0
+        self._has_slow_builds = False
+        self._build_s = 0.0
         """What a build is expected to take."""
         self.is_out_of_time = False
         """Whether a build on the bench was stopped for the time limit."""
@@ -56,12 +56,12 @@ class Pipeline:
         else:
             binaries.put(self._device.identity, build, outcome)
             self.expect(outcome.seconds)
-            self._slowest_s = max(self._slowest_s, outcome.seconds)
-            if self._slowest_s > _PACKED_BELOW_S:
+            self._has_slow_builds |= outcome.seconds > _PACKED_BELOW_S
+            if self._has_slow_builds:
                 self._builders.pack = 1
 
     def expect(self, build_s: float) -> None:
-        self.build_s = max(build_s, (self.build_s + build_s) / 2)
+        self._build_s = max(build_s, (self._build_s + build_s) / 2)
 
     def room(self, builds: int, pending: int, unmeasured: int, left_s: float) -> int:
         """How many more configurations to take on, when up to `builds` builds may still come.
@@ -73,7 +73,7 @@ class Pipeline:
         if not builders.count:
             return 1 - pending
         if self._take_turns:  # Longer turns leave the cores idle less often.
-            turn = min(max(2 if self._slowest_s > _PACKED_BELOW_S else 4, 3 * builders.pack), self._fitting(left_s))
+            turn = min(max(2 if self._has_slow_builds else 4, 3 * builders.pack), self._fitting(left_s))
             return 0 if pending else builders.count * max(int(turn), 1)
         # A row is chosen only once a builder is about to be free, so that a model has seen all that it can by then.
         wanted = 2 * builders.count * builders.pack if builders.pack > 1 else builders.started + 1
@@ -118,7 +118,7 @@ class Pipeline:
         for build in list(self._waiting.values()):
             # Stopping it costs a new bench, which must be ready for the race in time.
             restart_s = self._session.restart_s + _BUILDER_START_S
-            most_s = max(deadline - time.perf_counter() - restart_s, _SLOW_BUILD * self.build_s, restart_s)
+            most_s = max(deadline - time.perf_counter() - restart_s, _SLOW_BUILD * self._build_s, restart_s)
             outcome = compile_surely(partial(self._session.compile, most_s=most_s), build)
             if isinstance(outcome, Failure) and outcome.status is Status.timeout and most_s < self._session.build_s:
                 self.is_out_of_time = True
@@ -127,7 +127,7 @@ class Pipeline:
         return done
 
     def _fitting(self, left_s: float) -> float:
-        return left_s / (2 * self.build_s) if self.build_s else math.inf
+        return left_s / (2 * self._build_s) if self._build_s else math.inf
 
     def _start_builders(self, builds: int, left_s: float) -> None:
         """Only as far as the builds to come would take longer than starting them."""
@@ -135,9 +135,9 @@ class Pipeline:
             return
         cores = usable_cores()
         cores -= not self._take_turns and cores > 2  # One core feeds the device.
-        repaid = int(min(builds * self.build_s, cores * (left_s - _BUILDER_START_S)) / _BUILDER_START_S)
+        repaid = int(min(builds * self._build_s, cores * (left_s - _BUILDER_START_S)) / _BUILDER_START_S)
         count = min(cores, builds, max(repaid, Worker.idle(self._device.selector, Role.builder)))
         # Where giving a binary costs a second compile, two builders do not win that back.
         if count > max(self._builders.count, 2 if quirks.compiles_late(self._device.platform) else 1):
-            pack = min(max(builds // (8 * count), 1), MAX_PACK) if self._slowest_s <= _PACKED_BELOW_S else 1
+            pack = 1 if self._has_slow_builds else min(max(builds // (8 * count), 1), MAX_PACK)
             self._builders.grow(count, pack)
