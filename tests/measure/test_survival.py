@@ -17,7 +17,7 @@ from tunekit import Config, Problem, Strategy, TunekitError, atune, open_table, 
 from tunekit.measure import pipeline
 from tunekit.measure.builders import compile_surely
 from tunekit.measure.process import Worker
-from tunekit.opencl.outcomes import Compiled, Failure
+from tunekit.opencl.outcomes import Compiled, Failure, Lost
 from tunekit.records import Status
 
 SOURCE = """
@@ -93,6 +93,12 @@ def test_a_compiler_that_crashes_costs_one_row(monkeypatch):
     )
 
 
+def time_out(worker):
+    """A tiny timeout would not do: on a busy machine, the reply can come before anyone waits for it."""
+    worker.kill()
+    raise Lost(Status.timeout, "not finished")
+
+
 def slow_to_build(doublings):
     """Where MODE is 8, the preprocessor takes twice as long for each further doubling."""
     chain = "".join(f"#define A{n} A{n + 1} A{n + 1}\n" for n in range(doublings))
@@ -117,7 +123,8 @@ def test_a_slow_build_is_measured_and_leaves_its_pack(monkeypatch):
         builds = getattr(request, "builds", ())
         if any("#define MODE 8\n" in build.source for build in builds):
             packs.append(len(builds))
-            return call(self, request, timeout_s if timeout_s > 60 else 1e-6)
+            if timeout_s <= 60:
+                time_out(self)
         return call(self, request, timeout_s)
 
     monkeypatch.setattr(Worker, "call", slow)
@@ -136,9 +143,10 @@ def test_a_driver_that_compiles_at_the_first_launch_is_not_taken_to_hang(monkeyp
         if any("#define MODE 8\n" in build.source for build in builds):
             if not getattr(request, "keep", True):
                 skipped.append(20)
-                timeout_s = timeout_s if ever_ends else 1e-6
+                if not ever_ends:
+                    time_out(self)
             elif hasattr(request, "plans") and timeout_s < 45:
-                timeout_s = 1e-6
+                time_out(self)
         return call(self, request, timeout_s)
 
     monkeypatch.setattr(Worker, "call", late)
