@@ -20,6 +20,7 @@ from tunekit.records import Config, Varying
 from tunekit.runtime.answers import Answer, Decision
 from tunekit.runtime.choices import Call, Choices, events_of
 from tunekit.runtime.chooser import Chooser
+from tunekit.runtime.outgrown import Coverage
 from tunekit.runtime.request import Request
 from tunekit.runtime.runner import Runner
 from tunekit.runtime.snapshot import check_view
@@ -44,6 +45,7 @@ class PreparedLaunch:
         self._memory = [i for i, arg in enumerate(problem.args) if kind_of(arg) == "buffer" and i not in self._own]
         arrays = {i: problem.args[i] for i in self._memory if isinstance(problem.args[i], Array | np.ndarray)}
         self._layouts = {i: (Layout.of(array), array.size) for i, array in arrays.items()}
+        self._coverage = Coverage(problem, arrays)
         for position, array in arrays.items():
             if isinstance(array, Array):
                 self._buffer(position, array)
@@ -90,6 +92,7 @@ class PreparedLaunch:
             if isinstance(array := args[position], Array):
                 arrays.append(array)
                 values[position], wait_for = self._buffer(position, array), [*(wait_for or ()), *array.events]
+        self._coverage.check(args, lambda: self.request(queue, args, None).outputs)
         with self._lock:
             if steps is not None or self._pinned:
                 event = self._run_pinned(_Later(self, queue, args, values, wait_for), steps)

@@ -135,6 +135,11 @@ class Request(Fitter, ABC):
         """What lets the result depend on a local size that the tuner chooses, as a sentence."""
         return self._inspector.group_use(self._plan)
 
+    @property
+    def outputs(self) -> set[int] | None:
+        """The positions of the arguments that the baseline may write to; None if that is not known."""
+        return self._inspector.outputs(self._plan)
+
     @cached_property
     def has_state(self) -> bool:
         """Whether it uses variables of its program, which neither a copy nor another build would share."""
