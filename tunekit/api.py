@@ -43,8 +43,8 @@ def tune(
             Given a pyopencl queue, they run in its context instead: arguments may be pyopencl arrays and buffers,
             but a crash or a hang is not survived.
         timeout_s: The longest that one launch may take. A build may take 15 times as long.
-        options: `table`, `budget`, `time_limit_s`, `seed`, `warm_start`, `patience`, `progress`, `race_launches` and
-            `retune`.
+        options: `table`, `budget`, `time_limit_s`, `seed`, `warm_start`, `patience`, `progress`, `race_launches`,
+            `retune`, `objective`, `limits`, `cold_cache` and `observers`.
 
     Raises:
         TunekitError: If the input is not valid, or if no configuration works.

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tunekit.api import tune
 from tunekit.errors import InputError
@@ -22,9 +21,9 @@ from tunekit.search.replaying import replay_of
 from tunekit.search.result import Result
 from tunekit.search.strategy import Strategy
 from tunekit.search.wording import Wording
+from tunekit.space.space import Floats
 from tunekit.tables.readings import samples_of
 
-Numbers = NDArray[np.float64]
 Against = Literal["measurements", "seconds"]
 
 
@@ -32,18 +31,18 @@ Against = Literal["measurements", "seconds"]
 class Run:
     """One search. Quality is the best known score, such as a time, over the best found so far: 1 is the optimum."""
 
-    quality: Numbers
+    quality: Floats
     """After each measurement."""
-    seconds: Numbers
+    seconds: Floats
 
     @classmethod
-    def scored(cls, scores: Sequence[float], best: float, seconds: Sequence[float] | Numbers) -> Self:
+    def scored(cls, scores: Sequence[float], best: float, seconds: Sequence[float] | Floats) -> Self:
         return cls(np.maximum.accumulate(best / np.array(scores)), np.maximum.accumulate(seconds))
 
-    def at(self, against: Against, points: Numbers) -> Numbers:
+    def at(self, against: Against, points: Floats) -> Floats:
         """A search that stopped early keeps what it had found."""
         steps = self.seconds if against == "seconds" else np.arange(1, len(self.quality) + 1)
-        reached: Numbers = np.r_[0, self.quality][np.searchsorted(steps, points, side="right")]
+        reached: Floats = np.r_[0, self.quality][np.searchsorted(steps, points, side="right")]
         return reached
 
 
@@ -69,7 +68,7 @@ class Comparison:
         label = "Best found {} / best known" if objective.is_maximised else "Best known {} / best found"
         return label.format(objective.formula)
 
-    def quality(self, name: str, against: Against, points: Numbers) -> Numbers:
+    def quality(self, name: str, against: Against, points: Floats) -> Floats:
         """(seeds, points)."""
         return np.array([run.at(against, points) for run in self.runs[name]])
 
@@ -77,7 +76,7 @@ class Comparison:
         runs = [run for runs in self.runs.values() for run in runs]
         return float(max(run.seconds[-1] if against == "seconds" else len(run.quality) for run in runs))
 
-    def checkpoints(self, against: Against) -> Numbers:
+    def checkpoints(self, against: Against) -> Floats:
         """The end, and a half, a quarter and an eighth of the way there."""
         points = self.end(against) / np.array([8, 4, 2, 1])
         return points if against == "seconds" else np.unique(np.ceil(points))

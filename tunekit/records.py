@@ -60,7 +60,7 @@ class Config:
         return hash((frozenset(self.params.items()), self.local_size))
 
     def __str__(self) -> str:
-        local = "×".join(map(str, self.local_size)) if self.local_size else "driver"
+        local = shown_size(self.local_size) if self.local_size else "driver"
         # Beside parameters, None may also mean that the step whose size is searched does not run.
         shown = [f"local={local}"] if self.local_size or not self.params else []
         rewrites = (f"+{name}" if value is True else f"+{name}={value}" for name, value in self.rewrites.items())
@@ -140,6 +140,11 @@ class Trial:
 def _median(samples: tuple[float, ...]) -> float:
     ordered = sorted(samples)
     return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+
+
+def shown_size(size: Size) -> str:
+    """Such as `16×8`."""
+    return "×".join(map(str, size))
 
 
 def shown_error(error: float) -> str:

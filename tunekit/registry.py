@@ -3,14 +3,13 @@
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
-from tunekit.errors import InputError, TunekitError, suggest
+from tunekit.errors import DISTRIBUTION, InputError, TunekitError, suggest
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint, EntryPoints
 
 Group = Literal["strategies", "tables", "kernels", "observers"]
 _NOUNS = {"strategies": "strategy", "tables": "kind of table", "kernels": "bundled kernel", "observers": "observer"}
-_DISTRIBUTION = "tunekit-opencl"
 
 
 @cache
@@ -19,7 +18,7 @@ def built_in(group: Group) -> "dict[str, EntryPoint]":
     from importlib.metadata import PackageNotFoundError, distribution
 
     try:
-        return _by_name(distribution(_DISTRIBUTION).entry_points, group)
+        return _by_name(distribution(DISTRIBUTION).entry_points, group)
     except PackageNotFoundError:  # It may have been packaged under another name.
         return {}
 
@@ -28,7 +27,7 @@ def built_in(group: Group) -> "dict[str, EntryPoint]":
 def plugins(group: Group) -> "dict[str, EntryPoint]":
     """All the group's entry points by lower-case name. A plug-in cannot take a built-in name."""
     if not (found := _by_name(_installed(), group) | built_in(group)):
-        raise TunekitError(f"the entry points of {_DISTRIBUTION} are missing; install it, or bundle its metadata")
+        raise TunekitError(f"the entry points of {DISTRIBUTION} are missing; install it, or bundle its metadata")
     return found
 
 

@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 import tunekit
 from tunekit import TunekitError
-from tunekit.cli import app
+from tunekit.cli.commands import app
 from tunekit.devices import describe
 from tunekit.plugin import Observer
 

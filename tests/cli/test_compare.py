@@ -6,7 +6,7 @@ from landscapes import recording
 from typer.testing import CliRunner
 
 from tunekit import TunekitError
-from tunekit.cli import app
+from tunekit.cli.commands import app
 from tunekit.formats.t4 import write_t4
 
 

@@ -8,7 +8,7 @@ from shipping_cases import COMMENTED, EDITED, SOURCE, scaling
 from typer.testing import CliRunner
 
 import tunekit
-from tunekit.cli import app
+from tunekit.cli.commands import app
 from tunekit.records import Config, DeviceInfo, Status, Trial, Winner
 from tunekit.rules.fitting import Fitter
 from tunekit.space.planner import Planner

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import tunekit
-from tunekit import cli
+from tunekit.cli.commands import app
 from tunekit.errors import InputError, TunekitError, needs_extra
 from tunekit.runtime.programs.profile import KernelUse, LaunchUse, Profile
 from tunekit.runtime.programs.summary import run_text
@@ -19,12 +19,12 @@ def test_a_file_name_in_place_of_a_problem():
 
 def test_the_version():
     assert tunekit.__version__ == version("tunekit-opencl")
-    assert CliRunner().invoke(cli.app, ["--version"]).output == f"tunekit {version('tunekit-opencl')}\n"
+    assert CliRunner().invoke(app, ["--version"]).output == f"tunekit {version('tunekit-opencl')}\n"
 
 
 @pytest.mark.parametrize("group", [[], ["table"]])
 def test_no_commands_summary_is_cut_off(group):
-    assert "..." not in CliRunner().invoke(cli.app, [*group, "--help"]).output.partition("Commands:")[2]
+    assert "..." not in CliRunner().invoke(app, [*group, "--help"]).output.partition("Commands:")[2]
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_no_commands_summary_is_cut_off(group):
 )
 def test_the_wrong_command_names_the_right_one(words, advice):
     with pytest.raises(InputError, match=advice):
-        CliRunner().invoke(cli.app, words, catch_exceptions=False)
+        CliRunner().invoke(app, words, catch_exceptions=False)
 
 
 def test_an_extra_is_installed_by_name_and_not_from_the_users_folder():

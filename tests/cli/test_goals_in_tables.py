@@ -11,7 +11,7 @@ from goal_cases import FASTEST, SOURCE, THRIFTIEST, Meter, problem, tuned, x_of
 from typer.testing import CliRunner
 
 import tunekit
-from tunekit.cli import app
+from tunekit.cli.commands import app
 from tunekit.errors import InputError
 from tunekit.records import Winner
 from tunekit.rules.learning.lessons import learn

@@ -6,7 +6,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from tunekit import cli
+from tunekit.cli.commands import app
 from tunekit.errors import InputError
 
 PROGRAM = '''
@@ -97,7 +97,7 @@ def test_a_missing_module_gets_one_line(run):
 )
 def test_bad_options(args, message):
     with pytest.raises(InputError, match=message):
-        CliRunner().invoke(cli.app, ["run", *args], catch_exceptions=False)
+        CliRunner().invoke(app, ["run", *args], catch_exceptions=False)
 
 
 def test_a_file_beside_the_script_is_not_taken_for_a_library(run, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from tunekit.cli import app
+from tunekit.cli.commands import app
 from tunekit.errors import TunekitError
 from tunekit.records import UNTIMED_MS, Config, Status, Trial, Winner
 from tunekit.tables import open_table

@@ -5,7 +5,7 @@ from campaign_cases import sweep_file
 from typer.testing import CliRunner
 
 import tunekit
-from tunekit.cli import app
+from tunekit.cli.commands import app
 
 
 def tune(*args):

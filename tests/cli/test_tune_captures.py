@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import tunekit
 from tunekit.campaign.jobs import at_home, jobs_of
-from tunekit.cli import app
+from tunekit.cli.commands import app
 from tunekit.devices import describe
 from tunekit.errors import InputError, TuningError
 from tunekit.formats.captures import Usage, note_usage, save_capture

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import tunekit
 from tunekit.campaign.standard import Standard
 from tunekit.campaign.verifying import THRESHOLD, verify
-from tunekit.cli import app
+from tunekit.cli.commands import app
 from tunekit.errors import TunekitError
 from tunekit.measure.blocking import run_inline
 from tunekit.measure.live import LiveMeasurer

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import tunekit
 from tunekit import TunekitError
 from tunekit.campaign.outcomes import Campaign, Outcome
-from tunekit.cli import app
+from tunekit.cli.commands import app
 from tunekit.records import Status, Winner
 from tunekit.report import page
 from tunekit.report.page import check_report

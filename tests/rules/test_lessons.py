@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import tunekit
-from tunekit import cli
+from tunekit.cli.commands import app
 from tunekit.errors import InputError
 from tunekit.records import Config, DeviceInfo, Status, Subject, Trial, Winner
 from tunekit.rules.files import format_rules, load_rules
@@ -109,7 +109,7 @@ def test_the_command_saves_rules_and_mlgo_that_need_no_scikit_learn(tmp_path, mo
     table, rules, mlgo = (tmp_path / name for name in ("t.db", "rules.toml", "gemm.mlgo"))
     table_of(by_rows(), table).close()
     words = ["learn", str(table), "-o", str(rules), "--mlgo-file", str(mlgo), "--json"]
-    printed = json.loads(CliRunner().invoke(cli.app, words, catch_exceptions=False).stdout)
+    printed = json.loads(CliRunner().invoke(app, words, catch_exceptions=False).stdout)
     assert (printed["trees"][0]["slowdown"], printed["rules"]) == (1, rules.read_text())
     monkeypatch.setitem(sys.modules, "sklearn.ensemble", None)
     for path in (rules, mlgo):
@@ -117,7 +117,7 @@ def test_the_command_saves_rules_and_mlgo_that_need_no_scikit_learn(tmp_path, mo
     with pytest.raises(InputError, match="learn extra: pip install"):
         learn(table)
     with pytest.raises(InputError, match="something other than learned rules"):
-        CliRunner().invoke(cli.app, ["learn", str(table), "-o", str(table)], catch_exceptions=False)
+        CliRunner().invoke(app, ["learn", str(table), "-o", str(table)], catch_exceptions=False)
 
 
 def test_bad_input():

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import tunekit
-from tunekit import cli
+from tunekit.cli.commands import app
 from tunekit.errors import InputError
 
 SUMS = """
@@ -106,7 +106,7 @@ def test_the_command_saves_the_source_and_says_what_changed(favour, tmp_path):
         '{type = "int", shape = [31]}, {type = "int", value = 5}]'
     )
     words = ["tune", str(tmp_path / "p.toml"), "--save-source", str(tmp_path / "won.cl")]
-    assert "restrict (worth 2.00x)" in CliRunner().invoke(cli.app, words, catch_exceptions=False).output
+    assert "restrict (worth 2.00x)" in CliRunner().invoke(app, words, catch_exceptions=False).output
     assert "restrict" in (tmp_path / "won.cl").read_text().partition("void k")[2]
 
 

@@ -3,7 +3,6 @@
 import sys
 import warnings
 from importlib import import_module
-from typing import Any
 
 _PROGRAM_COMMANDS = ("run", "profile")
 """They read their own options, and start without Typer. Signals and the output are left to the user's program."""
@@ -39,11 +38,3 @@ def _run_command() -> None:
             from tunekit.cli.commands import app
 
             app(prog_name="tunekit")
-
-
-def __getattr__(name: str) -> Any:
-    if name != "app":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from tunekit.cli.commands import app
-
-    return app

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from tunekit.campaign.outcomes import Campaign, Outcome, table_of
-from tunekit.records import shown_error
+from tunekit.records import shown_error, shown_size
 from tunekit.search.result import Progress, Result
 from tunekit.search.summary import FRONT, NEXT
 from tunekit.search.wording import Wording
@@ -118,7 +118,7 @@ def print_campaign(campaign: Campaign) -> None:
 
 def print_result(result: Result) -> None:
     subject, summary = result.subject, result.summary
-    shape = f"global size {'×'.join(map(str, subject.global_size))}"
+    shape = f"global size {shown_size(subject.global_size)}"
     if "+" in subject.kernel:  # Each step has a range of its own.
         shape = " ".join(f"{name}={value}" for name, value in subject.sizes.items()) or shape
     print(f"{subject.title}, {shape}, on {subject.device.name}")

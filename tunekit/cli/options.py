@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from tunekit.measure.timeouts import TIMEOUT_HELP
+
 IN_MEMORY = ":memory:"
 
 StrategyName = Annotated[
@@ -20,9 +22,7 @@ StrategyName = Annotated[
 ]
 Budget = Annotated[int | None, Option(metavar="N", help="Measure at most N distinct configurations.")]
 TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="End each search after about this long.")]
-Timeout = Annotated[
-    float, Option(metavar="SECONDS", help="The longest that one launch may take. A build gets 15 times that.")
-]
+Timeout = Annotated[float, Option(metavar="SECONDS", help=TIMEOUT_HELP)]
 Seed = Annotated[int | None, Option(metavar="N", help="Makes the strategy's choices repeatable.")]
 TablePath = Annotated[
     Path | None, Option("--table", metavar="FILE", help="Where results are kept. Default: the per-user table.")

@@ -10,6 +10,7 @@ from typing import Any
 
 from tunekit.cli.program_options import chosen_kernels, parse, parser_for
 from tunekit.errors import InputError
+from tunekit.runtime.programs.settings import CAPTURE_BYTES, RunSettings
 
 PURPOSE = "Run a pyopencl program as it is, and rank its kernels by their time on the device."
 _MIB = 1 << 20
@@ -20,7 +21,6 @@ def main(words: Sequence[str]) -> None:
 
     from tunekit.runtime.programs.blocks import Report
     from tunekit.runtime.programs.execution import check_program, run_program
-    from tunekit.runtime.programs.settings import RunSettings
 
     check_program(options.program, options.module)
     if options.capture_size < 1:
@@ -51,7 +51,8 @@ def _parser() -> ArgumentParser:
     parser = parser_for("profile", PURPOSE)
     add = parser.add_argument
     add("--capture", type=Path, metavar="FOLDER", help="Save the launches that matter here, as TOML problems.")
-    add("--capture-size", type=int, default=1024, metavar="MIB", help="The most that they may hold. Default: 1024.")
+    most = "The most that they may hold. Default: %(default)s."
+    add("--capture-size", type=int, default=CAPTURE_BYTES // _MIB, metavar="MIB", help=most)
     add("--html", type=Path, metavar="FILE", help="Write the profile as an HTML report too.")
     add("--json", action="store_true", help="Print JSON for scripts.")
     return parser

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tunekit.cli.program_options import chosen_kernels, parse, parser_for
 from tunekit.errors import InputError
-from tunekit.measure.timeouts import TIMEOUT_S, TIMEOUTS_PER_BUILD
+from tunekit.measure.timeouts import TIMEOUT_HELP, TIMEOUT_S
 
 PURPOSE = "Run a pyopencl program with the winners found so far, and tune the launches that take the most time."
 _LEVELS = ("", "rapid", "normal", "exhaustive")
@@ -83,7 +83,6 @@ def _parser() -> ArgumentParser:
     add("--rules", "--mlgo-file", type=Path, action="append", metavar="FILE", help="Rules for launches left untuned.")
     add("--budget", type=int, metavar="N", help="Measure at most N configurations of each launch.")
     add("--time-limit", type=float, metavar="SECONDS", help="End each launch's search after about this long.")
-    longest = f"The longest that one launch may take. A build gets {TIMEOUTS_PER_BUILD} times that."
-    add("--timeout", type=float, default=TIMEOUT_S, metavar="SECONDS", help=longest)
+    add("--timeout", type=float, default=TIMEOUT_S, metavar="SECONDS", help=TIMEOUT_HELP)
     add("--in-process", action="store_true", help="Run trials in the program's process, which a crash then ends.")
     return parser

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from tunekit.errors import InputError, suggest
 from tunekit.measure.observer import Observer
 from tunekit.problem.formulas import Formula
-from tunekit.records import Config, Details, Subject, Trial, Usage, Varying
+from tunekit.records import Config, Details, Status, Subject, Trial, Usage, Varying
 from tunekit.space.plan import WinnerSource
 from tunekit.space.space import Space
 
@@ -99,6 +99,11 @@ class Measurer(ABC):
 
         A configuration that this measurer has not checked is checked first. One that fails gives its failed trial.
         """
+
+    async def sample_trials(self, configs: Sequence[Config]) -> list[Trial]:
+        """As `sample`, but each time comes as a trial with that one sample."""
+        times = zip(configs, await self.sample(configs), strict=True)
+        return [each if isinstance(each, Trial) else Trial(config, Status.ok, (each,)) for config, each in times]
 
     def open_observers(self, names: Sequence[str], given: Sequence[Observer], known: Collection[str]) -> dict[str, str]:
         """Get ready to `observe` these readings, and return their units. `known` are a formula's other names."""

@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,7 @@ from tunekit.files import user_path
 from tunekit.formats.recorded import Recorded, read_bytes, read_recorded
 from tunekit.measure.base import Findings, Measurer, Opened
 from tunekit.measure.observer import Observer
-from tunekit.problem.formulas import Formula
+from tunekit.problem.metrics import stored_formulas
 from tunekit.problem.objective import Goal, compact
 from tunekit.records import ERROR, TIME, Config, Details, Entry, Status, Subject, Trial, Usage
 from tunekit.space.space import Space
@@ -71,12 +71,7 @@ class Recording:
 
     @cached_property
     def opened(self) -> Opened:
-        metrics: dict[str, Formula] = {}
-        for name, text in self.details.metrics.items():
-            with suppress(InputError):
-                metrics |= (
-                    {name: Formula(text, name, self.space.values, self.subject.sizes, ["time_ms"])} if text else {}
-                )
+        metrics = stored_formulas(self.details, self.space.values, self.subject)
         recorded = dict.fromkeys(name for trial in self.trials.values() for name in trial.observed)
         return Opened(self.subject, self.space, metrics=metrics, recorded=list(recorded))
 

@@ -10,6 +10,7 @@ TIMEOUT_S = 20.0
 """By default, the longest that one launch may take."""
 TIMEOUTS_PER_BUILD = 15
 """A slow build is no hang: NVIDIA's compiler takes 26 s for a 17 × 17 convolution that is fully unrolled."""
+TIMEOUT_HELP = f"The longest that one launch may take. A build gets {TIMEOUTS_PER_BUILD} times that."
 _OPTION = "timeout_s (--timeout)"
 
 

@@ -16,7 +16,6 @@ from tunekit.opencl.slots import Slot
 
 # Mild values: if the kernel does read them, they make neither a wild index nor an endless loop.
 FLOAT_POISON, _INTEGER_POISON = 0.8137, 107
-_FIRST_PIECE_BYTES, _LARGEST_PIECE_BYTES = 1 << 12, 1 << 24
 _MOST_PLANES = 16
 """An axis up to this long may list quantities, each with code of its own. A longer one lists cases of the same."""
 _FEWEST_IN_COLUMN = 8
@@ -91,16 +90,13 @@ def shows_nothing(chain: Chain, slot: Slot) -> bool:
 def is_blank(chain: Chain, slot: Slot, only_changes: bool = False) -> bool:
     """Whether all that it holds is zero, NaN or infinite."""
     element = slot.layout.dtype if slot.layout else slot.lane
-    done, total, step = 0, slot.nbytes - slot.nbytes % element.itemsize, element.itemsize * slot.lane.itemsize
-    while done < total:  # The pieces grow, as the first one nearly always settles it.
-        count = min(math.ceil(min(max(done, _FIRST_PIECE_BYTES), _LARGEST_PIECE_BYTES) / step) * step, total - done)
+    for done, count in slot.pieces(element.itemsize, element.itemsize * slot.lane.itemsize):
         now = slot.bytes_now(chain, done, count)
         shown = telling(now.view(element))
         if only_changes:
             shown &= (now != slot.bytes_at_start(chain, done, count)).reshape(-1, element.itemsize).any(axis=1)
         if shown.any():
             return False
-        done += count
     return True
 
 

@@ -1,6 +1,7 @@
 """Scratch copies of a problem's buffers and images. Trials only ever see these, never the caller's data."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,7 @@ from tunekit.problem.arguments import Image, Sampler, Scratch
 GUARD_BYTES = 1 << 17
 _DIGESTED_BYTES = 16
 """A digest reads this many at a time."""
+_FIRST_PIECE_BYTES, _LARGEST_PIECE_BYTES = 1 << 12, 1 << 24
 _GUARD = np.uint8(0xA5)
 _ZERO = np.uint8(0)
 _READ_WRITE = cl.mem_flags.READ_WRITE
@@ -100,6 +102,18 @@ class Slot:
         piece = np.empty(count, np.uint8)
         chain.wait((piece, self.start, self.start_offset + offset))
         return piece
+
+    def pieces(self, element_bytes: int, step: int) -> Iterator[tuple[int, int]]:
+        """Offsets and lengths that cover its whole elements, for a scan. Each offset is a multiple of `step`.
+
+        The pieces grow, as the first one nearly always settles the question.
+        """
+        done, total = 0, self.nbytes - self.nbytes % element_bytes
+        while done < total:
+            wanted = min(max(done, _FIRST_PIECE_BYTES), _LARGEST_PIECE_BYTES)
+            count = min(math.ceil(wanted / step) * step, total - done)
+            yield done, count
+            done += count
 
     def fetch(self, chain: Chain) -> NDArray[Any]:
         assert self.layout is not None

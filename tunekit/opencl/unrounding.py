@@ -1,6 +1,5 @@
 """Gives round floats random low bits. Sums and products of round numbers are exact, and hide how a kernel rounds."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from tunekit.opencl.slots import Slot
 _LOW_BITS = {2: 0x3, 4: 0xFF, 8: 0xFF_FFFF}
 """By a float's bytes. They are few, so that a whole number that serves as an index keeps its whole part."""
 _PIXELS = {int(cl.channel_type.FLOAT): np.float32, int(cl.channel_type.HALF_FLOAT): np.float16}
-_FIRST_PIECE_BYTES, _LARGEST_PIECE_BYTES = 1 << 12, 1 << 24
 
 
 def unrounded(chain: Chain, slot: Slot) -> cl.Buffer | None:
@@ -35,17 +33,14 @@ def unrounded(chain: Chain, slot: Slot) -> cl.Buffer | None:
 
 
 def _is_round(chain: Chain, slot: Slot, element: np.dtype[Any]) -> bool:
-    done, total, has_numbers = 0, slot.nbytes - slot.nbytes % element.itemsize, False
-    while done < total:  # The pieces grow, as the first one nearly always settles it.
-        wanted = min(max(done, _FIRST_PIECE_BYTES), _LARGEST_PIECE_BYTES)
-        count = min(math.ceil(wanted / element.itemsize) * element.itemsize, total - done)
+    has_numbers = False
+    for done, count in slot.pieces(element.itemsize, element.itemsize):
         piece = slot.bytes_at_start(chain, done, count)
         for numbers in _floats(piece.view(element)) if piece.any() else ():
             bits = _bits(numbers)[_counts(numbers)]
             if (bits & _LOW_BITS[bits.itemsize]).any():
                 return False
             has_numbers |= bits.size > 0
-        done += count
     return has_numbers
 
 

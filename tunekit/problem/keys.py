@@ -27,7 +27,7 @@ def subject_of(problem: Problem, device: DeviceInfo, global_size: Size) -> Subje
     text = "" if callable(problem.source) else problem.text({})
     options = " ".join(problem.options).split()
     columns = [*sorted(problem.values), *[REWRITE] * bool(problem.rewrites)]
-    code = digest(text, options, [stage.kernel for stage in problem.stages], columns, *_macros_key(problem))
+    code = digest(text, options, [stage.kernel for stage in problem.stages], columns, *macros_key(problem))
     ranges = [(s.args, _keys(s.global_size), *_local_key(problem, s), s.offset, s.when.key) for s in problem.stages]
     # Without parameters, the key holds only what a wrapped kernel can know at run time.
     sizes = sorted(problem.sizes.items()) if problem.values or problem.derived else []
@@ -70,7 +70,7 @@ def function_key(function: Any) -> object:
     return _function(call if isinstance(call, FunctionType) else function), state
 
 
-def _macros_key(problem: Problem) -> list[object]:
+def macros_key(problem: Problem) -> list[object]:
     """Empty for a problem that chooses and derives none. What a function gives is covered by `Problem.stamp`."""
     derived = sorted(
         (name, "" if callable(spec) else "".join(str(spec).split())) for name, spec in problem.derived.items()

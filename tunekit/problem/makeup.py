@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tunekit.errors import InputError
 from tunekit.problem.arguments import kind_of
-from tunekit.problem.keys import _macros_key, form_of, subject_of
+from tunekit.problem.keys import form_of, macros_key, subject_of
 from tunekit.problem.problem import Problem
 from tunekit.records import DeviceInfo, Makeup, Value
 from tunekit.source.essence import essence_digest, files_digest
@@ -36,7 +36,7 @@ def files_digest_of(problem: Problem, baseline: Mapping[str, Value]) -> int:
     text = problem.text(baseline)
     if not callable(problem.source):
         with suppress(InputError):
-            expanded, files = expand_and_list(problem.source, problem._folders)
+            expanded, files = expand_and_list(problem.source, problem.include_folders)
             if expanded == text:  # Otherwise a file has been edited since, and is not what was tuned.
                 return files_digest(files)
     return files_digest([text])
@@ -44,7 +44,7 @@ def files_digest_of(problem: Problem, baseline: Mapping[str, Value]) -> int:
 
 def _source(problem: Problem, baseline: Mapping[str, Value]) -> str:
     """Which macros there are, and how they are derived, is as much a part of the program as its text."""
-    return digest(essence_digest(problem.text(baseline)), _macros_key(problem))
+    return digest(essence_digest(problem.text(baseline)), macros_key(problem))
 
 
 def _ranges(problem: Problem) -> str:

@@ -1,7 +1,7 @@
 """Works out a problem's metrics for a trial: from its formulas, or from what a table has kept of them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from tunekit.errors import InputError
@@ -37,13 +37,19 @@ def _value(formula: Formula, trial: Trial) -> float:
     raise InputError(f"{formula.what} must give a finite number, not {value!r}")
 
 
+def stored_formulas(details: Details, params: Collection[str], subject: Subject) -> dict[str, Formula]:
+    """The metrics that a table has kept as expressions, less any that use a name which is not known here."""
+    formulas = {}
+    for name, text in details.metrics.items():
+        if text:
+            with suppress(InputError):
+                formulas[name] = Formula(text, name, params, subject.sizes, ["time_ms"])
+    return formulas
+
+
 def stored_metrics(details: Details, subject: Subject, trial: Trial) -> dict[str, float]:
     """An expression serves any trial. What a Python function gave holds only at the time that it was given."""
-    formulas: dict[str, Formula] = {}
-    for name, text in details.metrics.items():
-        with suppress(InputError):
-            formulas |= {name: Formula(text, name, trial.config.params, subject.sizes, ["time_ms"])} if text else {}
-    values = metrics_of(formulas, trial)
+    values = metrics_of(stored_formulas(details, trial.config.params, subject), trial)
     for kept in details.metric_values:
         if kept.config == trial.config and math.isclose(kept.time_ms, trial.time_ms):
             values |= kept.values

@@ -117,7 +117,7 @@ class Problem:
         self._check_macros()
         self.derivations = {name: self._formula(spec, f"derived macro {name}") for name, spec in self.derived.items()}
         options = [*_words(self.build_options), *os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()]
-        self._folders, self.options = split_options(options)
+        self.include_folders, self.options = split_options(options)
         for what, text in (
             ("build_options", " ".join(self.options)),
             ("config_id", self.config_id),
@@ -214,7 +214,7 @@ class Problem:
             raise InputError(f"source must be OpenCL C text or a pathlib.Path, not {type(source).__name__}")
         if isinstance(source, str) and re.fullmatch(r"[^\n(#]+\.\w{1,3}", source):
             raise InputError(f"source {source!r} looks like a file name; pass it as a pathlib.Path")
-        if not (text := expand(source, self._folders)).strip():
+        if not (text := expand(source, self.include_folders)).strip():
             raise InputError(f"{source if isinstance(source, Path) else 'the source'} is empty")
         _check_text(text, "the source")
         return text

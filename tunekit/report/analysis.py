@@ -12,9 +12,9 @@ from tunekit.records import Status, Trial
 from tunekit.search.drift import is_in_order
 from tunekit.search.settings import importance, varying_settings
 from tunekit.search.summary import Summary
+from tunekit.space.space import Floats
 from tunekit.tables.readings import has_ratio, has_value, value_of
 
-Floats = NDArray[np.float64]
 _ERROR_LINE = re.compile(r"^.*\berror\b.*$", re.IGNORECASE | re.MULTILINE)
 _POSITION = re.compile(r"(?<!\S)\S*?:\d+:\d+:\s*")
 _NUMBER = re.compile(r"(?<![\w.])-?(?:0x[\da-f]+|\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?)", re.IGNORECASE)

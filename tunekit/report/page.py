@@ -12,7 +12,7 @@ from pathlib import Path
 from tunekit.campaign.outcomes import Campaign, Outcome
 from tunekit.errors import InputError, needs_extra
 from tunekit.files import user_path
-from tunekit.records import Entry, Subject
+from tunekit.records import Entry, Subject, shown_size
 from tunekit.report.analysis import TunedProblem
 from tunekit.runtime.programs.profile import Profile
 from tunekit.search.result import Result
@@ -140,4 +140,4 @@ def _shape(subject: Subject, peers: Iterable[TunedProblem] = ()) -> str:
     others = [tuned.subject.sizes for tuned in peers if tuned.subject.kernel == subject.kernel]
     varying = {name: value for name, value in subject.sizes.items() if any(o.get(name) != value for o in others)}
     named = " ".join(f"{name}={value}" for name, value in (varying or subject.sizes).items())
-    return named or "×".join(map(str, subject.global_size))
+    return named or shown_size(subject.global_size)

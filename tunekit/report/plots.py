@@ -14,8 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from tunekit.records import Trial
-from tunekit.report.analysis import Floats, TunedProblem
+from tunekit.report.analysis import TunedProblem
 from tunekit.search.summary import FRONT, Summary
+from tunekit.space.space import Floats
 from tunekit.tables.readings import has_value, samples_of, scaled, value_of
 
 LEADERS = 6

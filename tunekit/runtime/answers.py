@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 from typing import Any, NamedTuple
 
-from tunekit.records import Config, Size, Subject, Winner
+from tunekit.records import Config, Size, Subject, Winner, shown_size
 from tunekit.runtime.watch import Watch
 from tunekit.spelling import printable
+
+REMEMBERED = 4096
+"""The most launches or answers that any cache of the tuner holds."""
 
 
 class Origin(StrEnum):
@@ -50,7 +53,7 @@ class Answer:
         return replace(self, before_ms=baseline.time_ms, after_ms=winner.best.time_ms) if baseline else self
 
     def __str__(self) -> str:
-        return printable(f"{self.kernel} at {shown(self.global_size)}: {self.config} ({self.origin}: {self.why})")
+        return printable(f"{self.kernel} at {shown_size(self.global_size)}: {self.config} ({self.origin}: {self.why})")
 
 
 class SearchState(Enum):
@@ -98,11 +101,7 @@ class Inconclusive(Exception):
     """On this launch's data a wrong configuration would pass its check."""
 
 
-def shown(size: Size) -> str:
-    return "×".join(map(str, size))
-
-
 def winner_at(subject: Subject, other: Subject) -> str:
     """How an answer for `subject` names the winner of `other`."""
     named = ", ".join(f"{name}={value}" for name, value in other.sizes.items() if value != subject.sizes.get(name))
-    return f"the winner at {named or shown(other.global_size)}"
+    return f"the winner at {named or shown_size(other.global_size)}"

@@ -8,9 +8,9 @@ import pyopencl as cl
 from cachetools import LRUCache
 
 from tunekit.records import Size
-from tunekit.runtime.answers import Answer, Decision
+from tunekit.runtime.answers import REMEMBERED, Answer, Decision
 from tunekit.runtime.choices import Choices, Remembered
-from tunekit.runtime.chooser import REMEMBERED, Chooser
+from tunekit.runtime.chooser import Chooser
 from tunekit.runtime.introspection import BuiltKernel
 from tunekit.runtime.kernel_call import KernelCall, KernelLaunch, Ranges, WrapOptions
 

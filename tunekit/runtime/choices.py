@@ -10,8 +10,8 @@ import pyopencl as cl
 from cachetools import FIFOCache
 
 from tunekit.errors import InputError
-from tunekit.runtime.answers import Decision
-from tunekit.runtime.chooser import REMEMBERED, Chooser
+from tunekit.runtime.answers import REMEMBERED, Decision
+from tunekit.runtime.chooser import Chooser
 from tunekit.runtime.request import Request
 from tunekit.runtime.watch import Watch
 

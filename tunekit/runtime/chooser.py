@@ -20,7 +20,7 @@ from tunekit.problem.expected import follow_from_arguments
 from tunekit.records import UNCHECKED
 from tunekit.rules.rules import Rule
 from tunekit.runtime.advisor import Advisor
-from tunekit.runtime.answers import Answer, Decision, Inconclusive, Origin, PutOff, SearchState
+from tunekit.runtime.answers import REMEMBERED, Answer, Decision, Inconclusive, Origin, PutOff, SearchState
 from tunekit.runtime.evidence import Evidence, Proposal, Relative, Standing
 from tunekit.runtime.forgiving import ForgivingTable
 from tunekit.runtime.permits import HOT_LAUNCHES, Permits, retry_after
@@ -36,8 +36,6 @@ if TYPE_CHECKING:
     from tunekit.runtime.relatives import Relatives
     from tunekit.runtime.trials import Trials
 
-REMEMBERED = 4096
-"""The most answers that any cache of the tuner holds."""
 _CHECKED_AT_ONCE = 3
 """The most proposals that one launch waits for. If so many are wrong, the rest are unlikely to repay."""
 _QUICK_RACE = 12

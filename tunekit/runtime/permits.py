@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from tunekit.records import Size
-from tunekit.runtime.answers import PutOff
+from tunekit.runtime.answers import REMEMBERED, PutOff
 from tunekit.runtime.pending import Pending
 from tunekit.runtime.request import Request
 
@@ -16,7 +16,6 @@ HOT_LAUNCHES = 1000
 FEW_SCALARS, HOT_SCALARS = 4, 200
 """So many sets of integer scalars, offsets and forms are checked on sight. Another must be launched this often."""
 _RETRIES = (1, 2, 4, 16, 64, 256, 1024)
-_KEPT_LAUNCHES = 4096
 
 
 def retry_after(attempt: int) -> int:
@@ -37,7 +36,7 @@ class Permits:
 
     def __init__(self, max_shapes: int) -> None:
         self._max_shapes, self._pending, self._searches = max_shapes, Pending(), Counter[str]()
-        self._cases = LRUCache[object, set[_Case]](_KEPT_LAUNCHES)
+        self._cases = LRUCache[object, set[_Case]](REMEMBERED)
 
     def to_tune(self, request: Request, attempt: int) -> None:
         name = request.subject.kernel

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from cachetools import LRUCache
 
 from tunekit.records import Size, Varying, Winner
+from tunekit.runtime.answers import REMEMBERED
 from tunekit.runtime.request import Request
-
-_KEPT_LAUNCHES = 4096
 
 
 class Variations:
     def __init__(self) -> None:
-        self._seen = LRUCache[object, list[tuple[dict[int, object], Size | None]]](_KEPT_LAUNCHES)
-        self._varying = LRUCache[object, Varying](_KEPT_LAUNCHES)
+        self._seen = LRUCache[object, list[tuple[dict[int, object], Size | None]]](REMEMBERED)
+        self._varying = LRUCache[object, Varying](REMEMBERED)
 
     def of(self, request: Request, winners: Sequence[Winner]) -> Varying:
         """Once a scalar has varied it does for good. Values that have a winner of their own are no variation."""

@@ -178,8 +178,7 @@ class GoalJudge(Judge):
             self._observing_s.append((time.perf_counter() - began) / len(configs))
             self.race_launches = _OBSERVED_RACE if self._is_costly else None
         else:
-            times = zip(configs, await self.measurer.sample(configs), strict=True)
-            samples = [each if isinstance(each, Trial) else Trial(config, Status.ok, (each,)) for config, each in times]
+            samples = await self.measurer.sample_trials(configs)
         errors = {config: self._known[config].max_error for config in configs if config in self._known}
         return [
             self.scored(replace(t, max_error=errors.get(t.config, 0.0))) if t.ok and plausible(t.time_ms) else t

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tunekit.errors import InputError
-from tunekit.measure.base import Measurer, Opened
+from tunekit.measure.base import Measurer
 from tunekit.measure.observer import Observer
 from tunekit.problem.objective import Goal
-from tunekit.records import ERROR, Config, Recipe, Status, Trial, Winner
-from tunekit.search.checking import check
+from tunekit.records import ERROR, Config, Recipe, Trial, Winner
+from tunekit.search.checking import check_opened
 from tunekit.search.race import Disqualified, plausible
 from tunekit.search.scoring import Scorer
 from tunekit.tables.memory import MemoryTable
@@ -25,7 +25,7 @@ _LATER_LOOK = 1.3
 """The samples are weighed again once they have grown by this factor."""
 _TIME = Goal()
 
-Judging = Callable[[Trial, Trial], bool | None]
+HasSlowed = Callable[[Trial, Trial], bool | None]
 """Whether the winner has slowed, by its samples so far and the baseline's. None in doubt."""
 
 
@@ -49,7 +49,7 @@ class Retimed(NamedTuple):
 async def retime(
     measurer: Measurer,
     winner: Winner,
-    has_slowed: Judging,
+    has_slowed: HasSlowed,
     least_passes: int = LEAST_PASSES,
     goal: Goal = _TIME,
     observers: Sequence[Observer] = (),
@@ -57,31 +57,29 @@ async def retime(
     """Stores nothing, and closes the measurer."""
     with closing(measurer):
         measurer.cold_cache = goal.cold_cache
-        lent, scratch = _Lent(measurer, await measurer.open()), MemoryTable()
-        subject, space = lent.opened.subject, lent.opened.space
-        sampler = _Sampler(measurer, None if goal.is_time else Scorer(goal, lent.opened), observers)
+        opened, scratch = await measurer.open(), MemoryTable()
+        subject, space = opened.subject, opened.space
+        timer = _PairTimer(measurer, None if goal.is_time else Scorer(goal, opened), observers)
         own = space.config(space.baseline)
         pair = [winner.best.config, winner.baseline.config if winner.baseline else own]
-        await check(lent, pair[:1], scratch, pair[1] if winner.failed_baseline else own)
+        await check_opened(measurer, opened, pair[:1], scratch, pair[1] if winner.failed_baseline else own)
         if scratch.trial(subject, pair[1]) is None:
-            await check(lent, pair[1:], scratch, own)
+            await check_opened(measurer, opened, pair[1:], scratch, own)
         checked = {trial.config: trial for trial in scratch.trials(subject)}
         if all(checked[config].ok for config in pair):
             try:
-                sampled = await sampler.run([checked[c] for c in dict.fromkeys(pair)], has_slowed, least_passes)
+                sampled = await timer.run([checked[c] for c in dict.fromkeys(pair)], has_slowed, least_passes)
             except Disqualified as disqualified:
                 sampled = list(disqualified.trials)
             checked |= {trial.config: trial for trial in sampled}
         best, baseline = (checked[config] for config in pair)
         source = measurer.source_of(best.config) if best.ok else None
         proven, recipe = best.ok and measurer.is_proven(best.config), source.recipe if source else None
-        broken = sampler.broken_limits(winner.best, best.max_error)
-        return Retimed(
-            best, baseline, checked[own], measurer.findings.blind, proven, recipe, sampler.unobserved, broken
-        )
+        broken = timer.broken_limits(winner.best, best.max_error)
+        return Retimed(best, baseline, checked[own], measurer.findings.blind, proven, recipe, timer.unobserved, broken)
 
 
-class _Sampler:
+class _PairTimer:
     """Takes passes, each a launch of the winner and one of the baseline in a fresh order, as a race does."""
 
     def __init__(self, measurer: Measurer, scorer: Scorer | None, observers: Sequence[Observer]) -> None:
@@ -93,7 +91,7 @@ class _Sampler:
             except InputError:
                 self.unobserved = f"no observer reads {' and '.join(scorer.observed)} here"
 
-    async def run(self, trials: Sequence[Trial], has_slowed: Judging, least_passes: int) -> list[Trial]:
+    async def run(self, trials: Sequence[Trial], has_slowed: HasSlowed, least_passes: int) -> list[Trial]:
         passes, began = list[list[Trial]](), self._measurer.clock()
         next_look: float = _LEAST_OBSERVED_PASSES if self._observes else least_passes
         while (elapsed_s := self._measurer.clock() - began) <= _MOST_S:
@@ -116,11 +114,7 @@ class _Sampler:
         """Those in which the timer worked."""
         count, width = 1 if self._observes else _PASSES_AT_ONCE, len(configs)
         order = [configs[column] for _ in range(count) for column in self._rng.permutation(width)]
-        if self._observes:
-            samples = await self._measurer.observe(order)
-        else:
-            times = zip(order, await self._measurer.sample(order), strict=True)
-            samples = [each if isinstance(each, Trial) else Trial(config, Status.ok, (each,)) for config, each in times]
+        samples = await (self._measurer.observe if self._observes else self._measurer.sample_trials)(order)
         if failed := [sample for sample in samples if not sample.ok]:
             raise Disqualified(failed)
         passes = ({sample.config: sample for sample in samples[at : at + width]} for at in range(0, len(order), width))
@@ -134,28 +128,3 @@ class _Sampler:
             timed = replace(trial, samples_ms=tuple(sample.time_ms for sample in own), observed=observed)
             sampled.append(self._scorer.scored(timed) if self._scorer and own else timed)
         return sampled
-
-
-class _Lent(Measurer):
-    """An open measurer for `check`, which would otherwise open and close it."""
-
-    def __init__(self, measurer: Measurer, opened: Opened) -> None:
-        self._measurer, self.opened, self.findings = measurer, opened, measurer.findings
-
-    async def open(self) -> Opened:
-        return self.opened
-
-    async def measure(self, configs: Sequence[Config]) -> list[Trial]:
-        trials = await self._measurer.measure(configs)
-        while len(trials) < len(configs):  # A slow build gives none at first.
-            trials += await self._measurer.measure([])
-        return trials
-
-    async def sample(self, configs: Sequence[Config]) -> list[float | Trial]:
-        return await self._measurer.sample(configs)
-
-    async def certify(self, trial: Trial) -> Trial:
-        return await self._measurer.certify(trial)
-
-    def stamp(self, trial: Trial) -> str:
-        return self._measurer.stamp(trial)

@@ -13,7 +13,7 @@ from tunekit.problem.arguments import kind_of
 from tunekit.problem.expressions import truth
 from tunekit.problem.formulas import LOCAL_NAMES, Formula
 from tunekit.problem.problem import Problem, Stage
-from tunekit.records import Config, DeviceInfo, Size
+from tunekit.records import Config, DeviceInfo, Size, shown_size
 from tunekit.source.rewrites.interface import launch_range, pins, used
 from tunekit.space.legality import GroupRules, KernelLimits
 from tunekit.space.listing import MAX_ROWS, SAMPLE_ROWS, Filter, list_params
@@ -138,7 +138,7 @@ class Generator:
         fractional = "a range or a local size would not be a whole number of at least 1; ceil_div rounds one up"
         too_large = (
             f"the work-group would pass this device's limit of {device.max_work_group_size:,} work-items, or of "
-            f"{'×'.join(map(str, device.max_work_item_sizes))} along the axes; a smaller local size would fit"
+            f"{shown_size(device.max_work_item_sizes)} along the axes; a smaller local size would fit"
         )
         undivided = (
             "the local size would not divide the global size; if the kernel ignores work-items outside its data, "

@@ -13,6 +13,7 @@ from tunekit.records import REWRITE, Config, Value
 
 Rows = NDArray[np.intp]
 Integers = NDArray[np.integer[Any]]
+Floats = NDArray[np.float64]
 
 _SMALL_GROUP = 16
 

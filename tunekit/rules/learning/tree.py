@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from tunekit.errors import InputError, how_to_install
 from tunekit.problem.expressions import Expression
+from tunekit.space.space import Floats
 
-Floats = NDArray[np.float64]
 SizeColumns = Mapping[str, Floats]
 """A column per named size, with a row per shape."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tunekit.problem.objective import Goal
-from tunekit.runtime.answers import shown
+from tunekit.records import shown_size
 from tunekit.runtime.programs.profile import KernelUse, LaunchUse, Profile
 from tunekit.tables.goals import named
 from tunekit.tables.views import columns
@@ -58,7 +58,7 @@ def run_text(profile: Profile, table: str, read_tables: Sequence[str] = (), goal
         return "tunekit: tuned nothing, as the program completed no launch through pyopencl"
     rows = [("Kernel", "Global", "Launches", "Device ms", "Share", "Speed-up", "Answer")]
     for kernel, use in launches[:_SHOWN_ROWS]:
-        speedup, size = f"{use.speedup:.2f}×" if use.speedup else "", shown(tuple(use.global_size)) or "others"
+        speedup, size = f"{use.speedup:.2f}×" if use.speedup else "", shown_size(tuple(use.global_size)) or "others"
         rows.append((kernel.kernel, size, *_figures(profile, use), speedup, _short(use.answer or "left as it is")))
     uses = [use for _, use in launches]
     tuned, found = sum(use.tuned_now for use in uses), sum(bool(use.speedup) for use in uses)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from tunekit.records import shown_size
 from tunekit.source.rewrites.interface import Settings, Situation
 from tunekit.source.rewrites.model import Block, Kernel
 from tunekit.source.rewrites.printing import Namer
@@ -74,7 +75,7 @@ class Draft:
         return self.kernel.immovable is None
 
     def assume_size(self) -> None:
-        self.conditions.append(f"the original global size is {'×'.join(map(str, self.situation.global_size))}")
+        self.conditions.append(f"the original global size is {shown_size(self.situation.global_size)}")
 
     def assume_offset(self) -> None:
         offset = self.situation.offset or ()

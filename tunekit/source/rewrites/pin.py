@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tunekit.records import shown_size
 from tunekit.source.code import NotUnderstood
 from tunekit.source.rewrites.draft import Draft, Offer
 from tunekit.source.rewrites.interface import Settings
@@ -22,7 +23,7 @@ def apply(draft: Draft, settings: Settings) -> None:
     if local_size is None:
         raise NotUnderstood("a group size that the driver chooses cannot be pinned")
     if not draft.kernel.is_pinned:
-        sizes, shown = (*local_size, 1, 1)[:3], "×".join(map(str, local_size))
+        sizes, shown = (*local_size, 1, 1)[:3], shown_size(local_size)
         draft.attributes.append(f"__attribute__((reqd_work_group_size{sizes}))")
         draft.names |= {key: f"(size_t){size}" for key, size in zip(LOCAL_SIZES, sizes, strict=True)}
         draft.changes.append(("pin", f"Required groups of {shown}."))
