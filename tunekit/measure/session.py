@@ -40,7 +40,7 @@ class Session:
         self.restart_s = 0.0
         """How long a new bench would take to load the problem, going by the first."""
         self._workload, self._readers = stage(problem, snapshot)
-        self._cold_cache = cold_cache
+        self.cold_cache = cold_cache
         self._loaded = self._calibrated = False
         self._reference: requests.Calibrate | None = None
         self._built_in_full: set[str] = set()
@@ -146,7 +146,7 @@ class Session:
     def _load(self) -> None:
         if not self._loaded:
             try:
-                self._host.call(requests.Load(self._workload, self._cold_cache), _TRANSFER_S)
+                self._host.call(requests.Load(self._workload, self.cold_cache), _TRANSFER_S)
                 for number, block in enumerate(self._workload.blocks):
                     if block in self._readers:
                         self._host.write(number, block.nbytes, self._readers[block])
