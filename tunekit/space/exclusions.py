@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from tunekit.errors import InputError
 from tunekit.problem.expressions import truth
 from tunekit.records import Exclusion, Value
-from tunekit.space.generator import Generator, Hurdle
+from tunekit.space.filters import Hurdle
+from tunekit.space.generator import Generator
 from tunekit.space.space import Integers, Space, as_column
 
 _NAMED_VALUES = 6
@@ -32,7 +33,7 @@ def exclusions(generator: Generator) -> tuple[Exclusion, ...]:
         return ()
     codes = np.concatenate([each.reshape(-1, len(params.values)) for each in probes.values()])
     scope = {name: as_column(listed)[codes[:, i]] for i, (name, listed) in enumerate(params.values.items())}
-    hurdles, start = generator.hurdles(), 0
+    hurdles, start = generator.filters.hurdles(), 0
     stopped = np.array([_stops(hurdle, scope, len(codes)) for hurdle in hurdles]).T
     for name, probed in probes.items():
         index, by_cause = list(params.values).index(name), dict[tuple[int, ...], list[Value]]()

@@ -1,20 +1,20 @@
 """The space generator: a problem's legal configurations on one device."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tunekit.errors import InputError
-from tunekit.problem.arguments import kind_of
 from tunekit.problem.expressions import truth
 from tunekit.problem.formulas import LOCAL_NAMES, Formula
-from tunekit.problem.problem import Problem, Stage
-from tunekit.records import Config, DeviceInfo, Size, shown_size
+from tunekit.problem.problem import Problem, scope_of
+from tunekit.records import Config, DeviceInfo, Size
 from tunekit.source.rewrites.interface import launch_range, pins, used
+from tunekit.space.filters import Filters, names_in
 from tunekit.space.legality import GroupRules, KernelLimits
 from tunekit.space.listing import MAX_ROWS, SAMPLE_ROWS, Filter, list_params
 from tunekit.space.space import Integers, Rows, Space
@@ -23,42 +23,23 @@ _TEXT_DISTANCE = 1e9
 """Text chooses among algorithms, so a default that is text is the last to be given up."""
 
 
-class Hurdle(NamedTuple):
-    """One cause for which parameters are not legal."""
-
-    filters: Sequence[Filter]
-    """It stops those that pass all of these but the last."""
-    reason: str
-    is_unexpected: bool = False
-
-
 class Generator:
     """Lists the parameters first, as the baseline must be built before its local sizes can be known."""
 
     def __init__(self, problem: Problem, device: DeviceInfo) -> None:
         self.problem, self.device = problem, device
         self.rules = GroupRules.of(device, problem.options, problem.bounds_checked)
-        # No filter refers to `self`: that cycle would keep the caller's buffers until the next collection.
-        filters = [Filter(condition.names, condition) for condition in problem.conditions]
-        for stage in problem.stages:
-            formulas = (stage.when, *stage.global_size, *(stage.local_size or ()))
-            filters.append(Filter(_names(formulas), partial(_launches, self.rules, stage)))
-            if self._memory(stage):
-                filters.append(self._fitting(stage, 0))
-            filters += self._declared_fitting(stage)
-        self._on_params = [self._bound(each) for each in filters if not self._needs_search(each)]
-        self._on_sizes = [each for each in filters if self._needs_search(each)]
+        self.filters = Filters(problem, device, self.rules)
 
     @cached_property
     def params(self) -> Space:
         """The legal parameters, each with the local size that follows from them, or else the baseline's."""
         problem = self.problem
-        codes, complete = list_params(problem.values, self._on_params)
+        codes, complete = list_params(problem.values, self.filters.on_params)
         if not len(codes):
             raise InputError(self._why_empty())
         if problem.defaults and not complete:
-            pinned = [Filter(frozenset([n]), partial(_equals, n, v)) for n, v in problem.defaults.items()]
-            default = list_params(problem.values, [*pinned, *self._on_params]).codes[:1]
+            default = list_params(problem.values, [*self.filters.defaults(), *self.filters.on_params]).codes[:1]
             codes = np.concatenate([default, codes[~(codes == default).all(axis=1)]]) if len(default) else codes
         space = Space(problem.values, codes, np.empty((len(codes), 0), np.int32), complete=complete)
         main, active = problem.main, self.column([problem.main.when], space).astype(bool)
@@ -82,7 +63,7 @@ class Generator:
             return space if len(params) > 1 else self._required(space, limits.required_size)
         if limits and len(params) == 1:  # With several builds, one build's limits say nothing of the others.
             rules = replace(rules, max_total=min(rules.max_total, limits.max_work_group_size))
-        parents, local, complete = self._cross(rules)
+        parents, local, complete = self._with_local_sizes(rules)
         own = params.local[params.baseline]
         if own.any() and not ((parents == params.baseline) & (local == own).all(axis=1)).any():
             parents, local = np.r_[params.baseline, parents], np.r_[[own], local]
@@ -105,7 +86,7 @@ class Generator:
         """Per row: whether its searched local size meets the constraints, and leaves room for its local memory."""
         main, legal = self.problem.main, np.ones(len(space), bool)
         static_bytes = limits.local_mem_bytes if limits and len(self.params) == 1 else 0
-        for names, test in (*self._on_sizes, self._fitting(main, static_bytes)) if main.searched else ():
+        for names, test in (*self.filters.on_sizes, self.filters.fitting(main, static_bytes)) if main.searched else ():
             legal &= truth(test(_scope(space, names | main.when.names)))
         return legal | ~space.local.any(axis=1)
 
@@ -116,55 +97,19 @@ class Generator:
         if own.keys() != values.keys() or any(v not in values[n] for n, v in own.items()):
             return False
         try:
-            if not all(truth(test(config.params)) for _, test in self._on_params):
+            if not all(truth(test(config.params)) for _, test in self.filters.on_params):
                 return False
             if config.rewrites and not self._allows_rewrites(config):
                 return False
             if not (main.searched and local):
                 return True
-            scope = {**config.params, **dict(zip(LOCAL_NAMES, (*local, 1, 1), strict=False))}
+            scope = scope_of(config)
             whole = [formula(scope) for formula in main.global_size]
             return bool(config.rewrites or self.rules.allow(whole, local)) and all(
-                truth(test(scope)) for _, test in self._on_sizes
+                truth(test(scope)) for _, test in self.filters.on_sizes
             )
         except InputError:  # such as a division by zero
             return False
-
-    def hurdles(self) -> list[Hurdle]:
-        """The tests that list the parameters, taken apart so that each has one cause and one remedy."""
-        device, unlimited = self.device, 2**62
-        any_divisor = replace(self.rules, padded=True)
-        any_size = replace(any_divisor, max_total=unlimited, max_extents=(unlimited,) * 3)
-        fractional = "a range or a local size would not be a whole number of at least 1; ceil_div rounds one up"
-        too_large = (
-            f"the work-group would pass this device's limit of {device.max_work_group_size:,} work-items, or of "
-            f"{shown_size(device.max_work_item_sizes)} along the axes; a smaller local size would fit"
-        )
-        undivided = (
-            "the local size would not divide the global size; if the kernel ignores work-items outside its data, "
-            "set bounds_checked"
-        )
-        too_much = (
-            f"the local memory would pass this device's {device.local_mem_bytes:,} bytes; smaller tiles would fit"
-        )
-        found = [
-            Hurdle([Filter(c.names, c)], f"{c.what} stands in the way; loosen it, or list values that meet it")
-            for c in self.problem.conditions
-        ]
-        for stage in self.problem.stages:
-            names = _names((stage.when, *stage.global_size, *(stage.local_size or ())))
-            whole, fits, divides = (
-                Filter(names, partial(_launches, rules, stage)) for rules in (any_size, any_divisor, self.rules)
-            )
-            found += [Hurdle([whole], fractional), Hurdle([whole, fits], too_large)]
-            found += [Hurdle([fits, divides], undivided, is_unexpected=True)]
-            found += [Hurdle([self._fitting(stage, 0)], too_much)] if self._memory(stage) else []
-            found += [Hurdle([each], too_much) for each in self._declared_fitting(stage)]
-        return [
-            hurdle._replace(filters=[self._bound(each) for each in hurdle.filters])
-            for hurdle in found
-            if not self._needs_search(hurdle.filters[-1])
-        ]
 
     def _allows_rewrites(self, config: Config) -> bool:
         """Whether they are among the problem's, and the local size suits their range."""
@@ -177,38 +122,9 @@ class Generator:
             replace(self.rules, non_uniform=False, padded=padded).allow(whole, local) if local else not pins(settings)
         )
 
-    def _needs_search(self, each: Filter) -> bool:
-        return self.problem.main.searched and not each.names.isdisjoint(LOCAL_NAMES)
-
-    def _bound(self, each: Filter) -> Filter:
-        """The filter on parameters alone, where it reads a local size that follows from them."""
-        if each.names.isdisjoint(LOCAL_NAMES):
-            return each
-        local = self.problem.main.local_size or ()
-
-        def test(scope: Mapping[str, Any]) -> Any:
-            extents = (*(formula(scope) for formula in local), 1, 1, 1)
-            return each.test({**scope, **dict(zip(LOCAL_NAMES, extents, strict=False))})
-
-        return Filter(each.names.difference(LOCAL_NAMES) | _names(local), test)
-
-    def _memory(self, stage: Stage) -> list[Formula]:
-        return [self.problem.variables[i] for i in stage.args if kind_of(self.problem.args[i]) == "local"]
-
-    def _fitting(self, stage: Stage, static_bytes: int) -> Filter:
-        memory, free = self._memory(stage), max(self.device.local_mem_bytes - static_bytes, 0)
-        return Filter(_names([stage.when, *memory]), partial(_fits, stage, memory, free))
-
-    def _declared_fitting(self, stage: Stage) -> list[Filter]:
-        if stage.local_memory is None:
-            return []
-        memory = [stage.local_memory, *self._memory(stage)]
-        free = max(self.device.local_mem_bytes, self.device.declarable_local_bytes)
-        return [Filter(_names([stage.when, *memory]), partial(_fits, stage, memory, free))]
-
     @staticmethod
     def column(formulas: Sequence[Formula], space: Space) -> Integers:
-        scope = _scope(space, _names(formulas))
+        scope = _scope(space, names_in(formulas))
         columns = np.empty((len(formulas), len(space)), np.int64)
         with np.errstate(invalid="ignore"):  # Rows that skip the step may hold NaN.
             for column, formula in zip(columns, formulas, strict=True):
@@ -230,9 +146,8 @@ class Generator:
         """Where every configuration is declared right, any may stand in for defaults that the device cannot run."""
         problem, device = self.problem, self.device
         defaults, values = dict(problem.defaults), problem.values
-        conditions = [self._bound(f) for c in problem.conditions if not self._needs_search(f := Filter(c.names, c))]
-        pinned = [Filter(frozenset([name]), partial(_equals, name, value)) for name, value in defaults.items()]
-        if not len(list_params(values, [*pinned, *conditions]).codes):
+        constraints = [each for _, each in self.filters.constraints()]
+        if not len(list_params(values, [*self.filters.defaults(), *constraints]).codes):
             raise InputError(f"the defaults {defaults} break a constraint")
         if not problem.right_at_every_size:
             raise InputError(
@@ -253,7 +168,7 @@ class Generator:
             raise InputError(f"the kernel's reqd_work_group_size {required} does not fit the global size {whole}")
         return replace(space, local=np.array([required[: len(whole)]]))
 
-    def _cross(self, rules: GroupRules) -> tuple[Rows, Integers, bool]:
+    def _with_local_sizes(self, rules: GroupRules) -> tuple[Rows, Integers, bool]:
         """For each row of the product: its row of `params` and its local size. Then whether none was left out."""
         params, rng = self.params, np.random.default_rng(0)
         assert params.global_size is not None
@@ -277,44 +192,17 @@ class Generator:
         return np.concatenate(parents), np.concatenate(local), total <= MAX_ROWS
 
     def _why_empty(self) -> str:
-        conditions = [self._bound(Filter(c.names, c)) for c in self.problem.conditions]
         kept: list[Filter] = []
-        for condition, each in zip(self.problem.conditions, conditions, strict=True):
-            if not self._needs_search(Filter(condition.names, condition)):
-                kept.append(each)
-                if not len(list_params(self.problem.values, kept).codes):
-                    return f"no configuration is legal: {condition.what} rules out the last of them"
+        for condition, each in self.filters.constraints():
+            kept.append(each)
+            if not len(list_params(self.problem.values, kept).codes):
+                return f"no configuration is legal: {condition.what} rules out the last of them"
         device = self.device
         return (
             f"no configuration can be launched on {device.name}: sizes must be whole numbers, a local size must divide "
             f"the global size (unless bounds_checked is set) and hold at most {device.max_work_group_size} work-items, "
             f"and local memory is limited to {device.local_mem_bytes:,} bytes"
         )
-
-
-def _fits(stage: Stage, memory: Sequence[Formula], free_bytes: int, scope: Mapping[str, Any]) -> Any:
-    return (sum(formula(scope) for formula in memory) <= free_bytes) | (truth(stage.when(scope)) ^ True)
-
-
-def _launches(rules: GroupRules, stage: Stage, scope: Mapping[str, Any]) -> Any:
-    active = truth(stage.when(scope))
-    if active is False:
-        return True
-    whole, legal = [formula(scope) for formula in stage.global_size], True
-    with np.errstate(invalid="ignore"):
-        for extent in whole:
-            legal = legal & (extent >= 1) & (extent % 1 == 0)
-        if stage.local_size:
-            legal = legal & rules.allow(whole, [formula(scope) for formula in stage.local_size])
-    return legal | (active ^ True)
-
-
-def _names(formulas: Sequence[Formula]) -> frozenset[str]:
-    return frozenset().union(*(formula.names for formula in formulas))
-
-
-def _equals(name: str, value: object, scope: Mapping[str, Any]) -> Any:
-    return scope[name] == value
 
 
 def _scope(space: Space, names: frozenset[str]) -> dict[str, Any]:
