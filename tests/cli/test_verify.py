@@ -12,7 +12,7 @@ from simulated import Simulated, noisy
 from typer.testing import CliRunner
 
 import tunekit
-from tunekit.campaign.standard import Standard
+from tunekit.campaign.threshold import SlowdownRule
 from tunekit.campaign.verifying import THRESHOLD, verify
 from tunekit.cli.commands import app
 from tunekit.errors import TunekitError
@@ -172,7 +172,7 @@ def test_the_command_verifies_every_stored_size_and_exits_by_the_outcome(tmp_pat
 @pytest.mark.parametrize("slowdown", [1, 1.5])
 def test_noise_spikes_and_drift_hide_no_slowdown_and_make_none_up(slowdown):
     winner = Winner(*(Trial(Config({"X": row}), Status.ok, (ms,) * 5) for row, ms in ((1, 1.0), (0, 2.0))))
-    has_slowed = partial(Standard(THRESHOLD).has_slowed, winner)
+    has_slowed = partial(SlowdownRule(THRESHOLD).has_slowed, winner)
     for seed in range(100):
         now = run_inline(retiming.retime(Simulated([2.0, slowdown], noisy(seed)), winner, has_slowed))
         assert (slowdown_of(winner, now.best, now.baseline, THRESHOLD).factor > THRESHOLD) is (slowdown > 1)
@@ -248,7 +248,7 @@ def test_samples_too_noisy_to_tell_accuse_nobody_and_quiet_ones_resolve_a_small_
             [Trial(Config({"X": x}), Status.ok, tuple(ms)) for x, ms in enumerate([own, [4.0] * len(own)])]
             for own in ([1.0] * 3, best_ms)
         )
-        return Standard(threshold).weighed(Winner(*stored), slowdown_of(Winner(*stored), *fresh, threshold), False)
+        return SlowdownRule(threshold).weighed(Winner(*stored), slowdown_of(Winner(*stored), *fresh, threshold), False)
 
     factor, why = weighed(THRESHOLD, [1.0] * 40 + [1.4] * 60)
     assert (factor, "--update" in why) == (1, True)

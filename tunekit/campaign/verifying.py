@@ -3,7 +3,7 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -12,7 +12,8 @@ from typing import Any
 
 from tunekit.api import host_of
 from tunekit.campaign.jobs import Job, NamedSizes, ProblemSource, jobs_of
-from tunekit.campaign.standard import Standard
+from tunekit.campaign.lookup import Lookup
+from tunekit.campaign.threshold import SlowdownRule
 from tunekit.campaign.verification import Finding, State, Verification
 from tunekit.errors import DeviceError, InputError, TableError, TunekitError
 from tunekit.measure.blocking import run_inline
@@ -20,13 +21,9 @@ from tunekit.measure.live import LiveMeasurer
 from tunekit.measure.observer import Observer
 from tunekit.measure.timeouts import TIMEOUT_S
 from tunekit.problem.arguments import Tolerance
-from tunekit.problem.keys import for_objective
-from tunekit.problem.makeup import makeup_of
 from tunekit.problem.objective import Goal
 from tunekit.problem.problem import Problem
-from tunekit.problem.reference import Reference
-from tunekit.records import UNCHECKED, DeviceInfo, Entry, Trial, Winner
-from tunekit.rules.fitting import Fitter
+from tunekit.records import DeviceInfo, Trial, Winner
 from tunekit.search.options import check_options, check_seconds
 from tunekit.search.retiming import LEAST_PASSES, Retimed, retime
 from tunekit.search.slowdown import slowdown_of
@@ -36,10 +33,6 @@ from tunekit.tables.changes import (
     SURVIVED,
     Change,
     Changes,
-    Version,
-    changes_between,
-    closest,
-    goal_of,
     gravity,
     place_of,
     told,
@@ -48,10 +41,13 @@ from tunekit.tables.goals import goals_won, named
 from tunekit.tables.verdicts import refutation_of
 
 THRESHOLD = 1.22
-"""As many times more than no slowdown as it is less than one of 1.5, so that noise is as unlikely to hide either."""
+"""Midway, as a ratio, between no slowdown and one of 1.5, so that noise is least likely to confuse the two."""
 _STORED_PASSES = 200
-_OPINIONS = 3
-"""On a busy CPU, an unchanged transposition's speed-up read 1.22 to 1.42 times too low in one timing of twenty."""
+_AGREEING_TIMINGS = 3
+"""A winner is slower only if so many timings agree.
+
+On a busy CPU, an unchanged transposition's speed-up read 1.22 to 1.42 times too low in one timing of twenty.
+"""
 _RESIZED = SURVIVED | {Change.size}
 _EDITED = _RESIZED | {Change.source, Change.parameters}
 """Other build options may make another problem, which a table holds beside this one."""
@@ -104,8 +100,8 @@ def verify(
     jobs_for = partial(jobs_of, rewrite=rewrite, any_local_size=any_local_size, tolerance=tolerance)
     jobs, table = jobs_for(sources, sizes), default_table_path() if table is None else table
     with borrowed(table if update else [None, table]) as opened:
-        standard = Standard(threshold, absolute, update)
-        verifier = _Verifier(opened, device, rewrite is None, goal, observers, standard, exact, update, timeout_s)
+        rule = SlowdownRule(threshold, absolute, update)
+        verifier = _Verifier(opened, device, rewrite is None, goal, observers, rule, exact, timeout_s)
         findings = [finding for job in jobs for finding in verifier.findings(job)]
         findings += [] if sizes else verifier.at_other_sizes(names, jobs_for)
         return Verification(verifier.device.identity, threshold, tuple(findings), tuple(verifier.notes()))
@@ -120,12 +116,11 @@ class _Verifier:
     goal: str | None
     """None for each that the table has."""
     observers: Sequence[Observer]
-    standard: Standard
+    rule: SlowdownRule
     exact: bool
-    update: bool
     timeout_s: float
     _seen: set[object] = field(default_factory=set)
-    """The places that have a finding."""
+    """The places that have a finding. A place is one kernel at one size on one device, as `place_of` gives it."""
     _others: dict[object, tuple[Job, Changes, NamedSizes]] = field(default_factory=dict)
     """By place: the closest winner of these kernels, with the problem's sizes that it differs in."""
 
@@ -149,15 +144,15 @@ class _Verifier:
         due = [lookups for lookups in by_goal if any(lookup.was_tuned for lookup in lookups)] or by_goal[:1]
         return [finding for lookups in due for finding in self._for_one_goal(job, lookups)]
 
-    def _lookups(self, variants: Sequence[Problem]) -> list[list["_Lookup"]]:
-        first = [_Lookup(self.table, variant, self.device, self.goal or "") for variant in variants]
+    def _lookups(self, variants: Sequence[Problem]) -> list[list[Lookup]]:
+        first = [Lookup(self.table, variant, self.device, self.goal or "") for variant in variants]
         if self.goal is not None:
             return [first]
         goals = goals_won(self.table.entries(kernel=first[0].subject.kernel))
-        others = [[_Lookup(self.table, each, self.device, goal) for each in variants] for goal in goals if goal]
+        others = [[Lookup(self.table, each, self.device, goal) for each in variants] for goal in goals if goal]
         return [first, *others] if "" in goals else [*others, first]
 
-    def _for_one_goal(self, job: Job, lookups: Sequence["_Lookup"]) -> list[Finding]:
+    def _for_one_goal(self, job: Job, lookups: Sequence[Lookup]) -> list[Finding]:
         goal = lookups[0].subject.objective
         name = job.name + f" for {named(goal)}" * bool(goal)
         if not (served := [lookup for lookup in lookups if lookup.matches]):
@@ -173,17 +168,10 @@ class _Verifier:
 
     def notes(self) -> Iterator[str]:
         left = (changes.keys() for place, (_, changes, _) in self._others.items() if place not in self._seen)
-        reasons = Counter(
-            "other devices"
-            if Change.device in each
-            else "other sizes"
-            if each <= _RESIZED
-            else "another source or options, at other sizes"
-            for each in left
-        )
+        reasons = Counter(map(_why_unverified, left))
         return (f"Not verified: {count:,} winner(s) for {reason}." for reason, count in reasons.items())
 
-    def _note_others(self, job: Job, lookup: "_Lookup") -> None:
+    def _note_others(self, job: Job, lookup: Lookup) -> None:
         self._seen.add(place_of(lookup.subject))
         for entry, changes in lookup.compared:
             place, own = place_of(entry.subject), lookup.subject.sizes
@@ -191,7 +179,7 @@ class _Verifier:
                 sizes = {name: value for name, value in entry.subject.sizes.items() if value != own.get(name)}
                 self._others[place] = job, changes, sizes
 
-    def _judged(self, name: str, lookup: "_Lookup") -> Finding:
+    def _judged(self, name: str, lookup: Lookup) -> Finding:
         entry, changes = lookup.matches[0]
         assert entry.winner
         stored = entry.winner
@@ -202,9 +190,9 @@ class _Verifier:
             return found(State.wrong, f"the table has refuted it ({refutation.status}): {refutation.message}")
         if doubt := lookup.staleness(stored) or (self.exact and told(changes)):
             return found(State.stale, doubt)
-        if not self.update and (doubt := lookup.other_integers(stored)):
+        if not self.rule.update and (doubt := lookup.other_integers(stored)):
             return found(State.stale, f"{doubt}; tune it again, or accept it with --update")
-        winner, passes = lookup.fitted_winner(stored), _STORED_PASSES if self.update else LEAST_PASSES
+        winner, passes = lookup.fitted_winner(stored), _STORED_PASSES if self.rule.update else LEAST_PASSES
         try:
             now = self._retimed(lookup, winner, passes)
         except (DeviceError, TableError):
@@ -213,12 +201,12 @@ class _Verifier:
             return found(State.error, str(error))
         if fault := _fault(now, winner):
             return found(*fault)
-        if self.update and now.unobserved:
+        if self.rule.update and now.unobserved:
             return found(State.error, f"it cannot be updated, as {now.unobserved}")
-        slowdown = slowdown_of(winner, now.best, now.baseline, self.standard.threshold)
-        factor, why = self.standard.weighed(winner, slowdown, by_score=bool(now.best.scores))
-        holds, stored_ms = factor <= self.standard.threshold, stored.best.time_ms if stored.best.samples_ms else None
-        if self.update and holds:
+        slowdown = slowdown_of(winner, now.best, now.baseline, self.rule.threshold)
+        factor, why = self.rule.weighed(winner, slowdown, by_score=bool(now.best.scores))
+        holds, stored_ms = factor <= self.rule.threshold, stored.best.time_ms if stored.best.samples_ms else None
+        if self.rule.update and holds:
             self._store(lookup, winner, now)
         notes = [f"{now.unobserved}, so its time was judged" * bool(now.unobserved)]
         notes += [f"it passes its check, although {told(changes)}" * bool(changes)]
@@ -236,26 +224,32 @@ class _Verifier:
             stored_values=stored.best.values,
         )
 
-    def _retimed(self, lookup: "_Lookup", winner: Winner, passes: int) -> Retimed:
+    def _retimed(self, lookup: Lookup, winner: Winner, passes: int) -> Retimed:
         """A winner is slower only if it is so on each of several fresh copies of its buffers."""
-        goal, has_slowed = Goal.parse(lookup.subject.objective), partial(self.standard.has_slowed, winner)
-        for _ in range(_OPINIONS):
+        goal, has_slowed = Goal.parse(lookup.subject.objective), partial(self.rule.has_slowed, winner)
+        for _ in range(_AGREEING_TIMINGS):
             measurer = LiveMeasurer(lookup.problem, host_of(self.wanted_device), self.timeout_s, varying=winner.varying)
             now = run_inline(retime(measurer, winner, has_slowed, passes, goal, self.observers))
             if _fault(now, winner):
                 break
-            slowdown = slowdown_of(winner, now.best, now.baseline, self.standard.threshold)
-            if self.standard.weighed(winner, slowdown, by_score=bool(now.best.scores))[0] <= self.standard.threshold:
+            slowdown = slowdown_of(winner, now.best, now.baseline, self.rule.threshold)
+            if self.rule.weighed(winner, slowdown, by_score=bool(now.best.scores))[0] <= self.rule.threshold:
                 break
         return now
 
-    def _store(self, lookup: "_Lookup", winner: Winner, now: Retimed) -> None:
+    def _store(self, lookup: Lookup, winner: Winner, now: Retimed) -> None:
         step = max(len(now.best.samples_ms) // _STORED_PASSES, 1)
         best, baseline = (_thinned(trial, step) for trial in (now.best, now.baseline))
         baseline = replace(baseline, meets_limits=not winner.baseline or winner.baseline.meets_limits)
         renewed = replace(winner, best=best, baseline=baseline, recipe=now.recipe, proven=now.proven)
         checks = [trial for trial in (baseline, best) if not self.table.trial(lookup.subject, trial.config)]
         self.table.store(lookup.subject, checks, renewed)
+
+
+def _why_unverified(changes: Set[Change]) -> str:
+    if Change.device in changes:
+        return "other devices"
+    return "other sizes" if changes <= _RESIZED else "another source or options, at other sizes"
 
 
 def _thinned(trial: Trial, step: int) -> Trial:
@@ -275,67 +269,3 @@ def _fault(now: Retimed, winner: Winner) -> tuple[State, str] | None:
     if now.blind:
         return State.error, f"the baseline {now.blind}, which checks nothing; give data that shows a result"
     return None if now.best.samples_ms else (State.error, "the device's timer gave no valid reading")
-
-
-class _Lookup(Fitter):
-    """What a table holds for one problem on one device."""
-
-    def __init__(self, table: Table, problem: Problem, device: DeviceInfo, goal: str) -> None:
-        super().__init__(problem, device)
-        subject = self.subject = for_objective(self.subject, goal)
-        self.version = Version(subject, makeup_of(problem, self.baseline.params))
-        self._entries = [e for e in table.entries(kernel=subject.kernel) if goal_of(e.subject) == goal_of(subject)]
-        self.compared = [(e, changes_between(Version.of(e), self.version)) for e in self._entries if e.winner]
-
-        def rank(pair: tuple[Entry, Changes]) -> tuple[bool, bool, int, bool]:
-            other, winner = pair[0].subject, pair[0].winner
-            is_for_other_work = bool(winner and self.other_integers(winner))
-            return other.sizes != subject.sizes, is_for_other_work, gravity(pair[1]), other.id != subject.id
-
-        self.matches = sorted((pair for pair in reversed(self.compared) if pair[1].keys() <= SURVIVED), key=rank)
-        """The winners that a tuner would consider, the closest first. Arm's rows know only their label."""
-        labelled = [] if goal else table.entries(label=subject.label)
-        self.matches += [(e, {}) for e in labelled if e.winner and not e.subject.launch]
-
-    @property
-    def was_tuned(self) -> bool:
-        """At this size and on this device, under any source."""
-        return bool(self.matches) or any(place_of(e.subject) == place_of(self.subject) for e, _ in self.compared)
-
-    @property
-    def _sought(self) -> str:
-        return f" and {named(self.subject.objective)}" * bool(self.subject.objective)
-
-    def miss(self, name: str) -> Finding:
-        found, nearest = partial(Finding, name, subject=self.subject), closest(self._entries, self.version)
-        changes = nearest[1] if nearest else {}
-        if any(entry.subject.id == self.subject.id and not entry.winner for entry in self._entries):
-            return found(State.missing, "its search has not finished")
-        if not changes:
-            return found(State.missing, f"the table has no winner for the kernel {self.subject.kernel}{self._sought}")
-        state = State.missing if changes.keys() & {Change.size, Change.device} else State.stale
-        return found(state, f"since the closest winner was tuned, {told(changes)}", changes)
-
-    def staleness(self, winner: Winner) -> str:
-        """Why a winner with the right keys is none for this problem, if so."""
-        if winner.best.reference == UNCHECKED:
-            return "it was tuned on data that could check nothing"
-        if (config := self.legal(winner.best.config)) is None:
-            return "it is no longer among the problem's legal configurations"
-        if winner.best.stamp != self.problem.stamp(config):
-            return "a function of the problem gives another source or range for it"
-        if winner.baseline and not self.legal(winner.baseline.config):
-            return f"the baseline that it was timed beside ({winner.baseline.config}) is no longer legal"
-        return ""
-
-    def other_integers(self, winner: Winner) -> str:
-        """Which has changed, if any. One may count rounds of work, which slows the winner and its baseline alike."""
-        now = dict(Reference(self.problem).scalars)
-        for position, value in winner.recipe.integers if winner.recipe else ():
-            if now.get(position, value) not in (value, None):
-                return f"argument {position} is now {now[position]}, and was {value} in tuning"
-        return ""
-
-    def fitted_winner(self, winner: Winner) -> Winner:
-        """Arm's rows have three extents, whatever the launch has."""
-        return replace(winner, best=replace(winner.best, config=self.legal(winner.best.config) or winner.best.config))

@@ -1,4 +1,4 @@
-"""What `verify` holds a winner's fresh samples to."""
+"""Holds a winner's slowdown against the threshold of `verify`."""
 
 from dataclasses import dataclass
 
@@ -10,15 +10,15 @@ _CLEARLY_BELOW, _CLEARLY_ABOVE = 0.5, 1.5
 
 
 @dataclass(frozen=True)
-class Standard:
-    """As `verify` takes them."""
+class SlowdownRule:
+    """Its fields are the options of `verify` with these names."""
 
     threshold: float
     absolute: bool = False
     update: bool = False
 
     def has_slowed(self, winner: Winner, best: Trial, baseline: Trial) -> bool | None:
-        """None in doubt. A time that is merely longer stays in doubt, as the load may yet pass."""
+        """None asks for more samples. So does a time that has grown with the baseline's, as the load may yet pass."""
         slowdown = slowdown_of(winner, best, baseline, self.threshold)
         factor, margin = self._relative(winner, slowdown), self.threshold**_CLEARLY_BELOW
         if factor > self.threshold**_CLEARLY_ABOVE and slowdown.is_told_from_none:
@@ -29,7 +29,7 @@ class Standard:
         return None if is_longer or is_surprising else False
 
     def weighed(self, winner: Winner, slowdown: Slowdown, by_score: bool) -> tuple[float, str]:
-        """What to hold against the threshold, and what there is to say."""
+        """The factor that must not exceed the threshold, and what to tell the user about it."""
         factor, longer, threshold = self._relative(winner, slowdown), slowdown.longer, self.threshold
         gain, loss = (
             ("gain", "it is {:.2f} times as bad") if by_score else ("speed-up", "it takes {:.2f} times as long")
