@@ -12,7 +12,10 @@ MARKED = {
         *("strategies/test_builtin.py", "strategies/test_sampler.py", "cli/test_table.py"),
         *("machines/test_names.py", "machines/test_network_tables.py", "machines/test_main_job.py"),
     ),
-    "drivers": ("kernels/test_against_numpy.py", "machines/test_main_job.py", "machines/test_limits.py"),
+    "drivers": (
+        *("kernels/test_against_numpy.py", "machines/test_main_job.py", "machines/test_limits.py"),
+        "source/test_bounds.py",
+    ),
     "driverless": (
         *("tables/", "strategies/", "space/", "test_layout.py", "kernels/test_gemm_space.py"),
         *("search/test_advice.py", "search/test_race.py", "measure/test_replay.py", "report/test_analysis.py"),

@@ -64,6 +64,19 @@ def test_wrong_variants_are_caught():
         assert [trial.status for trial in result.trials if trial.config.params["FAULT"] == fault] == [status]
 
 
+def test_indices_through_a_pointer_are_checked_in_opencl_c_2(favour):
+    favour(STEP=2, FAST=1)
+    source = """kernel void k(global int *y, int n) {
+        int a[4] = {1, 2, 3, 4}, *p = a + 1;
+        y[get_global_id(0)] = p[n + STEP] > -1 || n < 9 + FAST;
+    }"""
+    args, params = [np.zeros(8, np.int32), np.int32(1)], {"STEP": [0, 2], "FAST": [0, 1]}
+    problem = tunekit.Problem(source, "k", args, 8, local_size=4, params=params, build_options="-cl-std=CL2.0")
+    result = tunekit.tune(problem, "exhaustive")
+    assert result.best.config.params == {"STEP": 0, "FAST": 1}
+    assert {trial.message for trial in result.trials if not trial.ok} == {"it goes outside the array a, at index 4"}
+
+
 def test_an_unmodified_program_is_tuned(device, tmp_path):
     (tmp_path / "app.py").write_text(PROGRAM)
     words = [sys.executable, "-m", "tunekit", "run", "--tune-for", "3", "--table", "t.db", "app.py"]

@@ -2,6 +2,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
+from tunekit.opencl import quirks
 from tunekit.opencl.programs import build_program
 from tunekit.source.bounds import FIRST_SIZE, bounds_checked
 from tunekit.source.code import Code
@@ -82,7 +83,8 @@ def launch(request, queue):
     text = HELPERS + "".join(kernel(case[0], f"k_{name}") for name, case in CASES.items())
     code = Code(text, (f"-cl-std={request.param}",))
     checked = bounds_checked(code, [f"k_{name}" for name in CASES])
-    program = build_program(queue.context, queue.device, checked.text, code.options)
+    options = quirks.bounds_check_options(queue.device.platform.name, queue.device.driver_version, code.options)
+    program = build_program(queue.context, queue.device, checked.text, options)
 
     def run(name, i):
         out, bounds = np.zeros(8, np.int32), np.zeros(FIRST_SIZE + 3, np.int32)

@@ -31,7 +31,7 @@ class Auditor:
         self.inspector = Inspector(problem, session.macros)
         self._findings: dict[Plan, Failure | None] = {}
         self._checks_crash = False
-        """Whether the baseline has crashed with bounds checks, as any kernel does in OpenCL C 2.0 on rusticl 22.3."""
+        """Whether the baseline has crashed with bounds checks, which shows that the driver cannot run them."""
 
     def read_ahead(self) -> None:
         """Parse the baseline while the driver builds it, if that needs nothing from the driver."""

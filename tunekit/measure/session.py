@@ -50,7 +50,7 @@ class Session:
         return self._reference is not None
 
     def open(self) -> DeviceInfo:
-        device = self._host.ready()
+        device = self._device = self._host.ready()
         self._compiles_late = quirks.compiles_late(device.platform)
         # Searches in one process take turns on a device, so that their timings never overlap.
         self._turn = _turns.setdefault((os.getpid(), device.identity, device.address), threading.Lock())
@@ -95,6 +95,8 @@ class Session:
         self._slowest_build_s = max(self._slowest_build_s, seconds)
 
     def overflow(self, plan: Plan) -> Overflow | None:
+        options = quirks.bounds_check_options(self._device.platform, self._device.driver, plan.build.options)
+        plan = plan._replace(build=replace(plan.build, options=options))
         self._load()
         self._build(requests.LoadProgram(plan.build))
         with self._turn:

@@ -4,6 +4,7 @@
 """
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,12 +18,20 @@ def understates_group_limit(device: Any) -> bool:
     """NVIDIA's driver 580 gives 256 as the limit of kernels that launch, and are often fastest, with 1024.
     Rusticl 22.3 gives 32 for kernels that run with 1024.
     """
-    return _is_nvidia(device.platform.name) or _is_first_rusticl(device)
+    return _is_nvidia(device.platform.name) or _is_first_rusticl(device.platform.name, device.driver_version)
 
 
 def declared_local_memory(device: Any, reported_bytes: int) -> int:
     """Rusticl 22.3 reports 8,192 bytes for a kernel that declares 4,096, and runs one for which it reports 65,536."""
-    return reported_bytes // 2 if _is_first_rusticl(device) else reported_bytes
+    return reported_bytes // 2 if _is_first_rusticl(device.platform.name, device.driver_version) else reported_bytes
+
+
+def bounds_check_options(platform: str, driver: str, options: Sequence[str]) -> tuple[str, ...]:
+    """Rusticl 22.3 accepts OpenCL C 2.0 without having its generic address space, and dies with SIGSEGV when such a
+    pointer is made from an integer. As 3.0, the same source gets private pointers, or else does not build.
+    """
+    lacks_generic = _is_first_rusticl(platform, driver)
+    return tuple(option.replace("-cl-std=CL2.0", "-cl-std=CL3.0") if lacks_generic else option for option in options)
 
 
 def local_memory_to_try(platform: str, reported_bytes: int) -> int:
@@ -97,8 +106,8 @@ def private_bytes_per_group(device_kind: str) -> float:
     return 256 << 10 if device_kind == "cpu" else float("inf")
 
 
-def _is_first_rusticl(device: Any) -> bool:
-    return bool(device.platform.name == "rusticl" and device.driver_version.startswith("22."))
+def _is_first_rusticl(platform: str, driver: str) -> bool:
+    return platform == "rusticl" and driver.startswith("22.")
 
 
 def _is_nvidia(platform: str) -> bool:

@@ -50,7 +50,10 @@ size_t tunekit_inside(tunekit_span span, tunekit_long bytes, tunekit_long alignm
                       __global int *bounds) {
     tunekit_long offset = (ptrdiff_t)(address - (size_t)span.x);
     if (!span.z || tunekit_fits(span, offset, bytes)) return address;
-    tunekit_report(span.z, (offset < 0 ? offset - span.w + 1 : max(offset, span.y)) / span.w, bounds);
+    // Local and private addresses may have only 32 bits, as on llvmpipe. One before an array at 0 then wraps around.
+    if (address == (uint)address) offset = (int)offset;
+    bool is_before = !tunekit_is_below(offset, (tunekit_ulong)-1 / 2);
+    tunekit_report(span.z, (is_before ? offset - span.w + 1 : max(offset, span.y)) / span.w, bounds);
     offset &= alignment - 1;
     return (size_t)span.x + (tunekit_fits(span, offset, bytes) ? offset : 0);
 }
