@@ -14,6 +14,7 @@ _POOL = 600
 _EXTENT_SCALE, _SIZE_SCALE = 2.5, 2.0  # Doublings of one extent, and of the group's size, over which times decouple.
 _SPREAD, _OWN_SPREAD = 0.35, 0.04  # How far a time strays from its guess: with its neighbours, and alone.
 _OPTIMISM = 1.75
+_CPU_LANES, _APART = 8, 1.0  # The floats in a vector, and how far narrower groups lie from the others, in scales.
 _PLATEAU = 10  # This many near-ties for the lead mean that there is nothing more to find.
 
 
@@ -50,7 +51,14 @@ class Refine(Strategy):
         self._guess = _squash(guessed[self._pool] + 0.1 * irregular[self._pool])
         logs = np.log2(space.local[self._pool].astype(float))
         self._places = np.c_[logs / _EXTENT_SCALE, logs.sum(axis=1) / _SIZE_SCALE]
+        if search.device.kind == "cpu" and not len(self._opening):
+            self._open_with_scalar_code(space.local[self._pool, 0] < _CPU_LANES)
         self._noise = 0.08 if search.device.kind == "cpu" else 0.01
+
+    def _open_with_scalar_code(self, narrow: NDArray[np.bool_]) -> None:
+        """Wide groups tell nothing of narrow ones, which are not vectorised, and so win where vectors would gather."""
+        self._places = np.c_[self._places, narrow * _APART]
+        self._opening = self._pool[narrow][np.argsort(self._guess[narrow], kind="stable")[:1]]
 
     def ask(self, count: int) -> Rows:
         search = self.search

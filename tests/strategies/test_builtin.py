@@ -15,13 +15,13 @@ class TestBuiltIn(StrategyContract):
         return registry.load("strategies", request.param)()
 
 
-def tried(name, global_size, device="NVIDIA H100", time_of=lambda size: 1.0, non_uniform=False):
+def tried(name, global_size, device="NVIDIA H100", time_of=lambda size: 1.0, non_uniform=False, **details):
     """The local sizes that a strategy measures, in order."""
     sizes = [None, *map(tuple, GroupRules(1024, (1024,) * 3, non_uniform).list(global_size).tolist())]
     configs = [Config({}, size) for size in sizes]
     space = Space.of(configs, global_size=np.tile(global_size, (len(sizes), 1)), preferred_multiple=32)
     strategy, rows, order = registry.load("strategies", name)(), [0], []
-    subject = Subject("", "", "", "", "", DeviceInfo(device, compute_units=16))
+    subject = Subject("", "", "", "", "", DeviceInfo(device, compute_units=16, **details))
     search = Search(space, subject, min(strategy.default_budget(space), len(space)), np.random.default_rng(0))
     strategy.start(search)
     while len(rows):
@@ -72,3 +72,10 @@ def test_on_mali_the_modes_start_from_arms_lists(name):
     arms = set(tried(f"acl-{name}", (224, 224, 8)))
     assert set(tried(name, (224, 224, 8), device="Mali-G76")[:11]) <= arms
     assert not set(tried(name, (224, 224, 8))[:11]) <= arms
+
+
+def test_rapid_finds_that_a_cpu_is_quicker_with_groups_too_narrow_for_vectors():
+    def time_of(size):
+        return (1 if size[0] < 8 else 2) + 2 / np.prod(size)
+
+    assert min(map(time_of, tried("rapid", (250, 250), "CPU", time_of, kind="cpu"))) < 1.05
