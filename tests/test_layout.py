@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    *("errors", "spelling", "kills"),
+    *("errors", "spelling", "kills", "tidier"),
     *("records", "files", "targets", "registry", "source", "problem", "space", "opencl", "devices"),
     *("formats", "tables", "measure", "search", "plugin", "testing", "rules", "runtime", "api", "campaign"),
     *("comparison", "report", "cli", "__main__", "strategies", "kernels"),

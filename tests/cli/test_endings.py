@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from tidying import names_once_tidied
 
 import tunekit
 from tunekit.plugin import Config, DeviceInfo, Status, Subject, Trial
@@ -95,17 +96,20 @@ Session.tune = lambda *_: signal.raise_signal(signal.SIGTERM)"""
     assert [path.name for path in table.parent.iterdir() if path.name.startswith(("t.db", "tunekit-run"))] == ["t.db"]
 
 
-def test_a_running_program_keeps_its_signals_and_holds_no_journal(table, tmp_path_factory):
-    ending = f"""
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_running_program_keeps_its_signals_and_its_death_leaves_nothing(table, tmp_path_factory, ending):
+    last = f"""
 import os, signal, time
 assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
 while os.path.exists({f"{table}-wal"!r}):
     time.sleep(0.05)
-signal.raise_signal(signal.SIGTERM)"""
-    (program := tmp_path_factory.mktemp("program") / "app.py").write_text(ONE_LAUNCH + ending)
-    done = command("run", "--tune-for", 0, "--table", table, program, timeout=100)
-    assert done.returncode == -signal.SIGTERM
-    assert [path.name for path in table.parent.iterdir()] == ["t.db"]
+assert any(name.startswith("tunekit-run") for name in os.listdir(os.environ["TMPDIR"]))
+signal.raise_signal({int(ending)})"""
+    (program := tmp_path_factory.mktemp("program") / "app.py").write_text(ONE_LAUNCH + last)
+    environment = os.environ | {"TMPDIR": str(table.parent)}
+    done = command("run", "--tune-for", 0, "--table", table, program, timeout=100, env=environment)
+    assert done.returncode == -ending
+    assert names_once_tidied(table.parent, {"t.db"}) == {"t.db"}
 
 
 def test_a_script_prints_its_results_on_a_narrow_output(tmp_path):

@@ -13,6 +13,7 @@ from tunekit.errors import InputError
 from tunekit.files import read_text
 from tunekit.formats.template import MAX_FILE_BYTES
 from tunekit.problem.problem import Problem
+from tunekit.tidier import if_killed
 
 PROBLEM_FILE = "problem.toml"
 _INTERCEPT_LAYER_FILES = ("worksizes.txt", "kernelName.txt", "enqueueNumber.txt")
@@ -42,12 +43,13 @@ def save_capture(problem: Problem, folder: Path, *, names: Sequence[str] = ()) -
         if target.exists() and any(target.iterdir()) and not (target / PROBLEM_FILE).is_file():
             raise InputError(f"{folder} holds files and is not a capture; name another folder")
         draft = _hidden_beside(target)
-        draft.mkdir(parents=True)
-        try:
-            write_problem(problem, draft / PROBLEM_FILE, names)
-            _move_in(draft, target)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        with if_killed(shutil.rmtree, draft):
+            draft.mkdir(parents=True)
+            try:
+                write_problem(problem, draft / PROBLEM_FILE, names)
+                _move_in(draft, target)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
     return folder / PROBLEM_FILE
 
 
@@ -64,7 +66,7 @@ def note_usage(folder: Path, usage: Usage) -> None:
     device_ms = float(f"{usage.device_ms:.{_SHOWN_DIGITS}g}")
     table.update(launches=int(usage.launches), device_ms=device_ms, device=usage.device)
     draft = _hidden_beside(path)
-    with _writing(path):
+    with _writing(path), if_killed(os.unlink, draft):
         try:
             draft.write_bytes(document.as_string().encode())
             draft.replace(path)

@@ -7,13 +7,18 @@ from typing import TypeVar, Unpack
 from tunekit.errors import TableError, TunekitWarning
 from tunekit.records import Config, Entry, Subject, Trial, Winner
 from tunekit.tables.base import Table, Where
+from tunekit.tables.forks import disconnect_soon
 from tunekit.tables.memory import MemoryTable
 
 T = TypeVar("T")
 
 
 class ForgivingTable(Table):
-    """Keeps in memory what the user's table cannot."""
+    """Keeps in memory what the user's table cannot.
+
+    A program runs on for long after it has used its table, and may be stopped with its whole container, where no
+    process is left to tidy up. So the table's file is let go of after each use.
+    """
 
     def __init__(self, table: Table) -> None:
         self._table, self._memory = table, MemoryTable()
@@ -28,6 +33,7 @@ class ForgivingTable(Table):
             kept = False
             if winner:
                 self.unstored[subject.id] = str(error)
+        disconnect_soon()
         if not kept:
             self._memory.store(subject, trials, winner)
 
@@ -50,3 +56,5 @@ def _read(query: Callable[[], T], nothing: T) -> T:
     except TableError as error:
         warnings.warn(f"launches go on without the table: {error}", TunekitWarning, stacklevel=1)
         return nothing
+    finally:
+        disconnect_soon()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tunekit.errors import TableError
+from tunekit.tidier import if_killed
 
 LOCK_TIMEOUT_S = 120
 _POLL_S = 0.002
@@ -33,8 +34,8 @@ def explained(verb: str, path: Path) -> Iterator[None]:
 @contextmanager
 def write_lock(path: Path) -> Iterator[None]:
     """Keeps other writers of a file out, and makes its folder. The system releases the lock when its holder dies."""
-    with explained("write", path), ExitStack() as stack:
-        name, deadline = Path(f"{os.path.realpath(path)}.lock"), time.monotonic() + LOCK_TIMEOUT_S
+    name, deadline = Path(f"{os.path.realpath(path)}.lock"), time.monotonic() + LOCK_TIMEOUT_S
+    with explained("write", path), if_killed(_clear_lock, name), ExitStack() as stack:
         while (is_locked := _flock(name, stack, deadline)) is None:
             pass
         if not is_locked:
@@ -42,6 +43,13 @@ def write_lock(path: Path) -> Iterator[None]:
 
             stack.enter_context(FileLock(name, timeout=LOCK_TIMEOUT_S).acquire(poll_interval=_POLL_S))
         yield
+
+
+def _clear_lock(name: Path) -> None:
+    """Only its holder may delete it, and another writer may be that by now."""
+    if name.exists():
+        with ExitStack() as stack:
+            _flock(name, stack, time.monotonic() + LOCK_TIMEOUT_S)
 
 
 @contextmanager
@@ -60,7 +68,8 @@ def folder_lock(path: Path) -> Iterator[None]:
             raise TimeoutError(f"it is locked; if no process on any machine is using it, remove the folder {name}")
         time.sleep(_POLL_S)
     try:
-        yield
+        with if_killed(os.rmdir, name):  # Only while it is certain to be this process's.
+            yield
     finally:
         with suppress(FileNotFoundError):
             name.rmdir()
@@ -126,13 +135,14 @@ def replace_file(path: Path, text: str) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists() and not os.access(target, os.W_OK):  # Renaming would get past the file's own protection.
             raise TableError(f"cannot write {path}: it is read-only")
-        try:
-            _write_draft(draft, text.encode(errors="backslashreplace"))
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            _remove(draft)
+        with if_killed(_remove, draft):
+            try:
+                _write_draft(draft, text.encode(errors="backslashreplace"))
+                if target.exists():
+                    shutil.copymode(target, draft)
+                draft.replace(target)
+            finally:
+                _remove(draft)
         _remove_abandoned_drafts(target)
 
 

@@ -6,7 +6,7 @@ table's lock, a lock file, or one of SQLite's mutexes. A fork therefore waits un
 
 import os
 import threading
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import Protocol
 from weakref import WeakSet
 
@@ -19,11 +19,14 @@ class HoldsConnection(Protocol):
         """The same, while other threads may be using the table. It waits for them."""
 
 
+_RELEASE_AFTER_S = 0.5
+
 _registry = threading.RLock()
 _turns: WeakSet[threading.RLock] = WeakSet()
 """A lock for each thread, which it holds while it uses a table. Threads therefore wait only for a fork."""
 _connected: WeakSet[HoldsConnection] = WeakSet()
 _held: list[ExitStack] = []
+_release: threading.Timer | None = None
 
 
 class _ThisThread(threading.local):
@@ -46,10 +49,20 @@ def disconnect_before_forks(table: HoldsConnection) -> None:
         _connected.add(table)
 
 
-def disconnect_all() -> None:
-    """Each table lets go of its file, and so of the journal beside it, until its next use."""
+def disconnect_soon() -> None:
+    """In a moment each table lets go of its file, and so of the log beside it, until its next use."""
+    global _release
+    with _registry, suppress(RuntimeError):  # Python may be too far into its exit to start a thread.
+        if _connected and not (_release and _release.is_alive()):  # In a forked child, the parent's is not.
+            _release = threading.Timer(_RELEASE_AFTER_S, _disconnect_all)
+            _release.name, _release.daemon = "tunekit-release", True
+            _release.start()
+
+
+def _disconnect_all() -> None:
+    global _release
     with _registry:
-        tables = list(_connected)
+        tables, _release = list(_connected), None
     for table in tables:
         table.close()
 

@@ -19,7 +19,9 @@ from tunekit.tables.base import Batch, Table, Where
 from tunekit.tables.disk import LOCK_TIMEOUT_S, explained, folder_lock
 from tunekit.tables.forks import between_forks, disconnect_before_forks
 from tunekit.tables.mounts import Sharing, sharing_of
+from tunekit.tidier import if_killed
 
+_TIDYING_TRIES, _TIDYING_PAUSE_S = 8, 0.05
 _APPLICATION_ID = int.from_bytes(b"tunk")
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -163,8 +165,8 @@ class SqliteTable(Table):
     def _close(self) -> None:
         if self._connection is not None:
             self._closer.detach()
-            self._connection.close()
             self._connection = None
+            self._closing.close()
 
     def _select(self, query: str, values: Any) -> list[Any]:
         with self._turn("read"):
@@ -190,10 +192,12 @@ class SqliteTable(Table):
         if self.path.exists() and self._is_read_only():
             raise TableError(f"cannot write {self.path}: the file or its folder is read-only")
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        if self._sharing is not Sharing.local and self.path.exists():
-            _patiently(self._give_up_log)
-        connection = _connect(self.path, f"mode={'rwc' if create else 'rw'}{self._vfs}")
-        try:
+        with ExitStack() as stack:
+            stack.enter_context(if_killed(_fold_in_journal, self.path))
+            if self._sharing is not Sharing.local and self.path.exists():
+                _patiently(self._give_up_log)
+            options = f"mode={'rwc' if create else 'rw'}{self._vfs}"
+            connection = stack.enter_context(closing(_connect(self.path, options)))
             if not self._has_schema(connection):
                 if not create:
                     return None
@@ -204,14 +208,11 @@ class SqliteTable(Table):
             # Each batch touches scattered pages of the index, which then stay cached and are written back less often.
             connection.execute("PRAGMA cache_size = -65536")
             connection.execute("PRAGMA wal_autocheckpoint = 8000")
-            self._connection = connection
+            self._connection, self._closing = connection, stack.pop_all()
             # A connection refers to itself, so that of a dropped table would stay open until the next collection.
-            self._closer = weakref.finalize(self, _close_between_forks, connection)
+            self._closer = weakref.finalize(self, _close_between_forks, self._closing)
             self._closer.atexit = False  # Other exit handlers may still store.
             return connection
-        finally:
-            if self._connection is None:
-                connection.close()
 
     def _give_up_log(self) -> None:
         """For a table that was made on a local disk. Held exclusively, its log is read without shared memory."""
@@ -221,6 +222,13 @@ class SqliteTable(Table):
                 connection.execute("PRAGMA locking_mode = EXCLUSIVE")
                 self._has_schema(connection)
                 connection.execute("PRAGMA journal_mode = DELETE")
+
+    def _drop_unfinished_journal(self) -> None:
+        """Opening rolls a journal back, but passes over one whose writer died before it touched the table."""
+        if self._sharing is not Sharing.local:
+            with self._turn("write"):
+                if connection := self._connection or self._open(create=False):
+                    connection.executescript("PRAGMA journal_mode = PERSIST; PRAGMA journal_mode = DELETE")
 
     def _has_schema(self, connection: sqlite3.Connection) -> bool:
         application, version, objects = connection.execute(_IDENTIFY).fetchone()
@@ -262,9 +270,25 @@ class SqliteTable(Table):
             raise TableError(f"{self.path} holds a damaged row: {error!r}") from None
 
 
-def _close_between_forks(connection: sqlite3.Connection) -> None:
+def _close_between_forks(opened: ExitStack) -> None:
     with between_forks():
-        connection.close()
+        opened.close()
+
+
+def _fold_in_journal(path: Path) -> None:
+    """After a kill. The last connection to close moves the log's rows into the table, and deletes the log.
+
+    Two that close at once each leave that to the other, so it is tried again at odd intervals.
+    """
+    from random import uniform
+
+    log, journal = (Path(f"{path.resolve()}-{ending}") for ending in ("wal", "journal"))
+    for _ in range(_TIDYING_TRIES):
+        if not (log.exists() or journal.exists()):
+            return
+        with SqliteTable(path) as table:
+            table._drop_unfinished_journal()
+        time.sleep(uniform(0, _TIDYING_PAUSE_S))
 
 
 def _has_log(path: Path) -> bool:

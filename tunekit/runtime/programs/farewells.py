@@ -1,4 +1,4 @@
-"""Has a process report and leave its tables tidy before it ends, however it ends."""
+"""Has a process report before it ends, however it ends."""
 
 import atexit
 import os
@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 _REPORT_EVERY_S = 0.25
-_RELEASE_EVERY_S = 0.5
 
 
 def before_any_exit(action: Callable[[int], None]) -> None:
@@ -23,20 +22,6 @@ def before_any_exit(action: Callable[[int], None]) -> None:
             exit_now(status)
 
     os._exit = exiting
-
-
-def keep_releasing_tables(ended: threading.Event) -> None:
-    """So that a kill finds no table open, unless one was used a moment before.
-
-    A handler for the signal would not do: Python runs none while the program waits for a kernel, which may never end.
-    """
-    from tunekit.tables.forks import disconnect_all
-
-    def now_and_then() -> None:
-        while not ended.wait(_RELEASE_EVERY_S):
-            disconnect_all()
-
-    threading.Thread(target=now_and_then, name="tunekit-release", daemon=True).start()
 
 
 def keep_reporting(report: Callable[[], None], leave: Callable[[], None]) -> None:

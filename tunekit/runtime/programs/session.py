@@ -12,16 +12,17 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tunekit.runtime.programs.farewells import keep_releasing_tables, keep_reporting
+from tunekit.runtime.programs.farewells import keep_reporting
 from tunekit.runtime.programs.minor import MinorLaunches
 from tunekit.runtime.programs.profile import Profile, combined, load_profile
 from tunekit.runtime.programs.settings import VARIABLE, RunSettings
+from tunekit.tidier import if_killed
 
 if TYPE_CHECKING:
     from tunekit.runtime.programs.process import ProcessRun
@@ -41,7 +42,7 @@ class Session:
         self._process: ProcessRun | None = None
         self._environment: dict[str, str | None] = {}
         self._ended, self._lock, self._pid = False, threading.RLock(), os.getpid()
-        self._stopped = threading.Event()
+        self._tidying = ExitStack()
         if owns:
             self._make_folder()
         if self._outer and self._outer._process:
@@ -56,8 +57,6 @@ class Session:
         self._process.interception.install()
         if not self._owns:
             self._report_until_exit()
-        elif self.settings.table:  # A thread that began sooner would have Python warn a program that forks first.
-            self._process.on_first_launch = partial(keep_releasing_tables, self._stopped)
 
     def include_children(self) -> None:
         path = os.pathsep.join([str(_HOOK), *filter(None, [os.environ.get("PYTHONPATH")])])
@@ -66,7 +65,6 @@ class Session:
 
     def stop(self) -> Profile:
         """The program has ended. The folder stays until `close`."""
-        self._stopped.set()
         wall_s, own = time.perf_counter() - self._began, []
         if process := self._process:
             process.interception.uninstall()
@@ -99,7 +97,6 @@ class Session:
     def close(self) -> None:
         global _current
         _current, self._ended = self._outer, True
-        self._stopped.set()
         self._restore_environment()
         if self._process:
             self._process.interception.uninstall()
@@ -107,6 +104,7 @@ class Session:
                 self._process.tuner.close()
         if self._owns:
             shutil.rmtree(self.settings.folder, ignore_errors=True)
+            self._tidying.close()
         if self._outer and self._outer._process:
             self._outer._process.interception.install()
 
@@ -136,9 +134,10 @@ class Session:
 
     def _make_folder(self) -> None:
         _remove_stale_folders()
-        self.settings = replace(
-            self.settings, folder=tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-"), began=time.time()
-        )
+        folder = Path(tempfile.gettempdir(), f"{_PREFIX}{os.getpid()}-{os.urandom(8).hex()}")
+        self._tidying.enter_context(if_killed(shutil.rmtree, folder))
+        folder.mkdir(mode=0o700)
+        self.settings = replace(self.settings, folder=str(folder), began=time.time())
 
     def _folder(self) -> Path:
         with self._lock:
@@ -175,7 +174,6 @@ class Session:
 
     def _after_fork(self) -> None:
         self._owns, self._lock, self._environment = False, threading.RLock(), {}
-        self._stopped = threading.Event()
         if self._process:
             self._process.restart()
             self._report_until_exit()
@@ -188,7 +186,7 @@ def join() -> None:
 
 
 def _remove_stale_folders() -> None:
-    """Those of runs that were killed. Captures can be large."""
+    """Those that a kill left, as it took the tidier too. Captures can be large."""
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*-*"):
         with suppress(OSError, ValueError):
             owner = int(folder.name.removeprefix(_PREFIX).partition("-")[0])
