@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
@@ -13,8 +12,9 @@ import numpy as np
 from tunekit.errors import InputError, suggest
 from tunekit.problem.arguments import Check, Local, Scalar, Tolerance, kind_of
 from tunekit.problem.expected import Expected, ReferenceKernel, ReferenceLaunch, by_position, source_of
-from tunekit.problem.expressions import MAX_ITEMS, Expression
+from tunekit.problem.expressions import Expression
 from tunekit.problem.formulas import LOCAL_NAMES, Formula, Metric, Quantity, Spec
+from tunekit.problem.inputs import check_text, listed, option_words, parameter_values, plain_value
 from tunekit.problem.macros import Macros, macros_for
 from tunekit.records import Config, Size, Value
 from tunekit.source.text import digest, expand, split_options
@@ -110,22 +110,15 @@ class Problem:
     def __post_init__(self) -> None:
         self._check_containers()
         self.args = tuple(self.args)
-        self.sizes = {name: _plain(value, f"size {name}") for name, value in self.sizes.items()}
-        self.values = {name: self._values(name, values) for name, values in self.params.items()}
+        self.sizes = {name: plain_value(value, f"size {name}") for name, value in self.sizes.items()}
+        self.values = {name: parameter_values(name, values, self.sizes) for name, values in self.params.items()}
         self.params = self.values
         self._check_defaults()
         self._check_macros()
         self.derivations = {name: self._formula(spec, f"derived macro {name}") for name, spec in self.derived.items()}
-        options = [*_words(self.build_options), *os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()]
-        self.include_folders, self.options = split_options(options)
-        for what, text in (
-            ("build_options", " ".join(self.options)),
-            ("config_id", self.config_id),
-            ("operation", self.operation),
-        ):
-            _check_text(text, what)
-        self.own_options = split_options(_words(self.build_options))[1]
-        """`options` without those of the environment."""
+        self._read_options()
+        check_text(self.config_id, "config_id")
+        check_text(self.operation, "operation")
         self._generator = self._formula(self.source, "source") if callable(self.source) else None
         self._text = "" if callable(self.source) else self._expand(self.source)
         self.stages = self._stages()
@@ -135,12 +128,11 @@ class Problem:
         """`baseline_local_size` as a tuple, or None."""
         self.variables = self._variables()
         """The formulas of local-memory sizes and computed scalars, by argument position."""
-        given = _listed(self.constraints)
-        parts = [p for c in given for p in ([e.text for e in Expression(c).conjuncts()] if isinstance(c, str) else [c])]
-        self.conditions = [self._formula(part, f"constraint {_name(part)}", LOCAL_NAMES) for part in parts]
+        self.conditions = self._conditions()
         self.figures = {
             n: Metric(spec, f"metric {n}", self.first_params, self.sizes) for n, spec in self.metrics.items()
         }
+        """The metrics, as formulas."""
         if not (isinstance(self.check, Tolerance) or callable(self.check)):
             raise InputError("check must be a tunekit.Tolerance or a function of (output, reference)")
         self.expected = self.outputs = by_position(self.expected, self.args, self.check)
@@ -180,7 +172,7 @@ class Problem:
     def macros_of(self, params: Mapping[str, Value], text: str) -> Macros:
         """What is defined before `text`, the source for these parameters."""
         chosen = {name: value for name, value in params.items() if self.macros is None or name in self.macros}
-        chosen |= {name: _plain(formula(params), formula.what) for name, formula in self.derivations.items()}
+        chosen |= {name: plain_value(formula(params), formula.what) for name, formula in self.derivations.items()}
         return macros_for(text, self.options, chosen, self.used_outside_source if self.macros is None else ())
 
     def text(self, params: Mapping[str, Value]) -> str:
@@ -194,7 +186,9 @@ class Problem:
         given += sorted(name for name, value in config.own_params.items() if isinstance(value, float))  # 1.0 == 1
         if self._generator is not None:
             given.append(self.text(config.params))
-        given += [_plain(self.derivations[name](scope), name) for name, spec in self.derived.items() if callable(spec)]
+        given += [
+            plain_value(self.derivations[name](scope), name) for name, spec in self.derived.items() if callable(spec)
+        ]
         return digest(*given) if given else ""
 
     def __repr__(self) -> str:
@@ -209,6 +203,20 @@ class Problem:
             if not all(isinstance(key, str) for key in given):
                 raise InputError(f"the keys of {name} must be names, not {list(given)}")
 
+    def _read_options(self) -> None:
+        own, inherited = option_words(self.build_options), os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()
+        self.include_folders, self.options = split_options([*own, *inherited])
+        self.own_options = split_options(own)[1]
+        """`options` without those of the environment."""
+        check_text(" ".join(self.options), "build_options")
+
+    def _conditions(self) -> list[Formula]:
+        """The constraints, with each `a and b` taken apart, so that a part can filter as soon as its names are set."""
+        parts: list[Spec] = []
+        for given in listed(self.constraints):
+            parts += [each.text for each in Expression(given).conjuncts()] if isinstance(given, str) else [given]
+        return [self._formula(part, f"constraint {_name(part)}", LOCAL_NAMES) for part in parts]
+
     def _expand(self, source: object) -> str:
         if not isinstance(source, str | Path):
             raise InputError(f"source must be OpenCL C text or a pathlib.Path, not {type(source).__name__}")
@@ -216,7 +224,7 @@ class Problem:
             raise InputError(f"source {source!r} looks like a file name; pass it as a pathlib.Path")
         if not (text := expand(source, self.include_folders)).strip():
             raise InputError(f"{source if isinstance(source, Path) else 'the source'} is empty")
-        _check_text(text, "the source")
+        check_text(text, "the source")
         return text
 
     def _formula(self, spec: Spec, what: str, extra: Sequence[str] = ()) -> Formula:
@@ -224,16 +232,6 @@ class Problem:
 
     def _quantity(self, spec: Spec, what: str, extra: Sequence[str] = ()) -> Formula:
         return Quantity(spec, what, self.values, self.sizes, extra)
-
-    def _values(self, name: str, values: Iterable[Value]) -> tuple[Value, ...]:
-        if not (name.isascii() and name.isidentifier()) or name in (*LOCAL_NAMES, *self.sizes):
-            raise InputError(f"{name!r} cannot name a parameter: it must be a C identifier that no size uses")
-        if isinstance(values, str) or not isinstance(values, Iterable):
-            raise InputError(f"parameter {name} needs a list of values, such as [{values!r}]")
-        listed = [_plain(value, f"parameter {name}") for value, _ in zip(values, range(MAX_ITEMS + 1), strict=False)]
-        if not 0 < len(listed) <= MAX_ITEMS:
-            raise InputError(f"parameter {name} needs between 1 and {MAX_ITEMS:,} values")
-        return tuple(dict.fromkeys(listed))
 
     def _check_defaults(self) -> None:
         for name, value in self.defaults.items():
@@ -249,7 +247,7 @@ class Problem:
             positions = range(len(self.args))
             steps = [Step(self.kernel, positions, self.global_size, self.local_size, global_offset=self.global_offset)]
         else:
-            steps = _listed(self.kernel)
+            steps = listed(self.kernel)
             if not steps or not all(isinstance(step, Step) for step in steps):
                 raise InputError("kernel must be a kernel's name, or a list of tunekit.Step")
             if any(given is not None for given in (self.global_size, self.local_size, self.global_offset)):
@@ -260,7 +258,7 @@ class Problem:
     def _stage(self, step: Step, searched: bool) -> Stage:
         if not isinstance(step.kernel, str):
             raise InputError(f"a kernel's name must be text, not {step.kernel!r}")
-        positions = tuple(_listed(step.args))
+        positions = tuple(listed(step.args))
         if not all(isinstance(i, int) and 0 <= i < len(self.args) for i in positions):
             raise InputError(f"the args of step {step.kernel} must be positions among the {len(self.args)} arguments")
         global_size = self._range(step.global_size, "global_size")
@@ -289,7 +287,7 @@ class Problem:
         return tuple(formula.extent({}) for formula in formulas)
 
     def _range(self, given: Any, what: str) -> tuple[Formula, ...]:
-        specs = _listed(given)
+        specs = listed(given)
         if not 1 <= len(specs) <= 3:
             raise InputError(f"{what} must have 1 to 3 dimensions, not {len(specs)}")
         formulas = tuple(self._quantity(spec, f"{what}[{axis}]") for axis, spec in enumerate(specs))
@@ -317,7 +315,7 @@ class Problem:
         return variables
 
     def _check_harmless(self) -> None:
-        self.harmless_scalars = tuple(_listed(self.harmless_scalars))
+        self.harmless_scalars = tuple(listed(self.harmless_scalars))
         for position in self.harmless_scalars:
             if not (isinstance(position, int) and 0 <= position < len(self.args)):
                 raise InputError(f"harmless_scalars takes positions among the {len(self.args)} arguments: {position!r}")
@@ -346,7 +344,7 @@ class Problem:
         for name in self.derived:
             if not (name.isascii() and name.isidentifier()) or name in self.values:
                 raise InputError(f"{name!r} cannot name a derived macro: it must be a C identifier, and no parameter")
-        self.macros = None if self.macros is None else tuple(_listed(self.macros))
+        self.macros = None if self.macros is None else tuple(listed(self.macros))
         for name in self.macros or ():
             if not (isinstance(name, str) and (name in self.values or name in self.derived)):
                 raise InputError(f"macros names {name!r}, which is not a parameter; {suggest(str(name), self.values)}")
@@ -357,7 +355,7 @@ def rewrite_names(rewrite: object) -> frozenset[str]:
         return frozenset()
     from tunekit.source.rewrites.interface import NAMES
 
-    names = NAMES if rewrite is True else _listed(rewrite)
+    names = NAMES if rewrite is True else listed(rewrite)
     for name in names:
         if name not in NAMES:
             raise InputError(
@@ -371,36 +369,5 @@ def scope_of(config: Config) -> dict[str, Value]:
     return {**config.params, **dict(zip(LOCAL_NAMES, (*(config.local_size or ()), 1, 1, 1), strict=False))}
 
 
-def _listed(given: Any) -> list[Any]:
-    """One item may stand for a list of one."""
-    given = given.tolist() if isinstance(given, np.ndarray) else given
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-
-
-def _words(options: object) -> list[str]:
-    try:
-        return shlex.split(options) if isinstance(options, str) else [os.fsdecode(each) for each in _listed(options)]
-    except (ValueError, TypeError) as error:
-        raise InputError(f"build_options must be text or a list of texts, not {options!r}: {error}") from None
-
-
 def _name(spec: Spec) -> str:
     return repr(getattr(spec, "__name__", spec))
-
-
-def _check_text(text: object, what: str) -> None:
-    """Python keeps bytes that it could not decode as surrogates, which neither a compiler nor a table takes."""
-    if isinstance(text, str) and not text.isascii() and (found := re.search("[\ud800-\udfff]", text)):
-        raise InputError(f"{what} holds {found[0]!a}, which is no character; it may have been read in a wrong encoding")
-
-
-def _plain(value: object, what: str) -> Value:
-    value = value.item() if isinstance(value, np.generic) else value
-    if not isinstance(value, bool | int | float | str):
-        raise InputError(f"{what} takes ints, floats, bools and text, not {value!r}")
-    if isinstance(value, str) and re.search(r"[\x00-\x1f\\]|/[*/]", value):
-        raise InputError(f"{what}: {value!r} cannot hold a line break, a backslash or a comment")
-    _check_text(value, what)
-    if not isinstance(value, str) and not abs(value) < (2**63 if isinstance(value, int) else float("inf")):
-        raise InputError(f"{what}: {value!r} is out of range")
-    return value
