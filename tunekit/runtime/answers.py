@@ -56,6 +56,18 @@ class Answer:
         return printable(f"{self.kernel} at {shown_size(self.global_size)}: {self.config} ({self.origin}: {self.why})")
 
 
+class Miss(NamedTuple):
+    """Why the table has no winner that serves a launch, although it has some for the kernel."""
+
+    changes: tuple[str, ...]
+    """As in `Answer`."""
+    why: str
+
+    def explain(self, answer: Answer) -> Answer:
+        why = answer.why if answer.origin is Origin.stored else f"{answer.why}; the table missed, as {self.why}"
+        return replace(answer, changes=self.changes, why=why)
+
+
 class SearchState(Enum):
     """What the table says of the search for a launch."""
 

@@ -20,7 +20,7 @@ from tunekit.problem.expected import follow_from_arguments
 from tunekit.records import UNCHECKED
 from tunekit.rules.rules import Rule
 from tunekit.runtime.advisor import Advisor
-from tunekit.runtime.answers import REMEMBERED, Answer, Decision, Inconclusive, Origin, PutOff, SearchState
+from tunekit.runtime.answers import REMEMBERED, Answer, Decision, Inconclusive, Miss, Origin, PutOff, SearchState
 from tunekit.runtime.evidence import Evidence, Proposal, Relative, Standing
 from tunekit.runtime.forgiving import ForgivingTable
 from tunekit.runtime.permits import HOT_LAUNCHES, Permits, retry_after
@@ -39,10 +39,11 @@ if TYPE_CHECKING:
 _CHECKED_AT_ONCE = 3
 """The most proposals that one launch waits for. If so many are wrong, the rest are unlikely to repay."""
 _QUICK_RACE = 12
+"""The launches that the race of a quick strategy may take on a GPU."""
 
 
 @dataclass(frozen=True)
-class Settings:
+class TunerSettings:
     """As `Tuner` takes them. Without a strategy, nothing is tuned."""
 
     strategy: Strategy | None
@@ -62,7 +63,7 @@ class Doubt(NamedTuple):
 
 
 class Chooser:
-    def __init__(self, table: Table, rules: Sequence[Rule], settings: Settings) -> None:
+    def __init__(self, table: Table, rules: Sequence[Rule], settings: TunerSettings) -> None:
         forgiving = ForgivingTable(table)
         self.table, self.unstored, self.settings = GoalView(forgiving, settings.goal), forgiving.unstored, settings
         self.advisor, self.permits = Advisor(self.table, rules), Permits(settings.max_shapes)
@@ -137,13 +138,8 @@ class _Choosing:
         self._blocked: PutOff | None = None
         """Why no trial can run now."""
         self._survivor: Relative | None = None
-        """The winner of another driver or other comments that it has been given, if so."""
-        self._missed: Relative | None = None
-        """The closest winner, if none in the table was this launch's."""
-        self._miss = ""
-        """Why that one is not."""
-        self._other_goals: list[str] = []
-        """After a miss: those that the table has winners of this launch for."""
+        """Set if the answer is a winner from before a driver update or an edit to comments."""
+        self._miss: Miss | None = None
         self._read_evidence(is_first=True)
         if request.problem.rewrites:
             is_known = any(entry.winner for entry in self._evidence.entries)
@@ -162,56 +158,62 @@ class _Choosing:
 
     def explained(self, decision: Decision) -> Decision:
         """With what has changed since the closest winner was found, unless this launch has one of its own."""
-        if relative := self._survivor or (None if self._other_goals else self._missed):
-            changes, miss = tuple(map(str, relative.changes)), self._miss
-        elif self._other_goals:
-            goal = self._chooser.settings.goal
-            changes, miss = ("objective",), f"it has this launch for {named(*self._other_goals)}, not {named(goal)}"
-        else:
-            return decision
-        answer = replace(decision.answer, changes=changes)
-        if answer.origin is not Origin.stored:
-            answer = replace(answer, why=f"{answer.why}; the table missed, as {miss}")
-        return decision._replace(answer=answer)
+        if self._survivor:
+            return decision._replace(answer=replace(decision.answer, changes=tuple(map(str, self._survivor.changes))))
+        return decision._replace(answer=self._miss.explain(decision.answer)) if self._miss else decision
 
     def decide(self) -> Decision:
+        """In order: a stored winner, a search, a guess, and the baseline."""
         request, chooser = self._request, self._chooser
         if request.obstacle:
             return self.baseline(PutOff(request.obstacle, retry_after(self._attempt)).about("not tuned"))
-        stored = list(chooser.advisor.stored(request, self._evidence))
-        # A winner that was found without rewrites does not stand in the way of a search with them.
-        codes = {subject.code for subject in request.unrewritten} if chooser.settings.strategy else ()
-        lesser = [proposal for proposal in stored if proposal.entry and proposal.entry.subject.code in codes]
-        if len(lesser) == len(stored) and not self._evidence.has_winner:
-            survivors = list(self._relatives.survivors())
-            lesser += [each for each in survivors if codes and each.relative and each.relative.lacks_rewrites]
-            stored += survivors
+        stored, unrewritten = self._stored()
         if chooser.allowance_s and chooser.allowance_s() <= 0:
             self._blocked = PutOff("the time for tuning is spent")
-        if decision := self._first_right(proposal for proposal in stored if proposal not in lesser):
+        if decision := self._first_right(proposal for proposal in stored if proposal not in unrewritten):
             return decision
-        if missed := self._relatives.closest:  # Now, before a search adds a winner of its own.
-            self._missed, self._miss = missed, self._relatives.unserved(missed)
-        if not (stored or self._evidence.has_winner):
-            goal, held = chooser.settings.goal, (entry.subject for entry in self._evidence.entries)
-            launches = {subject.launch for subject in held if subject.objective != goal}
-            self._other_goals = sorted({each for at in launches for each in chooser.table.hidden_goals(launch=at)})
+        self._miss = self._why_missed(bool(stored))  # Now, before a search adds a winner of its own.
         if self._blocked and stored:
             return self.baseline(self._blocked.about("the stored winner is not checked"))
         guesses = (
             chooser.advisor.guesses(request, self._evidence, self._relatives) if request.takes_guesses else iter(())
         )
-        if chooser.allowance_s:
+        if chooser.allowance_s:  # A run tunes later, on a capture. Until then only guesses that need no check serve.
             self._blocked = PutOff("it is not tuned yet")
             is_exact = quirks.local_size_keeps_bits(request.subject.device.kind)
             if not (found := [guess for guess in guesses if not guess.answer.config.rewrites] if is_exact else []):
                 return self.baseline(self._blocked)  # Its source need not be read, then.
             guesses = iter(found)
         if refusal := request.refusal:
-            return self._first_right(lesser) or self.baseline(PutOff(refusal))
-        return self._tuned_or(chain(lesser, guesses))
+            return self._first_right(unrewritten) or self.baseline(PutOff(refusal))
+        return self._tuned_or(chain(unrewritten, guesses))
+
+    def _stored(self) -> tuple[list[Proposal], list[Proposal]]:
+        """The table's winners for this launch. Then those of them that must not keep a search with rewrites from
+        running, as they were found without.
+        """
+        request, chooser = self._request, self._chooser
+        stored = list(chooser.advisor.stored(request, self._evidence))
+        codes = {subject.code for subject in request.unrewritten} if chooser.settings.strategy else ()
+        unrewritten = [proposal for proposal in stored if proposal.entry and proposal.entry.subject.code in codes]
+        if len(unrewritten) == len(stored) and not self._evidence.has_winner:
+            survivors = list(self._relatives.survivors())
+            unrewritten += [each for each in survivors if codes and each.relative and each.relative.lacks_rewrites]
+            stored += survivors
+        return stored, unrewritten
+
+    def _why_missed(self, has_stored: bool) -> Miss | None:
+        """A winner of this launch for another goal says more than the kernel's closest winner does."""
+        table, goal = self._chooser.table, self._chooser.settings.goal
+        if not (has_stored or self._evidence.has_winner):
+            launches = {entry.subject.launch for entry in self._evidence.entries if entry.subject.objective != goal}
+            if others := sorted({each for launch in launches for each in table.hidden_goals(launch=launch)}):
+                return Miss(("objective",), f"it has this launch for {named(*others)}, not {named(goal)}")
+        closest = self._relatives.closest
+        return closest and Miss(tuple(map(str, closest.changes)), self._relatives.unserved(closest))
 
     def _tuned_or(self, guesses: Iterator[Proposal]) -> Decision:
+        """The winner of a search, if one may run now. Otherwise the first guess that is right, or the baseline."""
         request = self._request
         try:
             return self._tuned()
@@ -276,13 +278,13 @@ class _Choosing:
         request.stand_in, request.baseline_misleads = self._evidence.stand_in() or (None, False)
 
     def _first_right(self, proposals: Iterable[Proposal]) -> Decision | None:
-        """Those before it that have not been checked on this launch are checked now, if they can be."""
+        """The first that is right for this launch. Unchecked ones get their check now, if trials may run."""
         unchecked, right = list[Proposal](), None
         for proposal in proposals:
             standing = self._evidence.standing(proposal)
             if standing is Standing.right and (right := self._served(proposal)):
                 break
-            self._note_limits(proposal, passed_over=True)
+            self._note_what_to_watch(proposal, passed_over=True)
             is_new = all(proposal.answer.config != each.answer.config for each in unchecked)
             if standing is Standing.unchecked and is_new and len(unchecked) < _CHECKED_AT_ONCE:
                 unchecked.append(proposal)
@@ -341,8 +343,8 @@ class _Choosing:
             self._chooser.spent_s += spent_s
             self._read_evidence()
 
-    def _note_limits(self, proposal: Proposal, passed_over: bool) -> None:
-        """Note what later calls must be watched for, as its standing may differ for them."""
+    def _note_what_to_watch(self, proposal: Proposal, passed_over: bool) -> None:
+        """Later calls with other scalars or overlaps may give this proposal another standing."""
         config, evidence, problem = proposal.answer.config, self._evidence, self._request.problem
         if follow_from_arguments(problem.outputs) and not problem.right_at_every_size:
             self._checked = True  # At other scalars they may find even the baseline wrong.
@@ -355,7 +357,7 @@ class _Choosing:
 
     def _served(self, proposal: Proposal) -> Decision | None:
         """None if it cannot be launched here after all."""
-        self._note_limits(proposal, passed_over=False)
+        self._note_what_to_watch(proposal, passed_over=False)
         self._remember_proof(proposal)
         try:
             decision = self._decision(proposal.answer)

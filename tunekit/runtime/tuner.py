@@ -16,7 +16,7 @@ from tunekit.records import Value
 from tunekit.rules.rules import Rule
 from tunekit.runtime.answers import Answer
 from tunekit.runtime.builds import KernelBuilds
-from tunekit.runtime.chooser import Chooser, Settings
+from tunekit.runtime.chooser import Chooser, TunerSettings
 from tunekit.runtime.introspection import keep_programs
 from tunekit.runtime.kernel_call import WrapOptions
 from tunekit.runtime.prepared import PreparedLaunch
@@ -83,7 +83,9 @@ class Tuner:
         self.table = open_table(named_tables(table))
         self._owns_table = not is_callers(self.table, table)
         check_holds(self.table, goal := str(goal_of(options)))
-        self.chooser = Chooser(self.table, loaded, Settings(chosen, max_shapes, options, goal, timeout_s, in_process))
+        self.chooser = Chooser(
+            self.table, loaded, TunerSettings(chosen, max_shapes, options, goal, timeout_s, in_process)
+        )
         self.builds = KernelBuilds(self.chooser)
 
     def wrap(

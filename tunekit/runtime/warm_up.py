@@ -1,4 +1,4 @@
-"""Starts the worker process and the parser in the background, before a launch needs it."""
+"""Starts the worker process and the parser in the background, before a launch needs them."""
 
 import threading
 from importlib import import_module

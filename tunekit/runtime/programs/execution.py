@@ -25,7 +25,8 @@ from tunekit.runtime.programs.settings import RunSettings
 _LOADED_ON_DEMAND = ("programs.spending", "programs.keeper", "programs.saving", "trials")
 _replaced: list[ModuleType] = []
 """The command's own `__main__`, which is still running."""
-_INTERRUPTED = 128 + signal.SIGINT
+_SIGNALLED = 128
+"""A shell adds this to the number of the signal that ended a command."""
 
 
 def check_program(program: Sequence[str], module: bool) -> None:
@@ -97,7 +98,7 @@ def _run_command(program: Sequence[str]) -> None:
     for number, handler in before.items():
         signal.signal(number, handler)
     if status:
-        sys.exit(status if status > 0 else 128 - status)
+        sys.exit(status if status > 0 else _SIGNALLED - status)
 
 
 def _load_ahead_of(folder: str) -> None:
@@ -142,7 +143,7 @@ def _run_python(name: str, module: bool) -> None:
         if isinstance(error, KeyboardInterrupt):
             _end_at_the_launch(trace)
         sys.excepthook(type(error), error.with_traceback(trace), trace)
-        sys.exit(_INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1)
+        sys.exit(_SIGNALLED + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1)
 
 
 def _end_at_the_launch(trace: TracebackType | None) -> None:

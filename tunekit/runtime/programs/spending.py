@@ -47,7 +47,7 @@ def spend(due: Sequence[tuple[KernelUse, LaunchUse]], seconds: float, table: Tab
         for place, (kernel, use) in enumerate(due):
             left_s, each_ms = deadline - time.perf_counter(), use.untuned_ms / use.launches
             if left_s < least_search_s(each_ms) or (use.tuned_now and left_s < _LEAST_SLICE_S):
-                if not use.speedup and seconds < least_search_s(each_ms) > _LEAST_SLICE_S:
+                if not use.speedup and least_search_s(each_ms) > max(seconds, _LEAST_SLICE_S):
                     enough_s = math.ceil(_LEAST_SLICE_S + 2 * least_search_s(each_ms))
                     use.answer = f"too slow to tune within the allowance; give --tune-for {enough_s} or more"
                 continue

@@ -1,4 +1,4 @@
-"""Remembers the searches that their time was too short to advance, so that later runs do not spend it again."""
+"""Remembers the searches that added no trial in the time they had, so that later runs do not waste it again."""
 
 from tunekit.source import disk_cache
 
