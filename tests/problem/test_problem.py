@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -55,3 +57,18 @@ def test_one_item_stands_for_a_list():
 def test_a_constraint_guards_the_functions_after_it():
     assert legal(constraints=["A > 0", lambda A: 8 % A == 0]) == [1]
     assert legal(constraints=["A > 0"], global_size=lambda A: 9 // A) == [1, 3]
+
+
+def test_a_changed_problem_keeps_what_was_given_as_a_generator():
+    given = Problem(
+        "kernel void k() {}",
+        iter([Step("k", iter([0]), iter([8]))]),
+        [X],
+        params={"A": [0, 1, 3]},
+        constraints=(f"A != {value}" for value in [0, 3]),
+        build_options=(f"-D{name}" for name in "XY"),
+    )
+    changed = replace(given, operation="scale")
+    assert Generator(changed, DeviceInfo("any")).params.column("A").tolist() == [1]
+    assert changed.own_options == given.own_options == ["-DX", "-DY"]
+    assert changed.main.args == (0,)

@@ -10,6 +10,7 @@ import numpy as np
 from tunekit.errors import InputError
 from tunekit.problem.arguments import Check, Image, Tolerance, kind_of
 from tunekit.problem.formulas import Spec
+from tunekit.problem.inputs import read_iterators
 from tunekit.records import Size, Value
 
 
@@ -27,6 +28,9 @@ class ReferenceKernel:
     """By default the problem's, if that is one kernel's and depends on no parameter."""
     local_size: Spec | Sequence[Spec] | None = None
     """By default the driver's choice."""
+
+    def __post_init__(self) -> None:
+        read_iterators(self)
 
 
 class ReferenceLaunch(NamedTuple):

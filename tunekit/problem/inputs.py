@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,16 @@ def parameter_values(name: str, values: Iterable[Value], sizes: Collection[str])
     if not 0 < len(plain) <= MAX_ITEMS:
         raise InputError(f"parameter {name} needs between 1 and {MAX_ITEMS:,} values")
     return tuple(dict.fromkeys(plain))
+
+
+def read_iterators(record: object) -> None:
+    """Turn each field that can be read only once, such as a generator, into a tuple.
+
+    `dataclasses.replace` reads the fields again, and would find a generator of constraints empty.
+    """
+    for name, value in vars(record).items():
+        if isinstance(value, Iterator):
+            object.__setattr__(record, name, tuple(value))
 
 
 def listed(given: Any) -> list[Any]:

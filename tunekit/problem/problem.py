@@ -14,7 +14,7 @@ from tunekit.problem.arguments import Check, Local, Scalar, Tolerance, kind_of
 from tunekit.problem.expected import Expected, ReferenceKernel, ReferenceLaunch, by_position, source_of
 from tunekit.problem.expressions import Expression
 from tunekit.problem.formulas import LOCAL_NAMES, Formula, Metric, Quantity, Spec
-from tunekit.problem.inputs import check_text, listed, option_words, parameter_values, plain_value
+from tunekit.problem.inputs import check_text, listed, option_words, parameter_values, plain_value, read_iterators
 from tunekit.problem.macros import Macros, macros_for
 from tunekit.records import Config, Size, Value
 from tunekit.source.text import digest, expand, split_options
@@ -37,6 +37,9 @@ class Step:
     """Configurations for which this is false skip the step, so parameters can choose among kernels."""
     local_memory: Spec | None = None
     """The bytes of local memory that the kernel declares. Configurations that a device cannot hold are not built."""
+
+    def __post_init__(self) -> None:
+        read_iterators(self)
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,7 @@ class Problem:
     """Whether rewrites of the kernel's source are searched too: all of them, or those named."""
 
     def __post_init__(self) -> None:
+        read_iterators(self)
         self._check_containers()
         self.args = tuple(self.args)
         self.sizes = {name: plain_value(value, f"size {name}") for name, value in self.sizes.items()}
