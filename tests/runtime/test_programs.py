@@ -1,6 +1,7 @@
 """`tunekit.run` and `tunekit.profile` around code that knows nothing of them."""
 
 import gc
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -15,6 +16,7 @@ from tunekit.errors import InputError
 from tunekit.runtime.programs.allowance import Allowance
 from tunekit.runtime.programs.profile import Profile
 from tunekit.runtime.programs.settings import RunSettings
+from tunekit.strategies.random import Random
 
 SOURCE = """
 kernel void hot(global const int *a, global int *out, int n, int step) {
@@ -167,6 +169,14 @@ def test_a_skipped_kernel_and_a_block_that_fails_are_not_tuned(device, tmp_path)
         program(device)
         raise EOFError
     assert by_name(report)["hot"].launches == LAUNCHES and tunekit.open_table(tmp_path / "t.db").entries() == []
+
+
+def test_options_that_children_could_not_be_given_are_converted_or_refused(tmp_path):
+    with tunekit.run(tmp_path / "t.db", budget=np.int64(3), tune_for=np.float32(0.5), quiet=True):
+        inherited = RunSettings.loads(os.environ["TUNEKIT_RUN"])
+    assert (inherited.budget, inherited.tune_for) == (3, 0.5)
+    with pytest.raises(InputError, match="by its name"), tunekit.run(tmp_path / "t.db", strategy=Random()):
+        pytest.fail("the block ran")
 
 
 def test_captures_are_problems_within_their_size_and_replace_nothing(device, tmp_path):

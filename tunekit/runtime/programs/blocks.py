@@ -103,6 +103,8 @@ def run_settings(table: TablePath | Sequence[TablePath], **given: Any) -> RunSet
         check_seconds("the time to tune for", settings.tune_for)
     check_seconds("the timeout", settings.timeout_s)
     check_options({"budget": settings.budget, "time_limit_s": settings.time_limit_s})
+    if not isinstance(settings.strategy, str):
+        raise InputError(f"a run's processes share its strategy by its name, which {settings.strategy!r} is not")
     if settings.strategy != RunSettings.strategy:
         strategy_of(settings.strategy)
     with open_table(settings.tables) as opened:

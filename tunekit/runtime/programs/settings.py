@@ -70,7 +70,7 @@ class RunSettings:
         return _matches(kernel, self.any_local_size)
 
     def dumps(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(asdict(self), default=lambda number: number.item())  # The options may be NumPy's numbers.
 
     @classmethod
     def loads(cls, text: str) -> Self:
