@@ -1,11 +1,10 @@
 """Finds the faults that a right output does not rule out, and knows what needs no check at all."""
 
 import re
-from collections.abc import Collection
 
 from tunekit.measure.inspection import Inspector
 from tunekit.measure.session import Session
-from tunekit.opencl.outcomes import Failure, Lost
+from tunekit.opencl.outcomes import Failure, Lost, Outputs
 from tunekit.problem.arguments import kind_of
 from tunekit.problem.problem import Problem
 from tunekit.records import Config, Status
@@ -76,14 +75,8 @@ class Auditor:
         """Whether it computes what the baseline does by construction, and so on any data."""
         return config == self._baseline or (config.params == self._baseline.params and not self.sees_groups())
 
-    def outputs(self, plan: Plan) -> Collection[int] | None:
-        """As `Checker.calibrate` takes them."""
-        if self._trusted:
-            return None
-        written = self.inspector.outputs(plan)
-        if not self._varies_code(plan):
-            return written
-        return {} if written is None else {position: position in written for position in range(len(self._problem.args))}
+    def outputs(self, plan: Plan) -> Outputs:
+        return Outputs() if self._trusted else Outputs(self.inspector.outputs(plan), self._varies_code(plan))
 
     def _varies_code(self, plan: Plan) -> bool:
         """Whether some parameter chooses what is computed, and not only the sizes of the launch."""

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Overflow, Passed
+from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Outputs, Overflow, Passed
 from tunekit.opencl.workload import ReferenceRun, Workload
 from tunekit.records import Usage
 from tunekit.space.legality import KernelLimits
@@ -104,7 +104,7 @@ class RunReference(BenchRequest[None]):
 class Calibrate(BenchRequest[Calibration]):
     plan: Plan
     binaries: Binaries
-    outputs: Collection[int] | None
+    outputs: Outputs
     probe: bool
     spared: Collection[int] | None = None
     unread: Collection[int] = ()

@@ -19,7 +19,7 @@ from tunekit.opencl.digests import Digests
 from tunekit.opencl.eviction import Evictor
 from tunekit.opencl.first_launches import FirstLaunches
 from tunekit.opencl.launcher import Launcher
-from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Overflow, Passed
+from tunekit.opencl.outcomes import Binaries, Calibration, Compiled, Failure, Outputs, Overflow, Passed
 from tunekit.opencl.poison import lane_of
 from tunekit.opencl.program_cache import programs_of
 from tunekit.opencl.programs import build_thread, start_check_kernels
@@ -92,7 +92,7 @@ class Bench:
         self,
         plan: Plan,
         binaries: Binaries,
-        outputs: Collection[int] | None,
+        outputs: Outputs,
         probe: bool,
         spared: Collection[int] | None,
         unread: Collection[int],
@@ -126,7 +126,7 @@ class Bench:
 
     def start_repeating(self, plan: Plan, binaries: Binaries) -> None:
         """Of a configuration that has passed its check. Until it stops, only its time may be asked for."""
-        self._repeater = Repeater(self._chain, after(self._checker.restore_spoilt, self._enqueuer(plan, binaries)))
+        self._repeater = Repeater(self._chain, after(self._checker.restore_updated, self._enqueuer(plan, binaries)))
 
     def repeated_ms(self) -> float:
         assert self._repeater

@@ -1,6 +1,6 @@
 """What passes between a measurer and the bench that runs its kernels. Importing it does not load pyopencl."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -66,6 +66,15 @@ class Passed(NamedTuple):
     max_error: float = 0.0
     digest: int = 0
     """Equal for launches whose outputs agree bit for bit."""
+
+
+class Outputs(NamedTuple):
+    """What the source says of the baseline's outputs, before it has run."""
+
+    positions: Collection[int] | None = None
+    """Of the arguments that it may write to; None if that is not known."""
+    each_must_show: bool = False
+    """Whether every one must show a result, as a parameter that changes the code can spoil one and no other."""
 
 
 class Calibration(NamedTuple):

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from tunekit.errors import InputError
 from tunekit.opencl import images
 from tunekit.opencl.chain import Chain
-from tunekit.opencl.compare import Difference
+from tunekit.opencl.compare import Difference, compare
 from tunekit.opencl.workload import Block, BufferCopy, ImageCopy, ImageForm, Layout, Wanted, Workload
-from tunekit.problem.arguments import Image, Sampler, Scratch
+from tunekit.problem.arguments import Check, Image, Sampler, Scratch
 
 GUARD_BYTES = 1 << 17
 _DIGESTED_BYTES = 16
@@ -69,6 +69,9 @@ class Slot:
         is_whole = values is not None and values.size == math.prod(shape)
         self.reference = np.asarray(np.reshape(values, shape), dtype, order) if is_whole else values  # type: ignore[arg-type]
         self.expected, self.stated = True, not wanted.computed and values is not None and values.size > 0
+
+    def compare(self, output: NDArray[Any], check: Check) -> Difference:
+        return compare(output, self.reference, check, self.lanes)
 
     def restore(self, chain: Chain, guard: bool = False) -> None:
         if guard and self.capacity > self.nbytes:
