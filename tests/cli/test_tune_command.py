@@ -65,7 +65,7 @@ def test_devices_are_listed_and_selected():
 
 
 def test_importing_and_asking_for_help_load_nothing_heavy():
-    script = "import sys, tunekit.cli; print(*sys.modules); tunekit.tune, tunekit.Problem; print(*sys.modules)"
+    script = "import sys, tunekit.cli.commands; print(*sys.modules); tunekit.tune, tunekit.Problem; print(*sys.modules)"
     cli, api = (
         set(line.split()) for line in subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     )

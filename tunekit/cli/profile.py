@@ -10,7 +10,6 @@ from typing import Any
 
 from tunekit.cli.program_options import chosen_kernels, parse, parser_for
 from tunekit.errors import InputError
-from tunekit.runtime.programs.settings import CAPTURE_BYTES, RunSettings
 
 PURPOSE = "Run a pyopencl program as it is, and rank its kernels by their time on the device."
 _MIB = 1 << 20
@@ -21,6 +20,7 @@ def main(words: Sequence[str]) -> None:
 
     from tunekit.runtime.programs.blocks import Report
     from tunekit.runtime.programs.execution import check_program, run_program
+    from tunekit.runtime.programs.settings import RunSettings
 
     check_program(options.program, options.module)
     if options.capture_size < 1:
@@ -48,6 +48,8 @@ def main(words: Sequence[str]) -> None:
 
 
 def _parser() -> ArgumentParser:
+    from tunekit.runtime.programs.settings import CAPTURE_BYTES  # It loads pyopencl, which other commands do without.
+
     parser = parser_for("profile", PURPOSE)
     add = parser.add_argument
     add("--capture", type=Path, metavar="FOLDER", help="Save the launches that matter here, as TOML problems.")
