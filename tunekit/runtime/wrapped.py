@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Sequence
-from operator import mul
+from itertools import zip_longest
+from operator import index
 from typing import Any
 
 import pyopencl as cl
@@ -46,7 +47,7 @@ class TunedKernel:
             elif not options and type(global_size) is tuple and (ranges := build.settled.get(global_size)):
                 return call(queue, *ranges, *args)  # type: ignore[no-any-return]
             if options:
-                global_size = in_work_items(global_size, local_size, options)
+                global_size, local_size = in_work_items(global_size, local_size, options)
             return call_tuned(build, kernel, queue, global_size, local_size, args, options)
 
     def _move_to(self, queue: cl.CommandQueue) -> KernelBuild:
@@ -66,14 +67,17 @@ class TunedKernel:
         return getattr(object.__getattribute__(self, "kernel"), name)
 
 
-def in_work_items(global_size: Any, local_size: Any, options: dict[str, Any]) -> Any:
-    """The global size without pyopencl's `g_times_l`, which leaves `options`. Their events can then be read twice."""
+def in_work_items(global_size: Any, local_size: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+    """Both sizes without pyopencl's `g_times_l`, which leaves `options`. Their events can then be read twice."""
     if options.pop("g_times_l", False) and local_size is not None:  # Without a local size it means nothing.
-        for_groups = (global_size, options.get("global_offset"))
-        global_size, options["global_offset"] = (each and tuple(map(mul, each, local_size)) for each in for_groups)
+        # With it, either size may have fewer axes than the other.
+        axes = list(zip_longest(map(index, global_size), map(index, local_size), fillvalue=1))
+        global_size, local_size = tuple(groups * items for groups, items in axes), tuple(items for _, items in axes)
+        if (offset := options.get("global_offset")) is not None and len(offset) == len(axes):
+            options["global_offset"] = tuple(index(at) * items for at, items in zip(offset, local_size, strict=True))
     if options.get("wait_for") is not None:
         options["wait_for"] = list(options["wait_for"])
-    return global_size
+    return global_size, local_size
 
 
 def call_tuned(

@@ -126,7 +126,7 @@ class Interception:
                     return plain(kernel, queue, global_size, local_size, *args, **options)
                 _, _, record, build = self._known(kernel, queue)
             if options:
-                global_size = in_work_items(global_size, local_size, options)
+                global_size, local_size = in_work_items(global_size, local_size, options)
             try:
                 size = record.by_ranges[global_size, local_size]
             except (KeyError, TypeError):
@@ -169,7 +169,7 @@ class Interception:
             if queue is not last or token is not self._token:
                 _, _, record, build = self._known(kernel, queue)
             options = {"global_offset": offset, "g_times_l": g_times_l}
-            whole, offset = in_work_items(whole, local, options), options["global_offset"]
+            (whole, local), offset = in_work_items(whole, local, options), options["global_offset"]
             events, given = list(wait_for or ()), self._given(kernel)
 
             def with_sizes(whole: Any, local: Any) -> Any:
