@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,7 +14,7 @@ import pyopencl as cl
 from tunekit.errors import InputError
 from tunekit.opencl import unpatched
 from tunekit.problem.arguments import kind_of
-from tunekit.source.text import expand, split_options
+from tunekit.source.text import expand_as_built, split_options
 
 
 class BuiltKernel(NamedTuple):
@@ -28,27 +27,45 @@ class BuiltKernel(NamedTuple):
     """None where the driver has lost them."""
     argument_count: int
     device: cl.Device
+    doubt: str | None
+    """Why `source` may not be what the driver built, if so."""
+    forced_options: str
+    """Those of the environment that it was built with. They are not among `options`."""
 
     @property
     def obstacle(self) -> str | None:
         """Why it cannot be built again, if so."""
         if not self.source:
             return "it was built from a binary, so its source is not known"
-        return LOST_OPTIONS if self.options is None else None
+        if self.options is None:
+            return LOST_OPTIONS
+        return self.doubt if self.forced_options == _forced_options() else f"{_FORCING} has changed since it was built"
+
+
+class _Recipe(NamedTuple):
+    """The fields of `BuiltKernel` that all kernels of a program share."""
+
+    source: str
+    options: tuple[str, ...] | None
+    doubt: str | None
+    forced_options: str
 
 
 _TEXT = "_tunekit_text"
 """On a kernel from `all_kernels`, to which pyopencl hands no text."""
 LOST_OPTIONS = "the driver has forgotten its build options; keep a reference to its Program"
+_FORCING = "PYOPENCL_BUILD_OPTIONS"
+_OPTION = re.compile(r"""(?:\\"|"[^"]*"|\S)+""")
+_IDLE_QUOTES = re.compile(r"""(?:[^"'\\]|"[^"'\\\s]*")*""")
+"""An option that means the same without its double quotes."""
 
 
 class _ProgramText(str):
     """A program's text. pyopencl hands it on to each kernel, which so comes to hold the program."""
 
     program: object
-    expanded = ""
-    read: dict[cl.Device, tuple[str, tuple[str, ...] | None]]
-    """What `describe_kernel` has found, by device."""
+    read: dict[cl.Device, _Recipe]
+    """What it was built from, by device."""
 
 
 @cache
@@ -59,12 +76,12 @@ def keep_programs() -> None:
     @wraps(build)
     def keeping(program: Any, *args: Any, **options: Any) -> Any:
         built = build(program, *args, **options)
-        if isinstance(source := vars(program).get("_source"), str):
-            program._source = _ProgramText(source)
-            program._source.program, program._source.read = program._prg, {}
-            if "include" in source:  # The files, and the working folder, may have changed by the time of a launch.
-                with suppress(InputError, cl.Error):
-                    program._source.expanded = expand(source, split_options(options_of(program, program.devices[0]))[0])
+        if isinstance(source := vars(program).get("_source"), str | bytes):
+            program._source = text = _ProgramText(_decoded(source))
+            text.program, text.read = program._prg, {}
+            if "include" in text:  # The files, and the working folder, may have changed by the time of a launch.
+                with suppress(cl.Error):
+                    text.read = {device: _recipe(str(text), program, device) for device in program.devices}
         return built
 
     @wraps(all_kernels)
@@ -81,13 +98,34 @@ def describe_kernel(kernel: cl.Kernel, device: cl.Device) -> BuiltKernel:
     read = getattr(_text_of(kernel), "read", {})
     if device not in read:
         program = program_of(kernel)
-        source, options = source_of(kernel, program), None
-        with suppress(InputError, cl.Error):  # It comes up again, and is told, when the launch is described.
-            options = tuple(options_of(program, device)) if program else None
-            source = source and expand(source, split_options(options or ())[0])
-        read[device] = source, options
-    source, options = read[device]
-    return BuiltKernel(kernel.function_name, source, options, kernel.num_args, device)
+        read[device] = _recipe(source_of(kernel, program), program, device)
+    source, options, doubt, forced = read[device]
+    return BuiltKernel(kernel.function_name, source, options, kernel.num_args, device, doubt, forced)
+
+
+def _recipe(source: str, program: Any, device: cl.Device) -> _Recipe:
+    try:
+        given = str(program.get_build_info(device, cl.program_build_info.OPTIONS)).strip() if program else None
+    except cl.Error:
+        given = None
+    if given is None:
+        return _Recipe(source, None, None, "")
+    # A `Problem` adds the environment's options by itself.
+    forced = _forced_options() if given.endswith(_forced_options()) else ""
+    options = _words(given.removesuffix(forced))
+    try:
+        return _Recipe(expand_as_built(source, split_options([*options, *forced.split()])[0]), options, None, forced)
+    except InputError as error:
+        return _Recipe(source, options, str(error), forced)
+
+
+def _forced_options() -> str:
+    return " ".join(os.environ.get(_FORCING, "").split())
+
+
+def _words(options: str) -> tuple[str, ...]:
+    """They reach a driver as they did before, for `-DMODE='a'` is not `-DMODE=a`."""
+    return tuple(word.replace('"', "") if _IDLE_QUOTES.fullmatch(word) else word for word in _OPTION.findall(options))
 
 
 def program_of(kernel: cl.Kernel) -> Any:
@@ -105,20 +143,12 @@ def _text_of(kernel: cl.Kernel) -> Any:
 
 def source_of(kernel: cl.Kernel, program: cl.Program | None) -> str:
     """The text that the user gave, or nothing for a binary. After pyopencl's cache, the driver has no source."""
-    source = _text_of(kernel)
-    source = getattr(source, "expanded", "") or source or (program and program.get_info(cl.program_info.SOURCE)) or ""
-    text = source.decode(errors="replace") if isinstance(source, bytes) else str(source)
+    text = _decoded(_text_of(kernel) or (program and program.get_info(cl.program_info.SOURCE)) or "")
     return re.sub(r"\n\n__constant int pyopencl_defeat_cache_\w+ = 0;$", "", text)
 
 
-def options_of(program: Any, device: cl.Device) -> list[str]:
-    """The build options as a `Problem` takes them, which adds the environment's by itself."""
-    text = str(program.get_build_info(device, cl.program_build_info.OPTIONS)).strip()
-    text = text.removesuffix(" ".join(os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split()))
-    try:
-        return shlex.split(text.replace("\\", "\\\\"))
-    except ValueError:
-        return text.split()
+def _decoded(source: object) -> str:
+    return source.decode(errors="replace") if isinstance(source, bytes) else str(source)
 
 
 def plain(value: Any) -> Any:

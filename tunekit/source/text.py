@@ -22,7 +22,7 @@ _COMMENT = rf"//[^\n]*|{_BLOCK_COMMENT}"
 _QUOTED = r""""(?:\\.|[^"\\\n])*+"?|'\\?"'"""
 _BLANK = rf"(?:[ \t]|\\\n|{_BLOCK_COMMENT})"
 _INCLUDE = re.compile(
-    rf'^{_BLANK}*+#{_BLANK}*+include{_BLANK}*+(?:["<](?P<name>[^">\n]+)[">]|(?P<macro>\w+))'
+    rf'^{_BLANK}*+#{_BLANK}*+include{_BLANK}*+(?:(?P<opening>["<])(?P<name>[^">\n]+)[">]|(?P<macro>\w+))'
     rf"|^{_BLANK}++|{_COMMENT}|{_QUOTED}",
     re.DOTALL | re.MULTILINE,
 )
@@ -67,7 +67,12 @@ def expand(source: str | Path, folders: Sequence[Path] = ()) -> str:
     return expand_and_list(source, folders)[0]
 
 
-def expand_and_list(source: str | Path, folders: Sequence[Path] = ()) -> tuple[str, list[str]]:
+def expand_as_built(source: str, folders: Sequence[Path]) -> str:
+    """For a source that a driver has built by itself. Raises `InputError` if that may have included other files."""
+    return expand_and_list(source, folders, is_built=True)[0]
+
+
+def expand_and_list(source: str | Path, folders: Sequence[Path] = (), is_built: bool = False) -> tuple[str, list[str]]:
     """What `expand` gives, and the texts that went into it: the source's, then each file's as it is first included."""
     if isinstance(source, Path):
         text, home = read_text(source, MAX_SOURCE_BYTES), source.parent
@@ -78,13 +83,14 @@ def expand_and_list(source: str | Path, folders: Sequence[Path] = ()) -> tuple[s
     spec = find_spec("pyopencl")
     shipped = [Path(spec.origin).parent / "cl"] if spec and spec.origin else []
     # Compilers also look in the current folder, and what they found there would be missing from the digest.
-    inliner = _Inliner([*folders, home, *shipped, Path()])
+    inliner = _Inliner([*folders, home, *shipped, Path()], folders if is_built else None)
     return inliner.inline(text, home, "<source>", ()), [text, *inliner.files.values()]
 
 
 class _Inliner:
-    def __init__(self, folders: Sequence[Path]) -> None:
-        self.folders = folders
+    def __init__(self, folders: Sequence[Path], drivers_folders: Sequence[Path] | None) -> None:
+        """`drivers_folders` are those of `-I`, if the files must be the ones that a driver would choose."""
+        self.folders, self._drivers_folders = folders, drivers_folders
         self.size = 0
         self.files: dict[Path, str] = {}
         self._found: dict[tuple[str, Path], Path | None] = {}
@@ -92,9 +98,16 @@ class _Inliner:
     def _find(self, name: str, home: Path) -> Path | None:
         """A name that no file could have is not found."""
         if (name, home) not in self._found:
-            paths = (folder / name for folder in (home, *self.folders))
-            self._found[name, home] = next((path.resolve() for path in paths if os.path.isfile(path)), None)  # noqa: PTH113
+            self._found[name, home] = _first_file(name, (home, *self.folders))
         return self._found[name, home]
+
+    def _check_rivals(self, name: str, path: Path) -> None:
+        """PoCL 3.1 looks in the working folder before those of `-I`, and Intel's runtime mostly after them."""
+        if self._drivers_folders is None:
+            return
+        for rival in (_first_file(name, self._drivers_folders), _first_file(name, [Path()])):
+            if rival and rival != path and read_text(rival, MAX_SOURCE_BYTES) != self.files[path]:
+                raise InputError(f"drivers differ on whether it includes {path} or {rival}; rename one of them")
 
     def inline(self, text: str, home: Path, shown: str, parents: tuple[Path, ...]) -> str:
         self.size += len(text) + 100
@@ -119,6 +132,9 @@ class _Inliner:
                 raise InputError(f"the includes are nested more than {_DEEPEST_INCLUDE} deep")
             if path not in self.files:
                 self.files[path] = read_text(path, MAX_SOURCE_BYTES)
+            # Every compiler looks beside the including file first, if the name is in quotes.
+            if not (parents and match["opening"] == '"' and _first_file(name, [home])):
+                self._check_rivals(name, path)
             raw, name = self.files[path], name.replace("\\", "/")
             body, once = _ONCE.subn("", self.inline(raw, path.parent, name, (*parents, path)))
             body = f'#line 1 "{name}"\n{body}\n'
@@ -133,6 +149,11 @@ class _Inliner:
             pieces += text[end : match.start()], replace(match)
             end = match.end()
         return "".join([*pieces, text[end:]])
+
+
+def _first_file(name: str, folders: Sequence[Path]) -> Path | None:
+    paths = (folder / name for folder in folders)
+    return next((path.resolve() for path in paths if os.path.isfile(path)), None)  # noqa: PTH113
 
 
 @remember(32)
