@@ -14,6 +14,9 @@ from tunekit.runtime.chooser import Chooser
 from tunekit.runtime.introspection import BuiltKernel
 from tunekit.runtime.kernel_call import KernelCall, KernelLaunch, Ranges, WrapOptions
 
+_KEPT_CONTEXTS = 4
+"""For each device. A rewritten kernel keeps its context alive, and a program may make a new context for each job."""
+
 
 class KernelBuild:
     """One build of a kernel on one device."""
@@ -79,11 +82,20 @@ class KernelBuilds:
     """Kernels that were built alike share their answers."""
 
     def __init__(self, chooser: Chooser) -> None:
-        self._chooser, self._builds, self._lock = chooser, LRUCache[object, KernelBuild](REMEMBERED), Lock()
+        self._chooser, self._lock = chooser, Lock()
+        self._unrewritten = LRUCache[object, KernelBuild](REMEMBERED)
+        self._by_context: dict[cl.Device, LRUCache[int, LRUCache[object, KernelBuild]]] = {}
 
     def of(self, built: BuiltKernel, queue: cl.CommandQueue, told: WrapOptions) -> KernelBuild:
-        context = queue.context.int_ptr if told.rewrite else None  # A rewritten kernel lives in one context.
         with self._lock:
-            if (build := self._builds.get(key := (context, built, repr(told)))) is None:
-                build = self._builds[key] = KernelBuild(self._chooser, told, built)
+            builds = self._in_context(queue.context, built.device) if told.rewrite else self._unrewritten
+            if (build := builds.get(key := (built, repr(told)))) is None:
+                build = builds[key] = KernelBuild(self._chooser, told, built)
             return build
+
+    def _in_context(self, context: cl.Context, device: cl.Device) -> LRUCache[object, KernelBuild]:
+        if device not in self._by_context:
+            self._by_context[device] = LRUCache(_KEPT_CONTEXTS)
+        if context.int_ptr not in (recent := self._by_context[device]):
+            recent[context.int_ptr] = LRUCache(REMEMBERED)
+        return recent[context.int_ptr]

@@ -203,6 +203,7 @@ class Interception:
     def _building(self, build: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(build)
         def timed(*args: Any, **options: Any) -> Any:
+            self._observer.recorder.collect()  # Events keep their context alive, and this may be the next one.
             began, tally = time.perf_counter_ns(), self._observer.recorder.builds
             try:
                 return build(*args, **options)

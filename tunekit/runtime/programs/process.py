@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 import pyopencl as cl
 
@@ -15,7 +16,7 @@ from tunekit.opencl import clock
 from tunekit.opencl.outcomes import Failure
 from tunekit.problem.problem import rewrite_names
 from tunekit.runtime import introspection
-from tunekit.runtime.answers import Decision, SearchState
+from tunekit.runtime.answers import Answer, Decision, SearchState
 from tunekit.runtime.builds import KernelBuild
 from tunekit.runtime.kernel_call import KernelLaunch, WrapOptions, problem_of
 from tunekit.runtime.pending import Pending
@@ -33,6 +34,7 @@ from tunekit.runtime.tuner import Tuner
 if TYPE_CHECKING:
     from tunekit.problem.problem import Problem
     from tunekit.runtime.programs.keeper import Keeper
+    from tunekit.runtime.programs.tunability import Tunability
 
 _EARLY_LOOKS = 8
 """A launch is looked at on each of its first so many calls, and then each time that their number has doubled."""
@@ -75,7 +77,10 @@ class ProcessRun:
         """From nothing, as a forked child must."""
         self._inherited.append(vars(self).get("recorder"))  # A parent's events are not ours to free.
         self.recorder, self._pending, self._lock = Recorder(), Pending(), threading.RLock()
-        self._builds: dict[KernelRecord, KernelBuild | None] = {}
+        self._builds = WeakValueDictionary[KernelRecord, KernelBuild]()
+        """Weak, as a build may keep alive a context that the program has done with."""
+        self._answers: dict[SizeRecord, list[Answer]] = {}
+        """As of the latest look, for when the build has gone."""
         self._scalars: dict[SizeRecord, ScalarHistory] = {}
         self._tuned: set[SizeRecord] = set()
         self._keeper: Keeper | None = None
@@ -94,15 +99,15 @@ class ProcessRun:
         first, self.on_first_launch = self.on_first_launch, None
         if first:
             first()
+        if context := _context_of(queue):
+            self.recorder.contexts[built.device] = context
         if (record := self.recorder.kernels.get(built)) is None:
-            handle = cl.CommandQueue.from_int_ptr(queue.int_ptr)  # The program's own warns once its `with` has ended.
-            context = _context_of(queue)
+            self.recorder.note_queue(queue)
             self.recorder.transfers.tick_ns = tick_ns = self._tick_ns(context, queue.device)
-            record = self.recorder.kernels.setdefault(built, KernelRecord(built, handle, context, tick_ns=tick_ns))
-        wanted = self.tuner and record.context and self.settings.wants(built.name)
-        build = self._builds[record] = (
-            self.tuner.builds.of(built, queue, self._told(built.name)) if self.tuner and wanted else None
-        )
+            record = self.recorder.kernels.setdefault(built, KernelRecord(built, bool(context), tick_ns=tick_ns))
+        if not (self.tuner and context and self.settings.wants(built.name)):
+            return record, None
+        build = self._builds[record] = self.tuner.builds.of(built, queue, self._told(built.name))
         return record, build
 
     def size_of(self, record: KernelRecord, launch: KernelLaunch) -> SizeRecord:
@@ -121,6 +126,7 @@ class ProcessRun:
             event = run() if is_profiled else self._timed_by_clock(size, launch, run)
         if is_profiled:
             self.recorder.time(size, event)
+        self._note_answers(record, size)
         if count == 1:
             record.obstacle = record.obstacle or introspection.obstacle(launch.arguments(), record.built.argument_count)
             if self._is_due(record, size) or self.settings.capture_bytes:
@@ -139,12 +145,8 @@ class ProcessRun:
             kernel = kernel_use(record)
             kernel.sizes = [self._launch_use(record, size) for size in sizes]
             if sizes and inspect:
-                from tunekit.runtime.programs.tunability import tunability
-
                 hottest = max(sizes, key=lambda size: size.total_ms).ranges
-                found = tunability(
-                    record, bool(hottest and hottest.local_size), replace(self.settings, rewrite=self._rewrites)
-                )
+                found = self._tunability(record, bool(hottest and hottest.local_size))
                 kernel.tunable, kernel.tuning = found.any, found.words
             kernels += [kernel] * bool(sizes)
         transfers, builds = recorder.transfers, recorder.builds
@@ -157,6 +159,12 @@ class ProcessRun:
         return WrapOptions(
             any_local_size=self.settings.vouches_for(name), rewrite=names, replaces_local_size=not self._is_arms
         )
+
+    def _tunability(self, record: KernelRecord, has_local_size: bool) -> "Tunability":
+        from tunekit.runtime.programs.tunability import tunability
+
+        context = self.recorder.contexts.get(record.built.device)
+        return tunability(record, context, has_local_size, replace(self.settings, rewrite=self._rewrites))
 
     def _decision(self, record: KernelRecord, size: SizeRecord) -> Decision | None:
         build = self._builds.get(record)
@@ -250,7 +258,6 @@ class ProcessRun:
         from tunekit.measure.process import Worker
         from tunekit.runtime.host_copy import copied_bytes
         from tunekit.runtime.programs.keeper import Keeper
-        from tunekit.runtime.programs.tunability import tunability
 
         settings, began, most = self.settings, time.perf_counter(), _MOST_CAPTURES
         if settings.by_allowance and copied_bytes(problem) > _SMALL_BYTES:
@@ -258,12 +265,12 @@ class ProcessRun:
         self._keeper = keeper = self._keeper or Keeper(settings.capture_bytes or _RUN_CAPTURE_BYTES)
         if (displaced := keeper.displaced(size, problem, most)) is None:
             return
-        tunable = tunability(record, launch.local_size is not None, replace(settings, rewrite=self._rewrites))
+        tunable = self._tunability(record, launch.local_size is not None)
         try:
             if tunable.any or (settings.capture_bytes and settings.wants(record.built.name)):
                 keeper.keep(size, problem, launch, tunable, self._folder() / name_of(record, size), number, displaced)
                 if settings.by_allowance:
-                    Worker.start_early(device_info(record.queue.device).selector)
+                    Worker.start_early(device_info(record.built.device).selector)
             else:
                 size.next_look = NEVER
         except (TunekitError, cl.Error, OSError, MemoryError) as error:
@@ -274,19 +281,23 @@ class ProcessRun:
         """So that the rest of a long run gains."""
         from tunekit.runtime.programs.spending import tune_capture
 
-        build, left_s = self._builds[record], self._allowance.left_s()
+        build, left_s = self._builds.get(record), self._allowance.left_s()
         slice_s = left_s * size.total_ms / self.recorder.kernel_ms
         if self.tuner and build and size.ranges and slice_s >= _SECONDS_PER_CAPTURE + least_search_s(size.each_ms):
             use, settings = self._launch_use(record, size), replace(self.settings, folder=str(self._folder()))
             tune_capture(kernel_use(record), use, slice_s, left_s, self.tuner.chooser.table, settings)
             if use.tuned_now:
                 self._tuned.add(size)
+                self._answers.pop(size, None)
                 build.forget(*size.ranges)
 
     def _launch_use(self, record: KernelRecord, size: SizeRecord) -> LaunchUse:
-        build = self._builds.get(record)
-        answers = build.answers(*size.ranges) if build and size.ranges else []
-        return launch_use(record, size, self._scalars.get(size), answers, size in self._tuned)
+        self._note_answers(record, size)
+        return launch_use(record, size, self._scalars.get(size), self._answers.get(size, []), size in self._tuned)
+
+    def _note_answers(self, record: KernelRecord, size: SizeRecord) -> None:
+        if (build := self._builds.get(record)) and size.ranges and (answers := build.answers(*size.ranges)):
+            self._answers[size] = answers
 
 
 def _context_of(queue: cl.CommandQueue) -> cl.Context | None:

@@ -18,6 +18,7 @@ _BATCH = 64
 """Events are read in batches of about this many."""
 _SIZES_PER_KERNEL = 256
 _LAST_WAIT_S = 2.0
+_KEPT_QUEUES = 4
 NEVER = float("inf")
 
 
@@ -50,10 +51,8 @@ class SizeRecord(Tally):
 @dataclass(eq=False)
 class KernelRecord:
     built: BuiltKernel
-    queue: cl.CommandQueue
-    """One that it was launched on, through which the driver can be asked about its source."""
-    context: cl.Context | None
-    """None where Intel's CPU runtime has forgotten it, as it does once only its queues hold it."""
+    has_context: bool
+    """Intel's CPU runtime forgets a context once only its queues hold it."""
     by_ranges: dict[Hashable, SizeRecord] = field(default_factory=dict)
     tick_ns: float | None = 1.0
     others: SizeRecord = field(default_factory=SizeRecord)
@@ -73,8 +72,17 @@ class Recorder:
     def __init__(self) -> None:
         self.kernels: dict[BuiltKernel, KernelRecord] = {}
         self.transfers, self.builds = Tally(), Tally()
+        self.contexts: dict[cl.Device, cl.Context] = {}
+        """The latest of each device. Older ones are let go, as a program may make a new one for each job."""
+        self._queues = deque[cl.CommandQueue](maxlen=_KEPT_QUEUES)
         self._events: deque[tuple[Tally, Any, int]] = deque()
         self._room, self._lock, self._told = _BATCH, threading.Lock(), 0
+
+    def note_queue(self, queue: cl.CommandQueue) -> None:
+        """So that its last launches can be timed."""
+        handle = cl.CommandQueue.from_int_ptr(queue.int_ptr)  # The program's own warns once its `with` has ended.
+        if handle not in list(self._queues):
+            self._queues.append(handle)
 
     def has_news(self) -> bool:
         """Since it was last asked."""
@@ -109,9 +117,9 @@ class Recorder:
 
     def drain(self) -> None:
         """At the end: give the last launches a moment to complete. One may wait for an event that is never set."""
-        for record in list(self.kernels.values()):
+        for queue in list(self._queues):
             with suppress(cl.Error):
-                record.queue.flush()
+                queue.flush()
         deadline = time.perf_counter() + _LAST_WAIT_S
         while not self.collect() and time.perf_counter() < deadline:
             time.sleep(0.001)

@@ -3,6 +3,8 @@
 from functools import partial
 from typing import NamedTuple
 
+import pyopencl as cl
+
 from tunekit.opencl.macros import driver_macros
 from tunekit.opencl.outcomes import Failure
 from tunekit.runtime.programs.recorder import KernelRecord
@@ -24,18 +26,20 @@ class Tunability(NamedTuple):
         return self.local_size or self.rewrites
 
 
-def tunability(record: KernelRecord, has_local_size: bool, settings: RunSettings) -> Tunability:
-    """`has_local_size` is whether the program gives one."""
+def tunability(
+    record: KernelRecord, context: cl.Context | None, has_local_size: bool, settings: RunSettings
+) -> Tunability:
+    """`context` is any of its device. `has_local_size` is whether the program gives one."""
     built = record.built
     if not settings.wants(built.name):
         return Tunability(False, False, "no: it was not chosen")
     if obstacle := built.obstacle or record.obstacle:
         return Tunability(False, False, f"no: {obstacle}")
-    if record.context is None:
+    if context is None or not record.has_context:
         return Tunability(False, False, "no: the driver has forgotten its context; keep a reference to it")
     code = Code(built.source, tuple(split_options(built.options or ())[1]))
     try:
-        code = code.with_driver(partial(driver_macros, record.context, built.device, code.options))
+        code = code.with_driver(partial(driver_macros, context, built.device, code.options))
         facts = kernel_facts(code, built.name)
     except Failure as failure:
         facts = doubtful(code, failure.message)

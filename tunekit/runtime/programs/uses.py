@@ -12,7 +12,7 @@ from tunekit.source.text import digest
 
 
 def kernel_use(record: KernelRecord) -> KernelUse:
-    device = device_info(record.queue.device)
+    device = device_info(record.built.device)
     return KernelUse(record.built.name, _build_of(record.built), device.name, device.selector)
 
 
