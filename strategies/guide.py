@@ -13,7 +13,7 @@ from .features import Features, Floats
 from .gaussian import Covariance, Posterior
 from .opening import Opening
 from .scores import log_expected_gain, scores_of, speeds_of
-from .warm import WarmStart
+from .warm import PriorSpeeds
 
 Mask = NDArray[np.bool_]
 
@@ -33,11 +33,15 @@ _MAX_POINTS = 256
 _SPARE = 40
 """Choices before the candidates are drawn afresh, at the latest."""
 _REFIT_GROWTH = 1.15
+"""The model is fitted again once its trials have grown by this factor."""
+_FIRST_FIT_STEPS, _REFIT_STEPS = 16, 8
 _UNEVEN_PENALTY = 0.4
 """Hardware favours powers of two, so they are tried sooner. Trials overrule this, as they do a warm start."""
 _WARM_SLOPE = 2.0
 _WARM_LOG_WEIGHT = 1.5
 _WARM_FLIPS = 4
+_MIDDLE_SPEED = 0.7
+"""About the middle of the speeds that get measured, as a share of the best."""
 _WARM_UNPRICED = 12
 """A warm start opens with rows that are nearly alike, and their costs say little about any others. So until this many
 rows are chosen, a predicted cost may rule a row out, but does not rank it.
@@ -69,7 +73,7 @@ class Guide:
         self.free = np.ones(len(space), bool)
         self.features = Features(space)
         self.prices: Prices | None = None
-        self._warm = warm = WarmStart(priors, self.features, len(space), rng)
+        self._warm = warm = PriorSpeeds(priors, self.features, len(space), rng)
         log_weights = self.features.log_weights
         if warm:
             log_weights = np.r_[log_weights, _WARM_LOG_WEIGHT, _WARM_LOG_WEIGHT + np.log(warm.shares)]
@@ -254,7 +258,8 @@ class Guide:
         if len(ranked) >= self._refit_at:
             hunches = self._point_hunches[: len(measured)]
             targets = scores_of(self._time_ms[measured]) - (hunches - hunches.mean())
-            self._covariance = self._covariance.fitted(known[: len(measured)], targets, 8 if self._refit_at else 16)
+            steps = _REFIT_STEPS if self._refit_at else _FIRST_FIT_STEPS
+            self._covariance = self._covariance.fitted(known[: len(measured)], targets, steps)
             self._refit_at = len(ranked) * _REFIT_GROWTH
         kept = np.r_[self._candidates[smallest(-self._merits, _KEPT_CANDIDATES)], self._warm.leaders]
         self._candidates = self._pool.around(ranked[:_LEADERS], kept)
@@ -266,6 +271,6 @@ class Guide:
         features, hunches = self.features(rows), -_UNEVEN_PENALTY * self.features.unevenness(rows)
         if not self._warm:
             return features, hunches
-        speeds = self._warm.speeds(rows) - 0.7  # About the middle of those that get measured.
+        speeds = self._warm.speeds(rows) - _MIDDLE_SPEED
         blend = speeds @ self._warm.shares
         return np.column_stack([features, blend, speeds]).astype(np.float32), hunches + _WARM_SLOPE * blend

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .bayesian import Bayesian
 
 _HOPELESS = 0.35
+"""A local size whose guessed slowdown is above this is left out, unless the budget has room for it."""
 
 
 class _Pruned(Strategy):
@@ -80,13 +81,19 @@ class _Pruned(Strategy):
 class Normal(_Pruned):
     sizes, configurations = 64, 200
     rewritten = 800
-    efforts = Effort(28, 98, 6, 3, 32), Effort(14, 56, 2, 2, 10)
+    efforts = (
+        Effort(builds_per_round=28, builds=98, sizes_per_build=6, leaders=3, leader_sizes=32),
+        Effort(builds_per_round=14, builds=56, sizes_per_build=2, leaders=2, leader_sizes=10),
+    )
 
 
 class Rapid(_Pruned):
     sizes, configurations = 16, 50
     rewritten = 150
-    efforts = Effort(14, 28, 4, 1, 16), Effort(6, 12, 2, 1, 6)
+    efforts = (
+        Effort(builds_per_round=14, builds=28, sizes_per_build=4, leaders=1, leader_sizes=16),
+        Effort(builds_per_round=6, builds=12, sizes_per_build=2, leaders=1, leader_sizes=6),
+    )
     quick = True
 
 

@@ -13,9 +13,13 @@ Floats = NDArray[np.float64]
 _POOL = 600
 _EXTENT_SCALE, _SIZE_SCALE = 2.5, 2.0  # Doublings of one extent, and of the group's size, over which times decouple.
 _SPREAD, _OWN_SPREAD = 0.35, 0.04  # How far a time strays from its guess: with its neighbours, and alone.
-_OPTIMISM = 1.75
+_CPU_NOISE, _GPU_NOISE = 0.08, 0.01
+_OPTIMISM = 1.75  # A size is judged by its mean less this many deviations.
 _CPU_LANES, _APART = 8, 1.0  # The floats in a vector, and how far narrower groups lie from the others, in scales.
-_PLATEAU = 10  # This many near-ties for the lead mean that there is nothing more to find.
+_PLATEAU, _NEAR_TIE = (
+    10,
+    1.03,
+)  # This many times within this factor of the lead mean that there is nothing more to find.
 
 
 def _squash(slowdown: Floats) -> Floats:
@@ -53,7 +57,7 @@ class Refine(Strategy):
         self._places = np.c_[logs / _EXTENT_SCALE, logs.sum(axis=1) / _SIZE_SCALE]
         if search.device.kind == "cpu" and not len(self._opening):
             self._open_with_scalar_code(space.local[self._pool, 0] < _CPU_LANES)
-        self._noise = 0.08 if search.device.kind == "cpu" else 0.01
+        self._noise = _CPU_NOISE if search.device.kind == "cpu" else _GPU_NOISE
 
     def _open_with_scalar_code(self, narrow: NDArray[np.bool_]) -> None:
         """Wide groups tell nothing of narrow ones, which are not vectorised, and so win where vectors would gather."""
@@ -71,7 +75,7 @@ class Refine(Strategy):
         mean, variance, factors = self._predict(known, times[known])
         enough = np.inf
         if np.isfinite(best) and not search.spend_all:
-            enough = -np.inf if (times[known] < 1.03 * best).sum() >= _PLATEAU else 2 * (self._noise - 0.01)
+            enough = -np.inf if (times[known] < _NEAR_TIE * best).sum() >= _PLATEAU else 2 * (self._noise - _GPU_NOISE)
         chosen = []
         for _ in range(min(count, 6 if self._thorough else 4 if len(known) else 7, len(taken) - len(known))):
             hope = np.where(taken, np.inf, mean - _OPTIMISM * np.sqrt(variance.clip(min=0)))

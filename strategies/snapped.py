@@ -18,7 +18,7 @@ _NAMED = {"tpe": "TPESampler", "gp": "GPSampler", "cmaes": "CmaEsSampler"}
 _NEEDS = {"GPSampler": "torch", "CmaEsSampler": "cmaes"}
 
 
-class Parameter:
+class OptunaAxis:
     """An axis as Optuna sees it. Stock samplers give categories no neighbours, so for them numbers become ranks."""
 
     def __init__(self, axis: Axis, as_rank: bool) -> None:
@@ -49,7 +49,7 @@ class SnappedSampler(BaseSampler):
 
     def __init__(
         self,
-        parameters: Sequence[Parameter],
+        parameters: Sequence[OptunaAxis],
         sampler: BaseSampler | str,
         free: Callable[[], Rows],
         rng: np.random.Generator,

@@ -16,7 +16,7 @@ from tunekit.plugin import InputError, Rows, Search, Trial
 from .guide import Guide
 from .reader import ABANDONED
 from .sampler import GuidedSampler
-from .snapped import Parameter, SnappedSampler
+from .snapped import OptunaAxis, SnappedSampler
 
 
 class _Study(optuna.Study):
@@ -49,7 +49,7 @@ class RowStudy:
         free: Callable[[], Rows],
     ) -> None:
         self._search, self.study = search, study
-        self._parameters = [Parameter(axis, as_rank=guide is None) for axis in search.space.axes]
+        self._parameters = [OptunaAxis(axis, as_rank=guide is None) for axis in search.space.axes]
         self._distributions = {parameter.name: parameter.distribution for parameter in self._parameters}
         self._open: dict[int, optuna.Trial] = {}
         self._reader = None

@@ -49,7 +49,7 @@ class _Source:
         return covariance, points, np.linalg.solve(covariance.among(points), speeds - floor).astype(np.float32), floor
 
 
-class WarmStart:
+class PriorSpeeds:
     """The nearest priors. With none, it has no columns and suggests no rows."""
 
     def __init__(self, priors: Sequence[Prior], features: Features, rows: int, rng: np.random.Generator) -> None:

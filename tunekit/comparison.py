@@ -155,9 +155,8 @@ def compare(
     scores = replay.scores() if replayed else _pooled([result for listed in results.values() for result in listed])
     best = min(scores.values())
     runs = {name: [_run(result, scores, best, replayed) for result in listed] for name, listed in results.items()}
-    title = f"{result.subject.kernel} on {result.subject.device.name}" + f", for {wording.sought}" * bool(
-        wording.sought
-    )
+    title = f"{result.subject.kernel} on {result.subject.device.name}"
+    title += f", for {wording.sought}" if wording.sought else ""
     return Comparison(title, wording.objective.value(best), replayed, runs, wording)
 
 

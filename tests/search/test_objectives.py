@@ -168,7 +168,7 @@ def test_a_table_that_cannot_keep_an_objective_is_refused(tmp_path):
 
     with pytest.raises(TableError, match="does not keep"):
         Simulated([2, 1]).tune(objective="X", table=Older())
-    with pytest.raises(InputError, match="Arm's table file"):
+    with pytest.raises(InputError, match="one winner for each launch"):
         Simulated([2, 1]).tune(cold_cache=True, table=tmp_path / "acl_tuner.csv")
 
 

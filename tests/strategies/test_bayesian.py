@@ -13,7 +13,7 @@ import tunekit
 from tunekit.plugin import Prior, Search, Space, Status, Trial
 from tunekit.strategies.bayesian import Bayesian
 from tunekit.strategies.features import Features
-from tunekit.strategies.warm import WarmStart
+from tunekit.strategies.warm import PriorSpeeds
 from tunekit.testing import StrategyContract
 
 BOWL = recording()
@@ -122,7 +122,7 @@ class TestWarmStart:
     def test_fills_the_gaps_in_a_sparse_prior(self):
         times, rows = np.array([trial.time_ms for trial in BOWL.trials.values()]), np.arange(len(BOWL.space))
         prior = Prior(BOWL.subject, rows[::11], times[::11])
-        guesses = WarmStart([prior], Features(BOWL.space), len(rows), np.random.default_rng(0)).speeds(rows)[:, 0]
+        guesses = PriorSpeeds([prior], Features(BOWL.space), len(rows), np.random.default_rng(0)).speeds(rows)[:, 0]
         assert np.corrcoef(guesses, 1 / times)[0, 1] > 0.9
 
     def test_trusts_the_nearest_size_most(self):

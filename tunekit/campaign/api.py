@@ -21,6 +21,7 @@ from tunekit.tables import borrowed
 from tunekit.tables.goals import check_holds
 
 PATIENCE = 40
+"""The default `patience` of a campaign's searches."""
 
 
 class CampaignOptions(Options, total=False):

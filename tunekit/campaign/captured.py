@@ -13,7 +13,10 @@ from tunekit.records import DeviceInfo, Value
 from tunekit.space.plan import Build
 
 _ONLY_THE_DRIVERS = "local_x == 0"
-"""No local size meets it, and the driver's choice need not. `local_size = "driver"` would change the launch's key."""
+"""A constraint that no local size meets, so only the driver's choice is left, which constraints do not apply to.
+
+Setting `local_size = "driver"` would do the same, but would change the launch's key.
+"""
 
 
 def load_capture(capture: str, sizes: dict[str, Value], any_local_size: bool) -> Problem:
@@ -26,8 +29,12 @@ def load_capture(capture: str, sizes: dict[str, Value], any_local_size: bool) ->
     if not isinstance(problem.kernel, str):
         return problem
     if any_local_size:
-        return _freed(problem)
-    if problem.main.searched and not (problem.first_local_size or problem.right_at_every_size) and _sees(problem):
+        return _with_local_size_searched(problem)
+    if (
+        problem.main.searched
+        and not (problem.first_local_size or problem.right_at_every_size)
+        and _may_see_groups(problem)
+    ):
         return replace(problem, constraints=[*problem.constraints, _ONLY_THE_DRIVERS])
     return problem
 
@@ -52,7 +59,7 @@ def homes_of(named: Sequence[str]) -> list[DeviceInfo | None]:
     return [None] * len(named) if None in homes or set(homes) == {default} else homes
 
 
-def _freed(problem: Problem) -> Problem:
+def _with_local_size_searched(problem: Problem) -> Problem:
     """Its own local size becomes the one to beat. One that follows from parameters is searched with them."""
     local = problem.main.local_size or ()
     if problem.main.searched or any(formula.names for formula in local):
@@ -60,7 +67,7 @@ def _freed(problem: Problem) -> Problem:
     return replace(problem, local_size=None, baseline_local_size=[formula.extent({}) for formula in local] or None)
 
 
-def _sees(problem: Problem) -> bool:
+def _may_see_groups(problem: Problem) -> bool:
     from tunekit.formats.any_driver import may_see_groups  # It loads the parser.
 
     text = problem.text(problem.first_params)

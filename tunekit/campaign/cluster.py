@@ -25,6 +25,9 @@ from tunekit.search.result import Result
 
 T = TypeVar("T")
 _GONE = (OSError, CancelledError, distributed.KilledWorker)
+_NOTICING_S = 0.5
+"""The scheduler gets this long to notice a lost worker, which it would otherwise offer again."""
+_CLEARING_S = 5.0
 
 
 @asynccontextmanager
@@ -95,7 +98,7 @@ class ClusterPool(Pool):
                     return replace(ending, figures=problem.figures)
             finally:
                 del self._running[scope]
-        await anyio.sleep(0.5)  # The scheduler may not have noticed yet, and would offer the same worker again.
+        await anyio.sleep(_NOTICING_S)
         raise DeviceLost(member.worker)
 
     async def _run(
@@ -126,7 +129,7 @@ class ClusterPool(Pool):
                 await _wait(future.result)  # It raises what the task did.
             return ending
         finally:
-            with anyio.move_on_after(5, shield=True):
+            with anyio.move_on_after(_CLEARING_S, shield=True):
                 await _wait(_clear_up, held, calls, replies, bool(ending))
 
 

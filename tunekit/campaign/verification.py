@@ -9,6 +9,11 @@ from tunekit.spelling import printable
 from tunekit.tables.changes import Changes
 from tunekit.tables.views import columns
 
+_HEADER = (
+    *("state", "problem", "value", "stored value", "time ms", "stored ms"),
+    *("speed-up", "stored speed-up", "samples", "winner"),
+)
+
 
 class State(StrEnum):
     ok = "ok"
@@ -80,20 +85,7 @@ class Verification:
         return {"ok": self.ok} | vars(self) | {"findings": [finding.to_dict() for finding in self.findings]}
 
     def __str__(self) -> str:
-        rows: list[tuple[str, ...]] = [
-            (
-                "state",
-                "problem",
-                "value",
-                "stored value",
-                "time ms",
-                "stored ms",
-                "speed-up",
-                "stored speed-up",
-                "samples",
-                "winner",
-            )
-        ]
+        rows: list[tuple[str, ...]] = [_HEADER]
         for each in self.findings:
             times = (f"{ms:.4g}" if ms else "" for ms in (each.time_ms, each.stored_ms))
             gains = (f"{gain:.2f}×" if gain else "" for gain in (each.speedup, each.stored_speedup))

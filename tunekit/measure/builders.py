@@ -1,4 +1,4 @@
-"""Builder processes, which compile ahead of the device."""
+"""Builder processes, which compile ahead of the device. A *pack* is several variants that are built as one program."""
 
 import os
 import queue
@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from tunekit.errors import DeviceError
-from tunekit.measure.process import Role, Worker
+from tunekit.measure.process import STOPPED, Role, Worker
 from tunekit.measure.requests import Compile
 from tunekit.measure.timeouts import TIMEOUTS_PER_BUILD, build_timeout, explained
 from tunekit.opencl import quirks
@@ -24,6 +24,7 @@ from tunekit.space.plan import Build
 _DIAGNOSIS = re.compile(r":\d+:\d+: |too much")
 _PACK_S = 4.0
 """A pack that takes longer holds a slow build. It is stopped, and its variants go to builders of their own."""
+_FORGIVEN_PACKS = 2
 
 Built = tuple[Build, Compiled | Failure]
 Compiler = Callable[[Sequence[Build]], list[Compiled]]
@@ -111,7 +112,7 @@ class Builders:
             done.append(self._done.get(timeout=min(wait_s, threading.TIMEOUT_MAX / 2)))
         done += [self._done.get() for _ in range(self._done.qsize())]
         if self._closed:  # The builds that were killed have not failed.
-            raise DeviceError("the search was stopped")
+            raise DeviceError(STOPPED)
         for item in done:
             if isinstance(item, BaseException):
                 raise item
@@ -127,7 +128,7 @@ class Builders:
             for worker in self._busy:
                 worker.kill()
             self._changed.notify_all()
-        self._done.put(DeviceError("the search was stopped"))
+        self._done.put(DeviceError(STOPPED))
 
     def _serve(self) -> None:
         worker: Worker | None = None
@@ -186,7 +187,7 @@ class Builders:
         with self._changed:
             self._changed.wait_for(lambda: self._closed or self._jobs)
             # A pack fails as a whole, so packing stops where that is common.
-            most = self.pack if self._packs_failed <= 2 + self._packs_built else 1
+            most = self.pack if self._packs_failed <= _FORGIVEN_PACKS + self._packs_built else 1
             jobs = [] if self._closed else [self._jobs.popleft()]
             while jobs and self._jobs and len(jobs) < min(most, 1 + len(self._jobs) // self.count):
                 if not (jobs[0].can_pack and self._jobs[0].can_pack):

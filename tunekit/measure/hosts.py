@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tunekit.errors import DeviceError
-from tunekit.measure.process import Role, Worker
+from tunekit.measure.process import STOPPED, Role, Worker
 from tunekit.measure.requests import BenchRequest, Reply, Unload, Write
 from tunekit.measure.staging import Reader
 from tunekit.measure.window import WINDOW_BYTES
@@ -75,7 +75,7 @@ class WorkerHost(Host):
     def _using(self) -> Iterator[Worker]:
         with self._lock:
             if self._closed:
-                raise DeviceError("the search was stopped")
+                raise DeviceError(STOPPED)
             worker = self._worker = self._worker or Worker.acquire(self._device, Role.bench)
             self._busy = True
         try:
@@ -83,7 +83,7 @@ class WorkerHost(Host):
         except Lost:
             self._worker = None
             if self._closed:  # The kernel under way is not to blame.
-                raise DeviceError("the search was stopped") from None
+                raise DeviceError(STOPPED) from None
             raise
         except BaseException:
             if worker.owes_reply:  # As after Ctrl-C. Its reply would be taken for the next call's.
@@ -110,7 +110,7 @@ class ContextHost(Host):
 
     def call(self, request: BenchRequest[Reply], timeout_s: float) -> Reply:
         if (bench := self._bench) is None:
-            raise DeviceError("the search was stopped")
+            raise DeviceError(STOPPED)
         try:
             return request.serve(bench)
         except Lost as lost:

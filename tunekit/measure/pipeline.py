@@ -17,6 +17,8 @@ from tunekit.space.plan import Build
 MAX_PACK = 4
 _PACKED_BELOW_S = 1.0
 """Packing saves only a build's fixed cost, so it stops once any build has taken this long."""
+_PACKS_PER_BUILDER = 8
+"""Packs are kept small enough for each builder to get this many."""
 _BUILDER_START_S = 1.0
 _SLOW_BUILD = 2.0
 """A build on the bench is given up for a time limit only after this many times the usual."""
@@ -73,7 +75,7 @@ class Pipeline:
         if not builders.count:
             return 1 - pending
         if self._take_turns:  # Longer turns leave the cores idle less often.
-            turn = min(max(2 if self._has_slow_builds else 4, 3 * builders.pack), self._fitting(left_s))
+            turn = min(max(2 if self._has_slow_builds else 4, 3 * builders.pack), self._builds_in_time(left_s))
             return 0 if pending else builders.count * max(int(turn), 1)
         # A row is chosen only once a builder is about to be free, so that a model has seen all that it can by then.
         wanted = 2 * builders.count * builders.pack if builders.pack > 1 else builders.started + 1
@@ -126,7 +128,8 @@ class Pipeline:
             done.append((self._waiting.pop(build.id), outcome))
         return done
 
-    def _fitting(self, left_s: float) -> float:
+    def _builds_in_time(self, left_s: float) -> float:
+        """How many each builder can make in half of this time."""
         return left_s / (2 * self._build_s) if self._build_s else math.inf
 
     def _start_builders(self, builds: int, left_s: float) -> None:
@@ -139,5 +142,5 @@ class Pipeline:
         count = min(cores, builds, max(repaid, Worker.idle(self._device.selector, Role.builder)))
         # Where giving a binary costs a second compile, two builders do not win that back.
         if count > max(self._builders.count, 2 if quirks.compiles_late(self._device.platform) else 1):
-            pack = 1 if self._has_slow_builds else min(max(builds // (8 * count), 1), MAX_PACK)
+            pack = 1 if self._has_slow_builds else min(max(builds // (_PACKS_PER_BUILDER * count), 1), MAX_PACK)
             self._builders.grow(count, pack)

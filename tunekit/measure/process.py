@@ -25,7 +25,11 @@ if TYPE_CHECKING:
 IDLE_S = 30.0
 """How long an unused worker, and the device memory of its context, is kept."""
 START_S = 120.0
+STOPPED = "the search was stopped"
 _ANY_DEVICE = "?"
+_PIPE_BYTES = 1 << 20
+_LAST_WORDS_BYTES = 1000
+"""How much of a dead worker's standard error is shown."""
 _DRIVER_VARIABLES = ("PYOPENCL_", "OCL_", "POCL_", "CL_", "CUDA_", "GPU_", "HIP_", "ROCR_")
 
 
@@ -40,11 +44,8 @@ _alive: set["Worker"] = set()
 
 
 def _key(device: str, role: Role) -> object:
-    return (
-        device,
-        role,
-        sorted(item for item in os.environ.items() if item[0].startswith(_DRIVER_VARIABLES)),
-    )
+    """Equal where an idle worker can serve in place of a new one."""
+    return device, role, sorted(item for item in os.environ.items() if item[0].startswith(_DRIVER_VARIABLES))
 
 
 def can_reach(device: DeviceInfo) -> bool:
@@ -91,7 +92,7 @@ class Worker:
             import fcntl
 
             with suppress(OSError):  # A user's allowance of large pipes can be used up.
-                fcntl.fcntl(self._process.stdin, fcntl.F_SETPIPE_SZ, 1 << 20)  # type: ignore[arg-type]
+                fcntl.fcntl(self._process.stdin, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)  # type: ignore[arg-type]
         self._replies: queue.SimpleQueue[tuple[bool, Any]] = queue.SimpleQueue()
         _alive.add(self)
         threading.Thread(target=self._listen, name="tunekit-worker", daemon=True).start()
@@ -208,7 +209,7 @@ class Worker:
                 self._replies.put(wire.receive(self._process.stdout))
         _alive.discard(self)
         code = self._process.wait()
-        self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - 1000, 0))
+        self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES, 0))
         last_words = self._errors.read().decode(errors="replace").strip()
         cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         self._replies.put((False, Lost(Status.crashed, f"the process died ({cause})\n{last_words}".strip())))

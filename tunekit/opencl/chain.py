@@ -28,7 +28,7 @@ class Timed(list[Any]):
 
     tick_ns = 1.0
     wall_ms: float | None = None
-    """Their time, where the device's timer tells none."""
+    """Their time by the wall clock, on a device whose timer does not work."""
 
 
 class Chain:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pyopencl.cltypes import vec_type_to_scalar_and_count
 
 from tunekit.errors import InputError
+from tunekit.opencl.outcomes import stored_lanes
 from tunekit.problem.arguments import Check, Tolerance
 from tunekit.records import shown_error
 
@@ -62,10 +63,6 @@ def telling(values: NDArray[Any]) -> NDArray[np.bool_]:
     if values.dtype.kind == "V":
         return np.asarray(values != np.zeros((), values.dtype))
     return np.asarray((values != 0) & np.isfinite(values))
-
-
-def stored_lanes(lanes: int) -> int:
-    return 4 if lanes == 3 else lanes
 
 
 def leaves(values: NDArray[Any]) -> list[NDArray[Any]]:

@@ -5,9 +5,10 @@ import pyopencl as cl
 
 from tunekit.errors import DeviceError
 from tunekit.opencl.chain import Chain
-from tunekit.opencl.digests import Digests
+from tunekit.opencl.digests import READ_BYTES, Digests
 
 _CACHE_SIZES = 2
+"""The buffer is this many times the size of the cache."""
 _LEAST_BYTES = 256 << 20
 """Drivers understate their caches: NVIDIA's gives 4 MiB for an H100, which has 50."""
 _MOST_MEMORY_SHARE = 8
@@ -20,7 +21,8 @@ class Evictor:
     def __init__(self, chain: Chain) -> None:
         device, self._digests = chain.device, Digests(chain)
         wanted = max(_CACHE_SIZES * device.global_mem_cache_size, _LEAST_BYTES)
-        self._nbytes = min(wanted, device.max_mem_alloc_size, device.global_mem_size // _MOST_MEMORY_SHARE) // 16 * 16
+        nbytes = min(wanted, device.max_mem_alloc_size, device.global_mem_size // _MOST_MEMORY_SHARE)
+        self._nbytes = nbytes - nbytes % READ_BYTES
         try:
             self._buffer = cl.Buffer(chain.context, cl.mem_flags.READ_WRITE, self._nbytes)
             # Pages that were never written may all be one page of zeros.

@@ -14,10 +14,10 @@ _SEARCH_SHARE = 0.02
 
 
 class FirstLaunches:
-    """Of one search. A first time that looks hopeless gets a second, as long as that has paid its way.
+    """Of one search. A launch whose first time looks hopeless is timed again, as far as a credit of time allows.
 
-    Hopeless launches are the dearest, so timing them all twice could double a search. Second times that only confirm
-    the first may cost one launch and a small share of the search. Each that exposes a first time earns more of them.
+    Hopeless launches take longest, so timing them all twice could double a search. The credit is a small share of the
+    search's time. A second time that confirms the first uses some of it up, and one that is much shorter adds to it.
     """
 
     def __init__(self, fastest_ms: float, never_believed: bool) -> None:

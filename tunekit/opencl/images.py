@@ -64,10 +64,7 @@ def copy_to_image(
 
 def modes_of(sampler: Any) -> Sampler:
     """Of a pyopencl sampler."""
-    addressing, filtering = (
-        _ADDRESSING.to_string(sampler.addressing_mode),
-        _FILTER.to_string(sampler.filter_mode),
-    )
+    addressing, filtering = _ADDRESSING.to_string(sampler.addressing_mode), _FILTER.to_string(sampler.filter_mode)
     return Sampler(bool(sampler.normalized_coords), addressing.lower(), filtering.lower())
 
 

@@ -42,6 +42,11 @@ class Parameter(NamedTuple):
         return self.dtype is None and self.kind in ("buffer", "scalar")
 
 
+def stored_lanes(lanes: int) -> int:
+    """A vector of three takes the room of four."""
+    return 4 if lanes == 3 else lanes
+
+
 @dataclass(frozen=True)
 class Compiled:
     """A finished build, in a form that any process on this kind of device can load."""

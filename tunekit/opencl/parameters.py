@@ -48,10 +48,8 @@ def _parameter(kernel: cl.Kernel, index: int, suffix: str) -> Parameter:
     elif type_name.endswith("*"):
         kind = "buffer"
     else:
-        kind, type_name = (
-            "image" if re.search(r"image\dd", base) else "sampler" if base == "sampler_t" else "scalar",
-            base,
-        )
+        kind = "image" if re.search(r"image\dd", base) else "sampler" if base == "sampler_t" else "scalar"
+        type_name = base
     if (known := _TYPE_NAME.fullmatch(base)) is None:
         return Parameter(name, type_name, kind, None)
     dtype = _DTYPES[known[2]].replace("i", "u" if known[1] else "i")

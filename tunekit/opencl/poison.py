@@ -10,7 +10,8 @@ from pyopencl.cltypes import vec_type_to_scalar_and_count
 
 from tunekit.opencl import unpatched
 from tunekit.opencl.chain import Chain
-from tunekit.opencl.compare import leaves, stored_lanes, telling
+from tunekit.opencl.compare import leaves, telling
+from tunekit.opencl.outcomes import stored_lanes
 from tunekit.opencl.programs import check_kernels
 from tunekit.opencl.slots import Slot
 

@@ -14,6 +14,8 @@ from tunekit.opencl.outcomes import Failure
 from tunekit.records import Status
 from tunekit.source import disk_cache
 
+_MOST_LOG_CHARACTERS = 4000
+
 
 def build_program(context: cl.Context, device: cl.Device, code: str | bytes, options: Sequence[str]) -> cl.Program:
     """From source or a binary. Raises `Failure` with the compiler's log.
@@ -29,7 +31,7 @@ def build_program(context: cl.Context, device: cl.Device, code: str | bytes, opt
     except cl.Error as error:
         with suppress(cl.Error, UnicodeDecodeError):
             log = program.get_build_info(device, cl.program_build_info.LOG).strip() if program else ""
-        raise Failure(Status.build_failed, (log or str(error))[:4000]) from None
+        raise Failure(Status.build_failed, (log or str(error))[:_MOST_LOG_CHARACTERS]) from None
     return cl.Program(program)
 
 
@@ -44,7 +46,11 @@ def binary_of(program: cl.Program, device: cl.Device) -> bytes:
 
 
 class CheckKernels(NamedTuple):
-    """Searches share them, as they take turns on a device."""
+    """Searches share them, as they take turns on a device.
+
+    `digest` sums up a buffer, `unpoison` puts the original data where a launch left poison, and `linger` only
+    takes time.
+    """
 
     digest: cl.Kernel
     unpoison: cl.Kernel

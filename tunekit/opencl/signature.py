@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tunekit.errors import InputError
-from tunekit.opencl.outcomes import Parameter
+from tunekit.opencl.outcomes import Parameter, stored_lanes
 from tunekit.problem.arguments import Scalar, kind_of
 
 _WANTED = {
@@ -65,9 +65,7 @@ def _agrees(parameter: Parameter, given: np.dtype[Any]) -> bool:
     if parameter.dtype is None:
         return True
     wanted = np.dtype(parameter.dtype)
-    if parameter.kind == "scalar" and given.itemsize != wanted.itemsize * (
-        4 if parameter.lanes == 3 else parameter.lanes
-    ):
+    if parameter.kind == "scalar" and given.itemsize != wanted.itemsize * stored_lanes(parameter.lanes):
         return False
     if given.kind == "V" or (parameter.kind == "buffer" and 1 in (wanted.itemsize, given.itemsize)):
         return True

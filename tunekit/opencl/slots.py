@@ -13,12 +13,11 @@ from tunekit.errors import InputError
 from tunekit.opencl import images
 from tunekit.opencl.chain import Chain
 from tunekit.opencl.compare import Difference, compare
+from tunekit.opencl.digests import READ_BYTES
 from tunekit.opencl.workload import Block, BufferCopy, ImageCopy, ImageForm, Layout, Wanted, Workload
 from tunekit.problem.arguments import Check, Image, Sampler, Scratch
 
 GUARD_BYTES = 1 << 17
-_DIGESTED_BYTES = 16
-"""A digest reads this many at a time."""
 _FIRST_PIECE_BYTES, _LARGEST_PIECE_BYTES = 1 << 12, 1 << 24
 _GUARD = np.uint8(0xA5)
 _ZERO = np.uint8(0)
@@ -206,8 +205,8 @@ class Slots:
 
     def _guarded(self, nbytes: int) -> cl.Buffer:
         """Near the device's largest allocation, the guard zone shrinks to what is left."""
-        room = self._chain.device.max_mem_alloc_size // _DIGESTED_BYTES * _DIGESTED_BYTES
-        rounded = -(-nbytes // _DIGESTED_BYTES) * _DIGESTED_BYTES
+        room = self._chain.device.max_mem_alloc_size // READ_BYTES * READ_BYTES
+        rounded = -(-nbytes // READ_BYTES) * READ_BYTES
         return self._buffer(max(rounded, min(rounded + GUARD_BYTES, room)))
 
     def _buffer(self, nbytes: int) -> cl.Buffer:

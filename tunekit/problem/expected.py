@@ -109,7 +109,10 @@ def source_of(wanted: Any) -> Any:
 
 
 def check_without(outputs: Mapping[int, Any], args: Sequence[Any], check: Check) -> Check:
-    """The check against the baseline, where `outputs` do not apply. A function that may want a sum cannot be that."""
+    """The check against the baseline, for calls that `outputs` do not apply to.
+
+    A check function is kept only if it has been comparing whole arrays. It might expect a sum, say, as its reference.
+    """
     are_whole = (
         not holds_for_any_data(each) and np.size(each) == _array_of(args[i]).size for i, each in outputs.items()
     )

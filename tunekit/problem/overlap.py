@@ -35,10 +35,11 @@ def extent_of(argument: Any) -> Extent | None:
 def overlaps(args: Sequence[Any]) -> tuple[tuple[int, int, int], ...]:
     """The positions of each two arguments that share memory, and how far after the first the second starts."""
     places = {position: place for position, argument in enumerate(args) if (place := place_of(argument))}
+    pairs = combinations(places.items(), 2)
     return tuple(
-        (first, second, b[1] - a[1])
-        for (first, a), (second, b) in combinations(places.items(), 2)
-        if a[0] == b[0] and a[1] < b[2] and b[1] < a[2]
+        (first, second, other_start - start)
+        for (first, (home, start, stop)), (second, (other_home, other_start, other_stop)) in pairs
+        if home == other_home and start < other_stop and other_start < stop
     )
 
 

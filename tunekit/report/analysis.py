@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunekit.records import Status, Trial
+from tunekit.search.columns import importance, varying_settings
 from tunekit.search.drift import is_in_order
-from tunekit.search.settings import importance, varying_settings
 from tunekit.search.summary import Summary
 from tunekit.space.space import Floats
 from tunekit.tables.readings import has_ratio, has_value, value_of
@@ -26,7 +26,7 @@ class Cause(NamedTuple):
     trials: list[Trial]
 
 
-class Grid(NamedTuple):
+class LocalSizeGrid(NamedTuple):
     xs: list[int]
     ys: list[int]
     values: Floats
@@ -60,7 +60,7 @@ class TunedProblem(Summary):
     def speedup(self) -> float | None:
         return self.ranking.speedup.factor if self.ranking.speedup else None
 
-    def grid(self) -> Grid | None:
+    def grid(self) -> LocalSizeGrid | None:
         """Over the first two extents of the local size, if they vary."""
         sized = [index for index, trial in enumerate(self.working) if trial.config.local_size]
         extents = np.array([(*(self.working[index].config.local_size or ()), 1)[:2] for index in sized]).reshape(-1, 2)
@@ -69,7 +69,7 @@ class TunedProblem(Summary):
             return None
         cells = np.full((len(ys), len(xs)), np.nan)
         np.fmin.at(cells, (rows, columns), np.where(self.inside, self.values, np.nan)[sized])
-        return None if np.isnan(cells).all() else Grid(xs.tolist(), ys.tolist(), cells)
+        return None if np.isnan(cells).all() else LocalSizeGrid(xs.tolist(), ys.tolist(), cells)
 
     def importance(self) -> dict[str, float]:
         """Of the logarithm of the value, or else of its rank."""

@@ -81,12 +81,13 @@ class Evidence:
         problem, reference, trials = request.problem, request.reference_digest, list(self._trials(config))
         if any(not trial.ok and self._applies(entry, trial) for entry, trial in trials):
             return Standing.failed
-        if (
-            config.params != request.baseline.params and request.has_state
-        ):  # Its variables live in the baseline's build.
-            return Standing.failed
-        won = (e.winner.best for e in self.entries if e.winner and e.winner.best.config == config)
-        passed = [t for t in (*won, *(trial for _, trial in trials)) if t.ok and t.stamp == problem.stamp(config)]
+        if config.params != request.baseline.params and request.has_state:
+            return Standing.failed  # The program's variables live in the baseline's build.
+        passed = [
+            t
+            for t in (*self._wins(config), *(trial for _, trial in trials))
+            if t.ok and t.stamp == problem.stamp(config)
+        ]
         if config.rewrites:
             return self._of_rewritten(config, passed)
         if any(trial.reference == reference for trial in passed):
@@ -105,7 +106,7 @@ class Evidence:
             return Standing.right
         if not self.is_proven(proposal):
             return Standing.unchecked
-        # It computes the same, but must have run before in any way that could crash or rests on a declaration.
+        # It computes the same. But if it could crash, or pads the range on the user's word, it must have run before.
         ran = bool(proposal.entry and proposal.entry.subject.launch)
         safe = passed or (not request.pads(config) and (ran or request.is_safe_untried(config)))
         return Standing.right if safe else Standing.unchecked
@@ -135,8 +136,7 @@ class Evidence:
     def is_exact(self, config: Config) -> bool:
         """Whether the source that these rewrites give here has matched its original bit for bit, on any scalars."""
         source = self._request.plan(config).build.id
-        won = (e.winner.best for e in self.entries if e.winner and e.winner.best.config == config)
-        trials = (*won, *(trial for _, trial in self._trials(config)))
+        trials = (*self._wins(config), *(trial for _, trial in self._trials(config)))
         return any(t.ok and t.bit_exact and t.source_digest == source and t.reference != UNCHECKED for t in trials)
 
     def _of_rewritten(self, config: Config, passed: list[Trial]) -> Standing:
@@ -210,6 +210,9 @@ class Evidence:
         if not request.legal(config) or trial.stamp != request.problem.stamp(config):
             return False
         return not any(not other.ok and self._applies(entry, other) for entry, other in self._trials(config))
+
+    def _wins(self, config: Config) -> list[Trial]:
+        return [entry.winner.best for entry in self.entries if entry.winner and entry.winner.best.config == config]
 
     def _trials(self, config: Config) -> Iterator[tuple[Entry, Trial]]:
         return ((entry, trial) for entry in self.entries if (trial := self._table.trial(entry.subject, config)))

@@ -7,10 +7,11 @@ import pyopencl as cl
 
 _PATIENCE_S = 2.0
 _LEAST_PATIENCE_S = 0.05
+_LONGEST_POLL_S = 0.005
 
 
 class Pending:
-    """No call tells whether a queue waits for a user event, so it gives up after a while, and sooner each time."""
+    """OpenCL cannot tell whether a queue waits for a user event. So a long wait is given up, and sooner each time."""
 
     def __init__(self) -> None:
         self._patience_s = _PATIENCE_S
@@ -33,7 +34,7 @@ class Pending:
                 self._patience_s = max(self._patience_s / 4, _LEAST_PATIENCE_S)
                 self._stuck[queue.int_ptr] = running[0]
                 return False
-            time.sleep(min(waited_s / 8, 0.005))
+            time.sleep(min(waited_s / 8, _LONGEST_POLL_S))
         if any(event.command_execution_status < 0 for event in events):
             return False
         for event in events:  # Polling does not make their writes visible.

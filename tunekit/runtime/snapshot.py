@@ -25,7 +25,7 @@ def take_snapshot(args: Sequence[Any], queue: cl.CommandQueue, *, in_process: bo
     Their bytes are read piece by piece as they are sent, so the host needs no room for them. They must therefore
     stay as they are while the snapshot is in use.
     """
-    return _Taker(queue, in_process).take(args)
+    return _SnapshotMaker(queue, in_process).take(args)
 
 
 def check_view(position: int, array: Any, order: str) -> None:
@@ -39,14 +39,10 @@ def check_view(position: int, array: Any, order: str) -> None:
         )
 
 
-class _Taker:
+class _SnapshotMaker:
     def __init__(self, queue: cl.CommandQueue, in_process: bool) -> None:
-        self._context, self._device, self._in_process, self._snapshot = (
-            queue.context,
-            queue.device,
-            in_process,
-            Snapshot(),
-        )
+        self._context, self._device, self._in_process = queue.context, queue.device, in_process
+        self._snapshot = Snapshot()
 
     def take(self, args: Sequence[Any]) -> Snapshot:
         by_root: dict[int, list[tuple[Extent, int]]] = defaultdict(list)

@@ -15,7 +15,7 @@ class Variations:
         self._varying = LRUCache[object, Varying](REMEMBERED)
 
     def of(self, request: Request, winners: Sequence[Winner]) -> Varying:
-        """Once a scalar has varied it does for good. Values that have a winner of their own are no variation."""
+        """A scalar that changes counts as varying from then on, unless its new value has a winner of its own."""
         call = dict(request.reference.scalars), request.problem.main.offset
         seen, known = self._seen.setdefault(request.key, [call]), self._varying.get(request.key, Varying())
         for winner in winners:

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from tunekit.problem.objective import Goal
 from tunekit.records import UNCHECKED, Status, Trial, Value
+from tunekit.search.columns import Column, importance, varying_settings
 from tunekit.search.ranking import Ranking, Row
-from tunekit.search.settings import Column, importance, varying_settings
 from tunekit.search.wording import Wording
 from tunekit.spelling import printable
 from tunekit.tables.readings import has_ratio

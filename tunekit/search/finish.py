@@ -55,7 +55,7 @@ class Finish:
             len(self.space),
             time.perf_counter() - self.ledger.began,
             self._notes(baseline),
-            adoption=await off_loop(self.measurer.source_of, best.config),
+            winner_source=await off_loop(self.measurer.source_of, best.config),
             worth=self.worth,
             cut_short=self.cut_short,
             details=self.details,
@@ -72,13 +72,13 @@ class Finish:
                     f"The first ({first.config}) is {first.status}:\n{first.message}"
                 )
             try:
-                return await self._crown(working)
+                return await self._choose_winner(working)
             except Disqualified as disqualified:
                 failed = self.ledger.store(disqualified.trials)
                 self.trials.update({trial.config: trial for trial in failed if trial.config in self.trials})
                 self.stored.drop_winner_among(failed)
 
-    async def _crown(self, working: Sequence[Trial]) -> Verdict:
+    async def _choose_winner(self, working: Sequence[Trial]) -> Verdict:
         """Race the leaders, unless the stored winner stands. Then certify the winner, and store it."""
         findings, stored, baseline = self.measurer.findings, self.stored, working[0]
         if stored.winner and self.judge.upholds(stored.winner.best, working) and (verdict := stored.standing(working)):

@@ -49,7 +49,8 @@ class Forecast:
 
     def extremes(self, trial: Trial) -> list[dict[str, float]]:
         """Its readings if they all came out low, and if they all came out high."""
-        low, high = ({name: trend[side] for name, trend in self._trends.items()} for side in (2, 3))
+        low = {name: trend.below for name, trend in self._trends.items()}
+        high = {name: trend.above for name, trend in self._trends.items()}
         return [self._at(trial, low), self._at(trial, high)]
 
     def _at(self, trial: Trial, misses: dict[str, float]) -> dict[str, float]:

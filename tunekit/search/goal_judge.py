@@ -14,7 +14,7 @@ from tunekit.measure.observer import Observer
 from tunekit.problem.objective import Goal
 from tunekit.records import TIME, Config, Status, Trial
 from tunekit.search.forecast import Forecast
-from tunekit.search.judge import Field, Judge
+from tunekit.search.judge import Judge, Settled
 from tunekit.search.race import Disqualified, Score, Verdict, plausible
 from tunekit.search.scoring import Readings, Scorer, dominates
 
@@ -88,7 +88,7 @@ class GoalJudge(Judge):
             return replace(trial, status=Status.launch_failed, message="the objective has no value for it")
         return replace(trial, samples_ms=(value,))
 
-    async def settle(self, working: Sequence[Trial]) -> Field:
+    async def settle(self, working: Sequence[Trial]) -> Settled:
         self._known = trials = {trial.config: trial for trial in working}
         self._bests, self._cached_forecast, is_complete = self._scorer.bests(working), None, self._scorer.is_complete
         if not is_complete(baseline := working[0]):
@@ -104,7 +104,7 @@ class GoalJudge(Judge):
         marked = [replace(t, meets_limits=t.config in inside or not t.scores) for t in trials.values()]
         self._known = {trial.config: trial for trial in marked}
         front = self._front(self._inside(marked)) if len(self._scorer.goal.objectives) > 1 else ()
-        return Field([new for new, old in zip(marked, working, strict=True) if new != old], front)
+        return Settled([new for new, old in zip(marked, working, strict=True) if new != old], front)
 
     def allows(self, champion: Trial, working: Sequence[Trial]) -> bool:
         """A new best or a changed metric may have moved a limit. Like its rivals, it is judged by its trial."""

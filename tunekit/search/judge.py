@@ -12,7 +12,7 @@ from tunekit.records import Config, Trial
 from tunekit.search.race import Verdict
 
 
-class Field(NamedTuple):
+class Settled(NamedTuple):
     """What a race starts from."""
 
     updated: Sequence[Trial] = ()
@@ -50,9 +50,9 @@ class Judge:
         """After `note`, for a strategy: its `time_ms` is what the search minimises."""
         return trial
 
-    async def settle(self, working: Sequence[Trial]) -> Field:
+    async def settle(self, working: Sequence[Trial]) -> Settled:
         """Before a race: take the readings that decide who may run. The first of `working` is the baseline."""
-        return Field()
+        return Settled()
 
     def allows(self, champion: Trial, working: Sequence[Trial]) -> bool:
         """Whether a stored winner may still win beside these."""

@@ -50,14 +50,14 @@ class Refutations:
                     if entry.winner and entry.winner.best.config == trial.config and is_refuted(entry.winner, trial):
                         self._pinned = trial.config
 
-    def shelter(self) -> None:
-        """Call this before anything is stored under the subject."""
+    def copy_to_annexes(self) -> None:
+        """Call this before anything is stored under the subject, which could replace another reference's verdict."""
         if self._foreign:
             self._table.store_all([self._annexed(trial.reference, trial) for trial in self._foreign])
             self._foreign = []
 
     def store(self, trials: Sequence[Trial]) -> None:
-        self.shelter()
+        self.copy_to_annexes()
         self._table.store(self._subject, [trial for trial in trials if trial.config != self._pinned])
         for trial in trials:
             if trial.config == self._pinned:
@@ -104,7 +104,7 @@ class Ledger:
 
     async def certify(self, trial: Trial) -> Trial:
         """`Measurer.certify`. Only a trial that passes this, on data that can show a fault, counts as checked."""
-        self.refutations.shelter()  # The loop stores its winner's trials itself.
+        self.refutations.copy_to_annexes()  # `Finish` stores the winner's trials straight in the table.
         certified = await self.measurer.certify(trial)
         reference = UNCHECKED if self.measurer.findings.blind else self.opened.reference
         return replace(certified, reference=reference, stamp=self.measurer.stamp(certified))

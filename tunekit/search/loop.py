@@ -26,6 +26,7 @@ from tunekit.search.strategy import Search, Strategy
 from tunekit.search.time_limit import TimeLimit
 from tunekit.tables import borrowed
 from tunekit.tables.base import Table
+from tunekit.tables.goals import check_holds
 
 _GAIN = 0.99
 """A time must fall below this share of the best so far to renew the patience."""
@@ -40,8 +41,7 @@ async def search(measurer: Measurer, strategy: Strategy | str = "normal", **opti
         goal = goal_of(options)
         measurer.cold_cache = goal.cold_cache
         with borrowed(options.get("table")) as table:
-            if str(goal) and table.winners_only:
-                raise InputError(f"Arm's table file holds one winner for each launch, and so none for {goal}")
+            check_holds(table, str(goal))
             opened = await measurer.open()
             opened = replace(opened, subject=for_objective(opened.subject, str(goal)))
             request = request_of(strategy, opened, options)
@@ -70,9 +70,11 @@ class _Loop:
         self.stored = Stored(self.ledger)
         self.trials: dict[Config, Trial] = {}
         self.pending: dict[Config, int] = {}
+        """The rows that the measurer is working on."""
         self.timed: dict[Config, int] = {}
-        """The rows that the judge may still have observed."""
+        """The rows that have a time, and wait for the judge, which may want to observe them first."""
         self.untold: list[tuple[int, Trial]] = []
+        """The trials that the strategy has yet to hear of."""
         self.best: Trial | None = None
         self.judge = Judge(measurer)
         self.cut_short, self.clock_zero = False, measurer.clock() - (time.perf_counter() - began)
@@ -135,10 +137,8 @@ class _Loop:
                 costs_ms = self.judge.sample_ms(self.best), self.judge.sample_ms(baseline)
                 measurer.deadline = self.limit.end_of_search(*costs_ms, measurer.certify_s)
                 measurer.is_watched = True
-            remaining, is_late = (
-                self._limit() - len(self.trials) - len(self.pending) - len(self.timed),
-                measurer.is_late,
-            )
+            remaining = self._most_trials() - len(self.trials) - len(self.pending) - len(self.timed)
+            is_late = measurer.is_late
             is_open = not (is_late or measurer.findings.unverifiable)
             room = min(remaining, measurer.room(remaining)) if is_open and remaining > 0 else 0
             rows = await off_loop(self._consult, room)
@@ -159,7 +159,7 @@ class _Loop:
                 return
             self._take(rows)
 
-    def _limit(self) -> int:
+    def _most_trials(self) -> int:
         """The budget, or less once a warm start has paid. A strategy that reads no priors is never cut short."""
         patience = self.options.get("patience")
         if patience and any(prior.subject.device == self.subject.device for prior in self.warm_start.given):

@@ -63,9 +63,11 @@ class Result:
     notes: tuple[str, ...] = ()
     """What the user should know, such as why the baseline was kept."""
     figures: Mapping[str, Formula] = field(default_factory=dict)
-    adoption: WinnerSource | None = None
+    """The problem's metrics, as formulas."""
+    winner_source: WinnerSource | None = None
     """None in a replay, which has no source."""
     worth: Mapping[str, float] = field(default_factory=dict)
+    """By rewrite, as in `Change`."""
     cut_short: bool = False
     """Whether the time limit ended the search. Another with the same table carries on from there."""
     details: Details = field(default_factory=Details)
@@ -75,29 +77,31 @@ class Result:
     @property
     def source(self) -> str:
         """The winner's source, ready to build, under a comment with its ranges, conditions and changes."""
-        return commented_source(self.adoption, self.worth) if self.adoption else ""
+        return commented_source(self.winner_source, self.worth) if self.winner_source else ""
 
     @property
     def launches(self) -> tuple[Launch, ...]:
         """How to launch `source`: each step's `kernel`, `args`, `global_size`, `local_size` and `offset`."""
-        return self.adoption.plan.launches if self.adoption else ()
+        return self.winner_source.plan.launches if self.winner_source else ()
 
     @property
     def build_options(self) -> tuple[str, ...]:
-        return self.adoption.plan.build.options if self.adoption else ()
+        return self.winner_source.plan.build.options if self.winner_source else ()
 
     @property
     def changes(self) -> list[Change]:
         """The winner's rewrites, the most valuable first."""
         changes = (
-            (Change(name, text, self.worth.get(name)) for name, text in self.adoption.changes) if self.adoption else ()
+            (Change(name, text, self.worth.get(name)) for name, text in self.winner_source.changes)
+            if self.winner_source
+            else ()
         )
         return sorted(changes, key=lambda change: -(change.worth or math.inf))
 
     @property
     def conditions(self) -> tuple[str, ...]:
         """What must hold of a launch for `source` to be right."""
-        return self.adoption.conditions if self.adoption else ()
+        return self.winner_source.conditions if self.winner_source else ()
 
     @cached_property
     def summary(self) -> Summary:

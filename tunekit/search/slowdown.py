@@ -23,7 +23,10 @@ _OTHER_LOAD = 0.02
 """The weight of a pass under another load. Such passes decide where there are no others, as on a slower machine."""
 _STRAY = 0.02
 """A stored pass that fits no better than this was hit by a spike, and has no say."""
-_SHARE_OF_THRESHOLD, _LEAST_EVIDENCE = 0.4, 2.0
+_SHARE_OF_THRESHOLD = 0.4
+"""Under a strict threshold, speed-ups count as alike only within this share of it."""
+_LEAST_EVIDENCE = 2.0
+"""A slowdown is told from none if it is `e` to this power times likelier."""
 _STEPS = np.linspace(-15, 15, 121)
 """The factors that are tried, in widths of the density from the ratio of the median speed-ups."""
 _MOST_STORED, _MOST_FRESH = 50, 400

@@ -136,9 +136,9 @@ class Summary:
         private = f"{usage.private_bytes:,} bytes of private memory per work-item"
         said = [f"By the driver's count it uses {local} and {private if usage.private_bytes else 'no private memory'}."]
         if usage.copy_gb_per_s and (share := self.copy_share) is not None:
-            moved, copied = _figure(share * usage.copy_gb_per_s), _figure(usage.copy_gb_per_s)
+            moved, copied = _rounded(share * usage.copy_gb_per_s), _rounded(usage.copy_gb_per_s)
             said.append(
-                f"It moves {moved} GB/s, which is {_figure(100 * share, 2)}% of the device's copy rate, {copied} GB/s."
+                f"It moves {moved} GB/s, which is {_rounded(100 * share, 2)}% of the device's copy rate, {copied} GB/s."
             )
         return said
 
@@ -183,7 +183,7 @@ class Summary:
         marks += ["baseline"] if baseline and row.config == baseline.config else []
         speedup = self.ranking.speedup_of(row)
         figures = [*map(figure, self._numbers(row.trial)), f"{speedup:.2f}×" if speedup else "", f"{row.samples:,}"]
-        figures += [_figure(metrics[name]) if name in metrics else "" for name in self._metric_names]
+        figures += [_rounded(metrics[name]) if name in metrics else "" for name in self._metric_names]
         return Line(str(place), str(row.config), marks, figures if row.samples else [""] * len(figures))
 
 
@@ -191,5 +191,5 @@ def _trials(count: int) -> str:
     return "1 trial was" if count == 1 else f"{count:,} trials were"
 
 
-def _figure(value: float, digits: int = 3) -> str:
+def _rounded(value: float, digits: int = 3) -> str:
     return f"{value:,.0f}" if abs(value) >= 10**digits - 0.5 else f"{value:.{digits}g}"

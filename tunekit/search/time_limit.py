@@ -8,6 +8,7 @@ _RACE_LAUNCHES, _DUEL_LAUNCHES = 40, 2
 _WALL_PER_LAUNCH = 1.5
 """A launch's wall time over its device time, as its arguments may need restoring."""
 _LEAST_RACE_SHARE, _AMPLE_RACE_S, _MOST_RACE_SHARE = 0.05, 1.0, 0.3
+"""The race gets at least this share of the limit or this long, whichever is less, and at most this share."""
 
 
 class TimeLimit:

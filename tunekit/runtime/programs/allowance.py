@@ -7,6 +7,8 @@ from pathlib import Path
 
 from tunekit.runtime.programs.settings import RunSettings
 
+_SPENT = "spent"
+"""The file to which each process adds the seconds that it has spent."""
 _START_S, _FEWEST_LAUNCHES = 0.05, 25
 """No search ends with less: its set-up, and the launches that check and race one candidate."""
 
@@ -28,13 +30,13 @@ class Allowance:
 
     def tell_others(self) -> None:
         if (own_s := self._own_s()) > self._told_s:
-            with suppress(OSError), (self._folder() / "spent").open("a") as file:
+            with suppress(OSError), (self._folder() / _SPENT).open("a") as file:
                 file.write(f"{own_s - self._told_s:.6f}\n")
             self._told_s = own_s
 
     def _spent_s(self) -> float:
         self.tell_others()
         try:
-            return sum(map(float, (self._folder() / "spent").read_text().split()))
+            return sum(map(float, (self._folder() / _SPENT).read_text().split()))
         except OSError:
             return self._told_s
