@@ -58,6 +58,12 @@ def test_a_program_keeps_its_output_and_status_and_is_tuned_once(run, tmp_path):
     assert "tuned nothing; 2 of 4" in second.stderr
 
 
+@pytest.mark.parametrize(("option", "kind"), [("--table", "Sqlite"), ("--tuner-file", "Acl"), ("--tuning-path", "Acl")])
+def test_only_arms_options_make_arms_file_under_any_name(run, option, kind):
+    script = "import tunekit; print(type(tunekit.open_table('tuned')).__name__)"
+    assert run(option, "tuned", sys.executable, "-c", script).stdout == f"{kind}Table\n"
+
+
 def test_an_exception_shows_the_programs_own_traceback(run, tmp_path):
     (tmp_path / "app.py").write_text("raise EOFError('mine')")
     done = run("app.py")

@@ -30,7 +30,7 @@ def filled(path: Path) -> Path:
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [("t.DB", "Sqlite"), ("t.sqlite3", "Sqlite"), ("t.JsonL", "JsonLines"), ("t.csv", "Acl"), ("tuned", "Acl")],
+    [("t.DB", "Sqlite"), ("t.sqlite3", "Sqlite"), ("t.JsonL", "JsonLines"), ("t.csv", "Acl"), ("t.txt", "Acl")],
 )
 def test_the_kind_follows_the_suffix_and_reading_creates_nothing(tmp_path: Path, name: str, kind: str) -> None:
     with open_table(str(tmp_path / "missing" / name)) as table:
@@ -38,8 +38,21 @@ def test_the_kind_follows_the_suffix_and_reading_creates_nothing(tmp_path: Path,
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize("name", ["results", "results.v2", "t.db3"])
+def test_any_other_name_keeps_trials_unless_the_file_is_already_arms(tmp_path: Path, name: str) -> None:
+    (path := tmp_path / name).touch()
+    assert (
+        open_table(filled(path)).trials(SUBJECT)
+        == open_table(filled(tmp_path / "new" / name)).trials(SUBJECT)
+        == TRIALS
+    )
+    (path := tmp_path / f"arms {name}").write_text("key;1;2;3\n")
+    open_table(path).store(SUBJECT, winner=Winner(TRIALS[0]))
+    assert path.read_text() == f"key;1;2;3\n{SUBJECT.label};1;1;1\n"
+
+
 @pytest.mark.parametrize("name", ["tuning.json", "t.JSONLINES", "t.sqlite2", "t.yaml", "t.jsonl.gz"])
-def test_a_name_that_promises_more_than_arms_file_is_refused(tmp_path: Path, name: str) -> None:
+def test_a_name_that_promises_another_format_is_refused(tmp_path: Path, name: str) -> None:
     with pytest.raises(TableError, match=r"use \.db"):
         open_table(tmp_path / name)
     open_table(tmp_path / name, kind="acl").store(SUBJECT, winner=Winner(TRIALS[0]))
@@ -180,7 +193,7 @@ def writers(path: Path, processes: int, count: int) -> list[subprocess.Popen[byt
     return started
 
 
-@pytest.mark.parametrize("name", ["t.db", "t.jsonl", "t.csv"])
+@pytest.mark.parametrize("name", ["t.db", "t.jsonl", "t.csv", "t"])
 def test_eight_processes_lose_nothing(tmp_path: Path, name: str) -> None:
     with open_table(tmp_path / name) as table:
         for process in writers(tmp_path / name, 8, 10):

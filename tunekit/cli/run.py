@@ -1,9 +1,10 @@
 """`tunekit run`."""
 
 import os
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from tunekit.cli.program_options import chosen_kernels, parse, parser_for
 from tunekit.errors import InputError
@@ -20,7 +21,7 @@ def main(words: Sequence[str]) -> None:
 
     from tunekit.runtime.programs.blocks import Report, run_settings
     from tunekit.runtime.programs.execution import check_program, run_program
-    from tunekit.tables import READ_TABLES_VARIABLE
+    from tunekit.tables import ARMS_FILE_VARIABLE, READ_TABLES_VARIABLE
 
     strategy, enable = _mode(options)
     check_program(program, options.module)
@@ -30,6 +31,8 @@ def main(words: Sequence[str]) -> None:
     # Through the environment, so that tuners which the program makes itself use them too.
     if table:
         os.environ["TUNEKIT_TABLE"] = str(table if in_memory else table.expanduser().absolute())
+    if table and options.is_arms_file:
+        os.environ[ARMS_FILE_VARIABLE] = os.environ["TUNEKIT_TABLE"]
     if others:
         os.environ[READ_TABLES_VARIABLE] = os.pathsep.join(str(path.expanduser().absolute()) for path in others)
     if options.rules:
@@ -65,6 +68,15 @@ def _mode(options: Namespace) -> tuple[str, bool | None]:
     return strategy, enable
 
 
+class _Tables(Action):
+    """Arm's library writes its own file under any name, so whoever uses its options expects that."""
+
+    def __call__(self, parser: ArgumentParser, options: Namespace, path: Any, option: str | None = None) -> None:
+        if not options.table:
+            options.is_arms_file = option != "--table"
+        options.table = [*(options.table or ()), path]
+
+
 def _parser() -> ArgumentParser:
     parser = parser_for("run", PURPOSE)
     add, default_allowance = parser.add_argument, "2, or a quarter of the program's time if that is more"
@@ -75,7 +87,7 @@ def _parser() -> ArgumentParser:
     add("--limit", action="append", default=[], metavar="CONDITION", help="What winners must meet. May be repeated.")
     add("--cold-cache", action="store_true", help="Go by times taken with the device's caches emptied.")
     tables = "Where winners are kept. Default: the per-user table. If repeated, the first is written and all are read."
-    add("--table", "--tuner-file", "--tuning-path", type=Path, action="append", metavar="FILE", help=tables)
+    add("--table", "--tuner-file", "--tuning-path", type=Path, action=_Tables, metavar="FILE", help=tables)
     add("--mode", "--strategy", "--tuner-mode", default="", metavar="NAME", help="The strategy. Default: normal.")
     add("--enable-tuner", action=BooleanOptionalAction, help="As in Arm's library: tune every new launch, or none.")
     levels = "As in Arm NN: 0 uses the table only, 1 rapid, 2 normal, 3 exhaustive."

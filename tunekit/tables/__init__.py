@@ -16,12 +16,14 @@ TableSpec = Table | str | os.PathLike[str] | None
 _Opener = Callable[[Path], Table]
 
 READ_TABLES_VARIABLE = "TUNEKIT_READ_TABLES"
-_FALLBACK_KIND = "acl"
+ARMS_FILE_VARIABLE = "TUNEKIT_ARMS_FILE"
+"""Tells all the processes of a run that their table was named through one of Arm's options."""
+_ARMS_SUFFIXES = (".csv", ".txt")
 # Closing a file drops every POSIX lock that the process has on it, so no other kind may open a SQLite file to look.
 _FIRST_TO_LOOK = "sqlite"
-# Whoever names a new table so expects something other than Arm's file, which would drop the trials.
+# Whoever names a new table so expects a format that no table has.
 _MISLEADING = (
-    *(".json", ".ndjson", ".sql", ".db", ".duckdb", ".toml", ".yaml", ".yml", ".xml", ".xls", ".pkl", ".pickle"),
+    *(".json", ".ndjson", ".sql", ".duckdb", ".toml", ".yaml", ".yml", ".xml", ".xls", ".pkl", ".pickle"),
     *(".np", ".h5", ".hdf", ".parquet", ".gz", ".zip", ".cl", ".py"),
 )
 
@@ -30,8 +32,9 @@ def open_table(spec: TableSpec | Sequence[TableSpec], *, kind: str | None = None
     """The table in a file; a new one in memory for None; or `spec` itself if it is a table.
 
     A file that holds a SQLite or JSON Lines table opens as that, whatever its name. Otherwise the kind follows the
-    suffix: `.db`, `.sqlite` or `.sqlite3`; `.jsonl`; or a plug-in's name. The rest are Arm's files, unless a plug-in
-    recognises them. `kind` overrides all this. A missing file is an empty table, which the first `store` creates.
+    suffix: `.db`, `.sqlite` or `.sqlite3`; `.jsonl`; `.csv` or `.txt` for Arm's file; or a plug-in's name. Under any
+    other name, a new table is SQLite, and an existing file is Arm's unless a plug-in recognises it. `kind` overrides
+    all this. A missing file is an empty table, which the first `store` creates.
 
     A list gives one table that writes to its first and reads them all. The others must exist, and are never changed.
     """
@@ -95,7 +98,8 @@ def _kind_of(path: Path) -> _Opener:
             f"{path}: no kind of table ends in {path.suffix}; use .db (SQLite) or .jsonl (JSON Lines), "
             "or .csv for Arm's file, which keeps only the winners"
         )
-    fallback: _Opener = registry.load("tables", _FALLBACK_KIND)
+    is_arms = suffix in _ARMS_SUFFIXES or str(path.absolute()) == os.environ.get(ARMS_FILE_VARIABLE)
+    fallback: _Opener = registry.load("tables", "acl" if has_content or is_arms else "sqlite")
     return fallback
 
 
