@@ -117,3 +117,27 @@ def test_a_current_source_supersedes_a_later_one():
     current = store("t.db", problem)
     reverted = store("t.db", replace(problem, source=problem.text({}).replace("i++", "++i")))
     assert (doomed(), doomed("--current host/scale.toml")) == ([current.id], [reverted.id])
+
+
+def found_wrong(name, subject, config, reference="r"):
+    with tunekit.open_table(name) as table:
+        table.store(subject, [Trial(Config(), Status.ok, (1.0,)), Trial(config, Status.wrong, reference=reference)])
+
+
+def best_of(name, subject):
+    with tunekit.open_table(name) as table:
+        return table.entries(id=subject.id)[0].winner.best.config
+
+
+@pytest.mark.parametrize(("source", "exported"), [(SOURCE, 1), (EDITED, 2)])
+def test_what_a_search_with_rewrites_found_wrong_is_not_exported_from_one_without(source, exported):
+    plain, rewriting = store("t.db", scaling()), store("t.db", scaling(source, rewrite=True), best=0)
+    found_wrong("t.db", rewriting, best_of("t.db", plain))
+    assert f"Wrote {exported} winner(s)" in run("export t.h --table t.db")
+
+
+@pytest.mark.parametrize("order", ["a.db b.db", "b.db a.db"])
+def test_tables_that_are_merged_into_arms_file_judge_each_other(order):
+    subject = store("a.db", scaling(params={}, sizes={"n": 256, "PER": 1}))
+    found_wrong("b.db", replace(subject, id="other floats"), best_of("a.db", subject))
+    assert "it is refuted" in run(f"merge {order} --into arm.csv") and not Path("arm.csv").exists()

@@ -77,3 +77,17 @@ def test_a_failure_outlasts_the_trial_of_another_reference_in_its_place(replaces
     assert target.trial(OWN, FAST.config).ok
     assert merge(contents(source), target, replace=replaces).trials == 0
     assert merge(contents(table_of(FAST)), target, replace=True).winners == 0
+
+
+@pytest.mark.parametrize(
+    "incoming", [[SLOW, replace(WRONG, status=Status.launch_failed)], [replace(SLOW, status=Status.build_failed)]]
+)
+def test_a_replacing_merge_does_not_let_a_refutation_lapse(incoming):
+    target, source = table_of(FAST, SLOW, WRONG), open_table(None)
+    source.store(SIBLING, incoming)
+    merge(contents(source), target, replace=True)
+    assert served(target) is None
+
+
+def test_a_winner_that_a_sibling_refutes_hides_no_later_tables():
+    assert served(open_table([table_of(FAST, SLOW, WRONG), table_of(SLOW)])) == SLOW

@@ -131,7 +131,8 @@ def merge(
     from tunekit.tables.transfer import contents
 
     with ExitStack() as stack:
-        _add(files, lambda path: contents(stack.enter_context(existing_table(path))), into, replace)
+        tables = {path: stack.enter_context(existing_table(path)) for path in files}
+        _add(files, lambda path: contents(tables[path]), into, replace, list(tables.values()))
 
 
 @app.command("import")
@@ -204,14 +205,20 @@ def existing_table(path: Path | None) -> "Table":
     return open_table(path or default_table_path())
 
 
-def _add(files: Sequence[Path], read: Callable[[Path], Iterable["Batch"]], into: Path | None, replace: bool) -> None:
+def _add(
+    files: Sequence[Path],
+    read: Callable[[Path], Iterable["Batch"]],
+    into: Path | None,
+    replace: bool,
+    tables: Sequence["Table"] = (),
+) -> None:
     from tunekit.tables import default_table_path, open_table, transfer
 
     into = into or default_table_path()
     sources = [read(path) for path in files]  # A bad one stops the command before anything is written.
     with open_table(into) as target:
         for path, batches in zip(files, sources, strict=True):
-            merged = transfer.merge(batches, target, replace=replace)
+            merged = transfer.merge(batches, target, replace=replace, sources=tables)
             _warn(merged.notes)
             kept = f" It kept {merged.kept:,} winner(s) of its own; --replace overrides them." if merged.kept else ""
             print(f"{path}: added {merged.trials:,} trial(s) and {merged.winners:,} winner(s) to {into}.{kept}")

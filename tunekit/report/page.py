@@ -20,7 +20,7 @@ from tunekit.search.summary import FRONT, NEXT
 from tunekit.tables import borrowed, views
 from tunekit.tables.base import Table
 from tunekit.tables.disk import replace_file
-from tunekit.tables.verdicts import is_refuted, refutes, searched, without_untimed_checks
+from tunekit.tables.verdicts import refutation_of, refutes, searched, without_untimed_checks
 
 MAX_PLOTTED = 50
 """Problems with plots: those with the most trials. The others keep their tables."""
@@ -116,7 +116,7 @@ def _stored(table: Table, entry: Entry) -> TunedProblem:
     if winner is None:
         return TunedProblem(entry.subject, None, trials)
     latest = {trial.config: trial for trial in trials}
-    if is_refuted(winner, latest.get(winner.best.config)):
+    if refutation_of(table, entry.subject, winner):
         note = f"the stored winner, {winner.best.config}, is refuted, as a later trial of it failed"
         return TunedProblem(entry.subject, None, trials, [note])
     finalists = tuple(raced for raced in winner.finalists if not refutes(latest.get(raced.config, raced), raced))

@@ -12,7 +12,7 @@ from tunekit.tables.base import Table
 from tunekit.tables.disk import explained, replace_file
 from tunekit.tables.goals import goals_won, named
 from tunekit.tables.transfer import newest_by_label, refuted_note
-from tunekit.tables.verdicts import searched, standing, without_untimed_checks
+from tunekit.tables.verdicts import barring, searched, without_untimed_checks
 
 Exported = tuple[str, list[str]]
 """What was written, and notes on what was left out."""
@@ -102,7 +102,8 @@ def _t4(table: Table, entries: Sequence[Entry], path: Path) -> Exported:
 
 def _finished(table: Table, entries: Sequence[Entry]) -> tuple[list[Entry], list[str]]:
     """The entries whose winners stand, and a note on each that is refuted."""
-    judged = [standing(table, entry) for entry in entries if entry.winner]
+    is_barred = barring([table])
+    judged = [Entry(e.subject) if is_barred(e.subject, e.winner) else e for e in entries if e.winner]
     refuted = [refuted_note(entry.subject) for entry in judged if not entry.winner]
     if not (finished := [entry for entry in judged if entry.winner]):
         why = refuted[0] if refuted else "a problem has one once its search has finished"

@@ -5,7 +5,7 @@ from typing import Unpack
 
 from tunekit.records import UNCHECKED, Config, Entry, Subject, Trial, Winner
 from tunekit.tables.base import Batch, Table, Where
-from tunekit.tables.verdicts import is_refuted, refutes
+from tunekit.tables.verdicts import is_refuted, refutes, sibling_refutation
 
 
 class LayeredTable(Table):
@@ -58,6 +58,7 @@ class LayeredTable(Table):
         if (winner := entry.winner) is None:
             return ()
         stands = not is_refuted(winner, self.trial(entry.subject, winner.best.config))
+        stands = stands and not any(sibling_refutation(table, entry.subject, winner) for table in self.tables)
         return stands, winner.best.reference != UNCHECKED, not winner.cut_short
 
 

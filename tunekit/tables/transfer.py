@@ -1,6 +1,5 @@
 """Moves trials and winners between tables."""
 
-import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -11,8 +10,8 @@ from tunekit.tables.base import Batch, Table
 from tunekit.tables.goals import keeps_goal, named
 from tunekit.tables.memory import MemoryTable
 from tunekit.tables.verdicts import (
-    CHECK,
-    annex_of,
+    annexed,
+    barring,
     is_conclusive_failure,
     is_refuted,
     lasting_failures,
@@ -44,13 +43,14 @@ def contents(table: Table) -> Iterator[Batch]:
     return (Batch(entry.subject, table.trials(entry.subject), entry.winner) for entry in entries)
 
 
-def merge(batches: Iterable[Batch], target: Table, *, replace: bool = False) -> Merged:
+def merge(batches: Iterable[Batch], target: Table, *, replace: bool = False, sources: Sequence[Table] = ()) -> Merged:
     """Add the trials that `target` lacks, and the winners that beat its own.
 
-    With `replace`, the newcomers win wherever both have one. Either way, what was refuted stays so.
+    With `replace`, the newcomers win wherever both have one. Either way, what was refuted stays so. `sources`
+    are all the tables that are being merged. A target that keeps no trials cannot remember what each has refuted.
     """
     if target.winners_only:
-        return _merge_winners(batches, target, replace)
+        return _merge_winners(batches, target, replace, barring(sources))
     merged, pending, rows = Merged(), list[Batch](), 0
     entries, waiting = target.entries(), set[str]()
     held = {entry.subject.id: entry.winner for entry in entries}
@@ -99,16 +99,17 @@ def _by_launch(batches: Iterable[Batch]) -> Iterator[tuple[list[Batch], list[Tab
 
 
 def _sheltered(batch: Batch, known: Sequence[Trial], taken: Sequence[Trial]) -> list[Batch]:
-    """A subject has one trial of each configuration. A failure that loses its place to another reference's moves."""
+    """A subject has one trial of each configuration. A failure that would no longer count against the launch moves."""
     subject = batch.subject
     if not (known and subject.launch):
         return []
-    after = {trial.config: trial for trial in (*known, *taken)}
+    after = list({trial.config: trial for trial in (*known, *taken)}.values())
+    lasting = {(trial.config, trial.reference, trial.source_digest) for trial in lasting_failures(subject, after)}
     return [
-        Batch(annex, [dataclasses.replace(failure, strategy=CHECK)])
+        moved
         for failure in (*lasting_failures(subject, known), *lasting_failures(subject, batch.trials))
-        if after[failure.config].ok or after[failure.config].reference != failure.reference
-        if (annex := annex_of(subject, failure.reference)).id != subject.id
+        if (failure.config, failure.reference, failure.source_digest) not in lasting
+        if (moved := annexed(subject, failure)).subject.id != subject.id
     ]
 
 
@@ -160,7 +161,9 @@ def _beats(new: Winner, own: Winner) -> bool:
     return new.best.score < own.best.score
 
 
-def _merge_winners(batches: Iterable[Batch], target: Table, replace: bool) -> Merged:
+def _merge_winners(
+    batches: Iterable[Batch], target: Table, replace: bool, is_barred: Callable[[Subject, Winner], bool]
+) -> Merged:
     """The target keeps no trials, so the incoming ones judge its winners as well as their own."""
     merged, entries, dropped, fallen = Merged(), list[Entry](), 0, set[str]()
     held = {entry.subject.label: entry.winner for entry in target.entries() if entry.winner}
@@ -169,7 +172,7 @@ def _merge_winners(batches: Iterable[Batch], target: Table, replace: bool) -> Me
         by_sibling = winner and any(sibling_refutation(judge, subject, winner) for judge in judges)
         if winner and subject.objective:
             merged.notes.append(_other_goal_note(subject))
-        elif winner and (by_sibling or _falls_to({trial.config: trial for trial in trials}, winner)):
+        elif winner and (by_sibling or is_barred(subject, winner) or _falls_to({t.config: t for t in trials}, winner)):
             merged.notes.append(refuted_note(subject))
         else:
             entries.append(Entry(subject, winner))

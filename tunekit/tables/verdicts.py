@@ -1,11 +1,12 @@
 """What a table's trials say about its winners. A winner that has since failed is refuted, and must not be served."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
-from tunekit.records import UNCHECKED, Entry, Status, Subject, Trial, Winner
+from tunekit.records import UNCHECKED, Entry, Makeup, Status, Subject, Trial, Winner
 from tunekit.source.text import digest
-from tunekit.tables.base import Table
+from tunekit.tables.base import Batch, Table
 
 CHECK = "check"
 """The `Trial.strategy` of a run-time check, which no search asked for."""
@@ -56,6 +57,33 @@ def sibling_refutation(table: Table, subject: Subject, winner: Winner) -> Trial 
     return None
 
 
+def barring(tables: Sequence[Table]) -> Callable[[Subject, Winner], bool]:
+    """A test of whether any of these tables refutes a winner, for a file that keeps no trials and is never checked.
+
+    Searches of one problem with and without rewrites are filed as two launches, so each is judged by the other too.
+    """
+
+    @cache
+    def launches_of(kernel: str) -> dict[tuple[str, Makeup], set[str]]:
+        found: dict[tuple[str, Makeup], set[str]] = {}
+        for entry in (entry for table in tables for entry in table.entries(kernel=kernel)):
+            if recipe := entry.winner and entry.winner.recipe:
+                found.setdefault((entry.subject.device.identity, recipe.makeup), set()).add(entry.subject.launch)
+        return found
+
+    def is_barred(subject: Subject, winner: Winner) -> bool:
+        twins = []
+        if recipe := winner.recipe:
+            key = subject.device.identity, recipe.makeup._replace(rewrite=not recipe.makeup.rewrite)
+            twins = [replace(subject, launch=launch) for launch in launches_of(subject.kernel).get(key, ())]
+        return any(
+            refutation_of(table, subject, winner) or any(sibling_refutation(table, twin, winner) for twin in twins)
+            for table in tables
+        )
+
+    return is_barred
+
+
 def lasting_failures(subject: Subject, trials: Sequence[Trial]) -> list[Trial]:
     """The subject's trials that count against its whole launch. Where nothing worked, the data may be at fault."""
     failures = [trial for trial in trials if trial.status in (Status.wrong, Status.crashed) and trial.reference]
@@ -67,6 +95,11 @@ def lasting_failures(subject: Subject, trials: Sequence[Trial]) -> list[Trial]:
 def annex_of(subject: Subject, reference: str) -> Subject:
     """The entry of a launch that keeps the failures against one reference, once other trials have taken their place."""
     return replace(subject, id=digest(subject.launch, reference), objective="")
+
+
+def annexed(subject: Subject, failure: Trial) -> Batch:
+    """What to store so that a failure outlasts its place under this subject."""
+    return Batch(annex_of(subject, failure.reference), [replace(failure, strategy=CHECK)])
 
 
 def is_checked_only(table: Table, entry: Entry) -> bool:
