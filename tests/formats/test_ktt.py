@@ -105,3 +105,16 @@ def test_xml_imports(tmp_path):
     (path := tmp_path / "run.xml").write_text(XML)
     import_([path], tmp_path / "t.db")
     assert tunekit.replay(tmp_path / "t.db").best.time_ms == pytest.approx(0.08)
+
+
+@pytest.mark.parametrize("kernels", [("blur",), ("rows", "columns")])
+def test_quoted_numbers_read_as_plain_ones(tmp_path, kernels):
+    row = result(4, 80, kernels=kernels)
+    row["Configuration"][0]["ValueType"] = "UnsignedInt"
+    clean = json.dumps({"Metadata": {"TimeUnit": "Microseconds"}, "Results": [row]})
+    found = []
+    for text in (clean, json.dumps(json.loads(clean, parse_int=str, parse_float=str))):
+        (tmp_path / "run.json").write_text(text)
+        found += read_recorded(tmp_path / "run.json")
+    assert found[0] == found[1]
+    assert found[1].trials[0].observed["EnergyConsumption"] == (0.25 * len(kernels),)

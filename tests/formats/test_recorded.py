@@ -188,3 +188,20 @@ def test_other_numbers_and_the_objective_are_kept(tmp_path, objective, higher):
         assert found.undirected == (objective if higher is None else "")
         assert found.numbers(found.trials[0].config) == {"time": 2, objective: 7}
         assert not any(found.numbers(trial.config) for trial in found.trials if not trial.ok)
+
+
+@pytest.mark.parametrize("spelling", ["65536.0", "6.5536e4", '"65536"'])
+def test_the_spelling_of_a_size_does_not_change_the_problem(read, spelling):
+    clean = t4(times={"runtimes": [1]}).replace('"timeunit"', '"sizes": {"n": N}, "problem_size": [N], "timeunit"')
+    subject = read(clean.replace("N", spelling))[0]
+    assert subject == read(clean.replace("N", "65536"))[0] and subject.global_size == (65536,)
+
+
+def test_quoted_readings_are_numbers(read):
+    def with_readings(time, energy):
+        return read(t4(measurements=[{"name": "time", "value": time}, {"name": "energy", "value": energy}]))
+
+    assert with_readings("2.5", "1e-05") == with_readings(2.5, 1e-5)
+    assert read(CACHE.replace('"time": 1}', '"time": "1"}')) == read(CACHE)
+    with pytest.raises(TunekitError, match="'energy' is '1,250', where a comma is ambiguous"):
+        with_readings(2.5, "1,250")

@@ -115,3 +115,14 @@ def test_any_text_gives_legal_rows_or_names_a_line(parts: list[str]) -> None:
             assert ", line " in str(error)
         else:
             assert all(entry.winner and min(entry.winner.best.config.local_size or [1]) > 0 for entry in entries)
+
+
+@pytest.mark.parametrize("line", ["Total;5;3;2", "GRAND TOTAL;;;2", "Summe;5;3;2", ";5;3;2"])
+def test_a_row_of_totals_is_no_key(tmp_path: Path, line: str) -> None:
+    with pytest.warns(TunekitWarning, match="line 4 is a row of totals"):
+        assert list(read_acl(written(tmp_path, f"{TEXT}k_g76_MP1;1;1;1\n{line}\n")).rows) == [*ROWS, "k_g76_MP1"]
+
+
+def test_a_kernel_that_only_looks_like_totals_is_kept(tmp_path: Path) -> None:
+    text = f"{TEXT}k_g76_MP1;1;1;1\nsum_g76_MP10;5;3;2\nmine;1;1;1\n"
+    assert len(read_acl(written(tmp_path, text)).rows) == 5

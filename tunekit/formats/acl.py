@@ -15,6 +15,8 @@ MAX_BYTES = 256 << 20
 
 _INTEGER = re.compile(r"([+-]?[0-9]{1,9})(?:[.,]0{1,2})?")  # A spreadsheet may show 4 as 4.00. 1.000 may be a thousand.
 _UNWRITABLE = re.compile(r'[;"\x00-\x1f\xa0\ufeff\ud800-\udfff]|^\s|\s$|^$')
+_TOTAL = re.compile(r"(?:grand |sub-?)?(?:totals?|sum):?", re.IGNORECASE)
+_ARMS_KEY = re.compile(r".*_MP[0-9]+")
 _FORMULA = re.compile(r"(?:^|,)\s*[=+\-@]")
 
 
@@ -48,6 +50,8 @@ def obstacle(key: str, config: Config) -> str | None:
         return "a key in Arm's file cannot be empty, hold ';', '\"' or a control character, or start or end in a space"
     if _FORMULA.search(key):
         return "a spreadsheet would take its key for a formula"
+    if _TOTAL.fullmatch(key):
+        return "its key would be taken for a spreadsheet's row of totals"
     return None
 
 
@@ -61,6 +65,8 @@ def read_acl(path: Path) -> AclFile:
             words = " ".join(cells).lower().split()
             if not (found.rows or found.header) and words in (["lws"], ["lws", "wbsm"]):
                 found.header = " ".join(words)
+            elif cells and _is_total(cells, found.rows):
+                warnings.warn(f"{path}, line {number} is a row of totals and was skipped", TunekitWarning, stacklevel=2)
             elif cells and (number, cells) != (1, ["sep="]):  # `sep=;` tells Excel the separator.
                 width = 5 if "wbsm" in found.header else 4
                 if number == len(lines) and len(cells) < width and (found.rows or found.header):
@@ -78,6 +84,17 @@ def _cells(line: str) -> list[str]:
     while cells and not cells[-1]:
         cells.pop()
     return cells
+
+
+def _is_total(cells: list[str], above: dict[str, Row]) -> bool:
+    """By its name; or in any language, as the one row with no key of Arm's, and with the sums of the others' sizes."""
+    if _TOTAL.fullmatch(cells[0]):
+        return True
+    if _ARMS_KEY.fullmatch(cells[0]) or not all(map(_ARMS_KEY.fullmatch, above)):
+        return False
+    sizes = [row.local_size for row in above.values() if row.local_size]
+    sums = [sum(extents) for extents in zip(*sizes, strict=True)]
+    return len(sizes) > 1 and [(match := _INTEGER.fullmatch(text)) and int(match[1]) for text in cells[1:4]] == sums
 
 
 def _row(cells: list[str], width: int) -> Row:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tunekit.formats.readings import SCORE, Metadata, Reading, Run, Sought, value_of
+from tunekit.formats.readings import SCORE, Metadata, Reading, Run, Sought, number_in, value_of
 from tunekit.formats.schema import Listed
 from tunekit.records import TIME, Config, Status, Trial
 
@@ -18,7 +18,7 @@ _BOOKKEEPING = ("strategy_time", "framework_time")
 class _Row(BaseModel):
     model_config = ConfigDict(extra="allow")
 
-    time: float | str | None = None
+    time: float | str | None = Field(None, union_mode="left_to_right")
     times: list[float] = []
     error: str = Field("", alias="__error__")
     compile_time: float = 0
@@ -55,7 +55,7 @@ class Cache(Metadata):
                 trial = Trial(config, Status.ok, tuple(row.times or [row.time]), cost_s=cost_s)
                 yield Reading(trial, {TIME: row.time, **measured})
             elif row.time is None and (name := next((n for n in (*self.objective, SCORE) if n and n in measured), "")):
-                if not isinstance(measured[name], int | float | None):
+                if not isinstance(measured[name], int | float | None) and number_in(name, measured[name]) is None:
                     raise ValueError(f"cache.{key}: {name!r} must be a number, not {measured[name]!r}")
                 yield Reading(Trial(config, Status.ok, tuple(row.times), cost_s=cost_s), measured)
             else:

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from pydantic import AfterValidator, BaseModel, Field
 
 from tunekit.formats import readings
-from tunekit.formats.readings import Reading, RecordedValue, Run, milliseconds_in, number_or_text
+from tunekit.formats.readings import Reading, RecordedValue, Run, milliseconds_in, number_in, number_or_text
 from tunekit.records import TIME, Config, Status, Trial
 
 _STATUS = {
@@ -18,7 +18,7 @@ _STATUS = {
     "ValidationFailed": Status.wrong,
 }
 _XML_LISTS = ("Results", "Configuration", "ComputationResults", "Counters")
-_XML_TRUTHS = {"true": True, "false": False}
+_TRUTHS = {"true": True, "false": False}
 _NOT_MEASURED = ("Duration", "Overhead", "CompilationOverhead", "ProfilingOverhead")
 _ADDITIVE = ("EnergyConsumption",)
 
@@ -26,6 +26,12 @@ _ADDITIVE = ("EnergyConsumption",)
 class _Pair(BaseModel):
     Name: str
     Value: RecordedValue
+    ValueType: str = "String"
+
+    @property
+    def typed(self) -> Any:
+        """A value that is quoted stays text only if that is its type."""
+        return _unquoted(self.Value) if isinstance(self.Value, str) and self.ValueType != "String" else self.Value
 
 
 class _Result(BaseModel):
@@ -38,7 +44,7 @@ class _Result(BaseModel):
     """One for each kernel that was launched."""
 
     def reading(self, to_ms: float) -> Reading:
-        config, status = Config({pair.Name: pair.Value for pair in self.Configuration}), _STATUS[self.Status]
+        config, status = Config({pair.Name: pair.typed for pair in self.Configuration}), _STATUS[self.Status]
         time_ms, cost_s = self.TotalDuration * to_ms, (self.TotalDuration + self.TotalOverhead) * to_ms / 1e3
         if status is not Status.ok:
             return Reading(Trial(config, status, message=self.Status, cost_s=cost_s), {})
@@ -51,8 +57,8 @@ class _Result(BaseModel):
             return launches[0][1]
         measured = {f"{kernel}.{name}": value for kernel, figures in launches for name, value in figures.items()}
         for name in _ADDITIVE:
-            parts: list[Any] = [figures.get(name) for _, figures in launches]
-            if parts and all(map(readings.is_number, parts)):
+            parts: list[Any] = [number_in(name, figures.get(name)) for _, figures in launches]
+            if parts and None not in parts:
                 measured[name] = sum(parts)
         return measured
 
@@ -105,6 +111,10 @@ def _function(results: Iterable[_Result]) -> str:
     return names.pop() if len(names) == 1 else ""
 
 
+def _unquoted(text: str) -> Any:
+    return _TRUTHS.get(text, number_or_text(text))
+
+
 def parse_xml(text: str) -> Any:
     """As the same results would be in JSON."""
     if "<!DOCTYPE" in text:  # Its entities could expand without limit.
@@ -121,5 +131,5 @@ def _from_xml(node: ElementTree.Element) -> Any:
     data: dict[str, Any] = dict(node.attrib)
     if node.tag != "Metadata" and node.get("ValueType") != "String":
         values = {key: text for key, text in node.attrib.items() if not key.endswith("Name")}
-        data |= {key: _XML_TRUTHS.get(text, number_or_text(text)) for key, text in values.items()}
+        data |= {key: _unquoted(text) for key, text in values.items()}
     return data | {child.tag: _from_xml(child) for child in node}

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
@@ -23,13 +24,22 @@ _HIGHER_IS_BETTER = re.compile(r"fitness|score|throughput|bandwidth|flops|(flop|
 _LOWER_IS_BETTER = re.compile(r"time|duration|latency|energy|power|cost|loss|error", re.IGNORECASE)
 
 
+def _size(recorded: Any) -> Any:
+    """A size is part of a problem's id, which must not depend on whether it was written 64, 64.0 or "64"."""
+    value = number_or_text(recorded.strip()) if isinstance(recorded, str) else recorded
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+_Extent = Annotated[int | str, BeforeValidator(_size)]
+
+
 class Metadata(BaseModel):
     """What was tuned, and where. T4 has no place for it, so tunekit puts Kernel Tuner's keys into `metadata`."""
 
     kernel_name: str = ""
     device_name: str = Field(default="", validation_alias=AliasChoices("device_name", "device"))
-    problem_size: list[int | str] | int | str | None = None
-    sizes: dict[str, Value] = {}
+    problem_size: list[_Extent] | _Extent | None = None
+    sizes: dict[str, Annotated[Value, BeforeValidator(_size)]] = {}
 
 
 class Sought(NamedTuple):
@@ -70,8 +80,16 @@ def milliseconds_in(unit: str) -> float:
     return scale
 
 
-def is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= sys.float_info.max
+def number_in(name: str, reading: object) -> float | None:
+    """A finite reading, quoted or not. None for anything else, such as a date or the name of a failure."""
+    if isinstance(reading, str):
+        if re.fullmatch(r"\s*[-+]?[0-9.]*[0-9],[0-9.,]+\s*", reading):
+            raise ValueError(f"{name!r:.40} is {reading!r:.40}, where a comma is ambiguous; write it as in 1234.5")
+        with suppress(ValueError):
+            reading = float(reading)
+    if isinstance(reading, int | float) and not isinstance(reading, bool) and abs(reading) <= sys.float_info.max:
+        return float(reading)
+    return None
 
 
 def value_of(recorded: Any) -> Value:

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from tunekit.errors import InputError
 from tunekit.formats.kernel_tuner import Cache, parse_unfinished
 from tunekit.formats.ktt import Ktt, parse_xml
-from tunekit.formats.readings import SCORE, Metadata, Reading, Run, Sought, is_number
+from tunekit.formats.readings import SCORE, Metadata, Reading, Run, Sought, number_in
 from tunekit.formats.t4 import T4
 from tunekit.problem.keys import for_objective
 from tunekit.problem.objective import Goal, Objective, compact
@@ -138,7 +138,8 @@ def _recorded(run: Run, kernel: str, stem: str) -> Recorded:
 def _plausible(reading: Reading) -> Reading:
     """With its numbers alone, and without the times that no timer can give."""
     trial = reading.trial
-    numbers = {name: float(value) for name, value in reading.measured.items() if trial.ok and is_number(value)}
+    found = {name: number_in(name, value) for name, value in reading.measured.items() if trial.ok}
+    numbers = {name: number for name, number in found.items() if number is not None}
     samples = tuple(sample for sample in trial.samples_ms if 0 < sample < math.inf)
     cost_s = trial.cost_s if 0 < trial.cost_s < math.inf else 0.0
     trial = replace(trial, samples_ms=samples, cost_s=cost_s, strategy="imported")

@@ -15,8 +15,8 @@ from tunekit.formats.readings import (
     RecordedValue,
     Run,
     Sought,
-    is_number,
     milliseconds_in,
+    number_in,
     number_or_text,
 )
 from tunekit.formats.schema import Listed
@@ -85,7 +85,7 @@ class _Result(BaseModel):
     def _whole_extents(cls, values: dict[str, Value]) -> dict[str, Value]:
         extents = [values.get(name, 0) for name in LOCAL_NAMES]
         if any(isinstance(extent, str) or extent % 1 or not 0 <= extent < 2**31 for extent in extents):
-            raise ValueError(f"{', '.join(LOCAL_NAMES)} must be whole numbers")
+            raise ValueError(f"{', '.join(LOCAL_NAMES)} must be whole numbers, without quotes")
         return values
 
     @property
@@ -100,7 +100,8 @@ class _Result(BaseModel):
             params |= {name: number_or_text(value) for name, value in params.items() if isinstance(value, str)}
         local = tuple(int(self.configuration[name]) for name in LOCAL_NAMES if name in self.configuration)
         times, time, status, to_ms = self.times, self.time, _STATUS[self.invalidity], milliseconds_in(unit)
-        mean_ms = [time.value * milliseconds_in(time.unit or unit)] if is_number(time.value) else []
+        mean = number_in(time.name, time.value)
+        mean_ms = [] if mean is None else [mean * milliseconds_in(time.unit or unit)]
         samples_ms = tuple([sample * to_ms for sample in times.runtimes] or mean_ms)
         cost_ms = (times.compilation + times.validation) * to_ms
         cost_ms += sum(samples_ms) if times.benchmark is None else times.benchmark * to_ms
