@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 import tunekit
 from tunekit.cli.commands import app
+from tunekit.errors import InputError
 from tunekit.records import Config, DeviceInfo, Status, Trial, Winner
 from tunekit.rules.fitting import Fitter
 from tunekit.space.planner import Planner
@@ -141,3 +142,43 @@ def test_tables_that_are_merged_into_arms_file_judge_each_other(order):
     subject = store("a.db", scaling(params={}, sizes={"n": 256, "PER": 1}))
     found_wrong("b.db", replace(subject, id="other floats"), best_of("a.db", subject))
     assert "it is refuted" in run(f"merge {order} --into arm.csv") and not Path("arm.csv").exists()
+
+
+def held(name):
+    with tunekit.open_table(name) as table:
+        return [entry.subject for entry in table.entries()]
+
+
+@pytest.mark.parametrize(("name", "size"), [("t.db", "n=512"), ("t.jsonl", "512")])
+def test_remove_lists_one_size_and_then_removes_only_that(name, size):
+    small, large, other = store(name, scaling()), store(name, scaling(n=512)), store(name, scaling(n=512), device="NPU")
+    before, words = Path(name).read_bytes(), f"remove {name} --problem k --size {size} --device gpu"
+    assert large.id[:8] in run(words) and Path(name).read_bytes() == before
+    assert [row["id"] for row in json.loads(run(f"{words} --json"))["entries"]] == [large.id]
+    assert "Removed 1 entry." in run(f"{words} --yes") and held(name) == [small, other]
+    assert "Removed 2 entries." in run(f"remove {name} --problem k --yes") and held(name) == []
+
+
+@pytest.mark.parametrize(
+    "words", ["", "--problem= --size 256", "--size=", "--size n=1", "--size m=256", "--size 256x1", "--size =,"]
+)
+def test_remove_takes_nothing_that_was_not_named(words):
+    subject = store("t.db", scaling())
+    with pytest.raises(InputError, match="table show"):
+        run(f"remove t.db --yes {words}")
+    assert held("t.db") == [subject]
+
+
+def test_remove_keeps_the_refutation_of_a_winner_that_stays():
+    subject = store("t.db", scaling())
+    found_wrong("t.db", replace(subject, id="other", sizes={"n": 1}), best_of("t.db", subject))
+    for count in ("1 entry", "0 entries"):
+        assert f"Removed {count}." in run("remove t.db --size n=1 --yes")
+        assert [row["state"] for row in json.loads(run("show t.db --json"))] == ["refuted", "checked only"]
+    assert "Removed 2 entries." in run("remove t.db --problem k --yes")
+
+
+def test_remove_takes_a_row_from_arms_file():
+    shutil.copy(ROOT / "tests" / "fixtures" / "acl-wbsm.csv", "arm.csv")
+    run("remove arm.csv --problem pool_g76_MP10 --yes")
+    assert Path("arm.csv").read_text() == "lws wbsm\ngemm_5th Gen_MP7;4;2;1;-2\n"

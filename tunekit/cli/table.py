@@ -1,4 +1,4 @@
-"""`tunekit table`: show, diff, merge, import, export and prune."""
+"""`tunekit table`: show, diff, merge, import, export, prune and remove."""
 
 import json
 import sys
@@ -16,11 +16,15 @@ if TYPE_CHECKING:
     from tunekit.tables.base import Batch, Table
     from tunekit.tables.pruning import IsCurrent
 
-app = Typer(help="Show, compare, merge, import, export and prune tables.", no_args_is_help=True, rich_markup_mode=None)
+app = Typer(help="Show, compare, merge, import, export and tidy tables.", no_args_is_help=True, rich_markup_mode=None)
 
 _MAX_NOTES = 10
 _Problem = Annotated[str | None, Option(metavar="NAME", help="Only this kernel, Arm key, or id (or its start).")]
 _Device = Annotated[str | None, Option(metavar="NAME", help="Only devices whose names hold this.")]
+_Sizes = Annotated[
+    list[str] | None, Option("--size", metavar="SIZES", help="Only this size, as 'show' gives it: 1024x768, or m=64.")
+]
+_Yes = Annotated[bool, Option("--yes", "-y", help="Remove them. Without this they are only listed.")]
 _Replace = Annotated[bool, Option("--replace", help="Prefer incoming trials and winners, unless they are refuted.")]
 _Into = Annotated[
     Path | None, Option("--into", "--table", metavar="FILE", help="The table to add to. Default: the per-user table.")
@@ -33,6 +37,7 @@ def show(
     table: Annotated[Path | None, Option(hidden=True)] = None,
     problem: _Problem = None,
     device: _Device = None,
+    size: _Sizes = None,
     objective: Objectives = None,
     limit: Limits = None,
     cold_cache: ColdCache = False,
@@ -43,7 +48,7 @@ def show(
     from tunekit.tables import verdicts, views
 
     with existing_table(file or table) as opened:
-        entries = views.select(opened.entries(), problem, device)
+        entries = views.of_size(views.select(opened.entries(), problem, device), size or ())
         if objective or limit or cold_cache:
             entries = views.of_goal(entries, str(Goal.of(objective, limit, cold_cache)))
         if as_json:
@@ -94,7 +99,7 @@ def prune(
     keep_drivers: Annotated[bool, Option("--keep-drivers", help="Keep the winners of older drivers.")] = False,
     problem: _Problem = None,
     device: _Device = None,
-    yes: Annotated[bool, Option("--yes", "-y", help="Remove them. Without this they are only listed.")] = False,
+    yes: _Yes = False,
     as_json: Json = False,
 ) -> None:
     """List the entries that a newer source or driver has superseded, and with --yes remove them."""
@@ -114,11 +119,42 @@ def prune(
     if as_json:
         print(json.dumps({"removed": yes, "entries": listed}))
     elif found:
-        count = f"{len(found):,} superseded {'entry' if len(found) == 1 else 'entries'}"
         print(views.columns(rows))
-        print(f"Removed {count}." if yes else f"Nothing was changed; add --yes to remove the {count}.")
+        _tell_removed(len(found), "superseded ", yes)
     else:
-        print("Nothing is superseded.")
+        print("Nothing is superseded." + " 'tunekit table remove' removes any entry." * bool(problem or device))
+
+
+@app.command(short_help="Remove a kernel, a size or a device.")
+def remove(
+    file: Annotated[Path | None, Argument(help="The table. Default: the per-user table.", show_default=False)] = None,
+    table: Annotated[Path | None, Option(hidden=True)] = None,
+    problem: _Problem = None,
+    device: _Device = None,
+    size: _Sizes = None,
+    yes: _Yes = False,
+    as_json: Json = False,
+) -> None:
+    """List the entries that match all the options given, and with --yes remove them with their trials."""
+    from tunekit.tables import removal, views
+
+    # An empty name, as from a script's unset variable, must not stand for every kernel or device.
+    if not (problem or device or size) or "" in (problem, device):
+        raise InputError("say what to remove with --problem, --size or --device; 'tunekit table show' lists them")
+    with existing_table(file or table) as opened:
+        chosen = views.of_size(views.select(opened.entries(), problem, device), size or ())
+        planned = removal.removal_of(opened, chosen)
+        if as_json:
+            text = json.dumps({"removed": yes, "entries": [views.entry_data(opened, e) for e in planned.entries]})
+        else:
+            text = views.entries_text(opened, planned.entries)
+        if yes:
+            planned.carry_out(opened)
+    if planned.sheltered or len(planned.entries) < len(chosen):
+        _warn(["the failures that count against other entries stay in the table, marked 'checked only'"])
+    print(text)
+    if not as_json:
+        _tell_removed(len(planned.entries), "", yes)
 
 
 @app.command()
@@ -182,6 +218,11 @@ def export(
         written, notes = export.export(opened, entries, output, form, force=force, goal=goal)
     _warn(notes)
     print(f"Wrote {written} to {output}.")
+
+
+def _tell_removed(count: int, kind: str, yes: bool) -> None:
+    what = f"{count:,} {kind}{'entry' if count == 1 else 'entries'}"
+    print(f"Removed {what}." if yes else f"Nothing was changed; add --yes to remove the {what}.")
 
 
 def _is_current(names: Sequence[str]) -> "IsCurrent":

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Unpack
 
@@ -43,11 +43,11 @@ class AclTable(Table):
             if winner:
                 rows[subject.label] = row_of(winner)
         if rows:
-            with between_forks(), self._lock, write_lock(self.path):
-                self._seen = ()  # A coarse clock and a reused inode can hide another writer's change.
-                current = self._current()
-                replace_file(self.path, format_acl(AclFile(current.rows | rows, current.header)))
-                self._seen = ()
+            self._rewrite(lambda held: held | rows)
+
+    def remove(self, subjects: Iterable[Subject]) -> None:
+        if (gone := {subject.label for subject in subjects}) and self.path.exists():
+            self._rewrite(lambda held: {key: row for key, row in held.items() if key not in gone})
 
     def trials(self, subject: Subject) -> list[Trial]:
         return []
@@ -62,6 +62,13 @@ class AclTable(Table):
         if len(keys) > 1 or any(value for name, value in where.items() if name not in ("id", "label")):
             return []
         return [_entry(key, rows[key]) for key in keys or rows if key in rows]
+
+    def _rewrite(self, change: Callable[[dict[str, Row]], dict[str, Row]]) -> None:
+        with between_forks(), self._lock, write_lock(self.path):
+            self._seen = ()  # A coarse clock and a reused inode can hide another writer's change.
+            current = self._current()
+            replace_file(self.path, format_acl(AclFile(change(current.rows), current.header)))
+            self._seen = ()
 
     def _current(self) -> AclFile:
         with explained("read", self.path):

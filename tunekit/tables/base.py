@@ -72,7 +72,7 @@ class Table(ABC):
             self.store(*batch)
 
     def remove(self, subjects: Iterable[Subject]) -> None:
-        """Delete these with their trials and winners, all or none. Only `tunekit table prune` needs this."""
+        """Delete these with their trials and winners, all or none. Only `table prune` and `remove` need this."""
         raise TableError(f"nothing can be removed from a table of this kind ({type(self).__name__})")
 
     def close(self) -> None:  # noqa: B027 - optional

@@ -1,5 +1,6 @@
 """A table's contents for people and for scripts."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from enum import StrEnum
@@ -8,7 +9,7 @@ from typing import Any
 
 from tunekit.errors import InputError
 from tunekit.problem.objective import Goal
-from tunekit.records import TIME, UNTIMED_MS, Entry, Subject, Trial, Winner
+from tunekit.records import TIME, UNTIMED_MS, Entry, Subject, Trial, Value, Winner
 from tunekit.tables import codec
 from tunekit.tables.base import Table
 from tunekit.tables.goals import named
@@ -46,6 +47,29 @@ def select(entries: Iterable[Entry], problem: str | None, device: str | None) ->
         asked = " on ".join(repr(word) for word in (problem, device) if word)
         raise InputError(f"nothing in the table matches {asked}; 'tunekit table show' lists what it holds")
     return found
+
+
+def of_size(entries: Iterable[Entry], texts: Sequence[str]) -> list[Entry]:
+    """Each text gives some named sizes, as in `m=64,n=32`, or all of an entry's in their order, as in `64x32`."""
+    found = [entry for entry in entries if all(_has_size(entry.subject, text) for text in texts)]
+    if texts and not found:
+        raise InputError(f"no such entry has the size {','.join(texts)}; 'tunekit table show' lists their sizes")
+    return found
+
+
+def _has_size(subject: Subject, text: str) -> bool:
+    if "=" in text:
+        pairs = [part.partition("=") for part in text.split(",") if part.strip()]
+        return all(_is_value(word, subject.sizes.get(name.strip())) for name, _, word in pairs)
+    words, values = re.split("[xX×]", text), list(subject.sizes.values() or subject.global_size)
+    return len(words) == len(values) and all(map(_is_value, words, values))
+
+
+def _is_value(word: str, value: Value | None) -> bool:
+    try:
+        return float(word) == value or word.strip() == value
+    except ValueError:
+        return value is not None and word.strip().lower() == str(value).lower()
 
 
 def of_goal(entries: Sequence[Entry], goal: str) -> list[Entry]:
