@@ -57,7 +57,7 @@ class Config:
         return Config(self.own_params | {REWRITE + name: value for name, value in settings.items()}, self.local_size)
 
     def __hash__(self) -> int:
-        return hash((frozenset(self.params.items()), self.local_size))
+        return hash((frozenset(self.params.items()), self.local_size) if self.params else self.local_size)
 
     def __str__(self) -> str:
         local = shown_size(self.local_size) if self.local_size else "driver"

@@ -53,6 +53,7 @@ class LiveMeasurer(Measurer):
         self._problem, self._host, self._timeout_s, self._snapshot = problem, host, timeout_s, snapshot
         self._reference, self._varying = Reference(problem), varying or Varying()
         self._unbuilt: dict[str, list[Job]] = {}
+        self._sources: dict[Config, WinnerSource] = {}
         self._pending, self._observers = 0, Observers()
 
     @property
@@ -127,7 +128,9 @@ class LiveMeasurer(Measurer):
         return await off_loop(gather, abandon=True)
 
     def source_of(self, config: Config) -> WinnerSource:
-        return self._planner.source_of(config)
+        if config not in self._sources:
+            self._sources[config] = self._planner.source_of(config)
+        return self._sources[config]
 
     def is_proven(self, config: Config) -> bool:
         return self._auditor.is_proven(config)

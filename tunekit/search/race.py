@@ -283,14 +283,14 @@ class Race:
         self._launches += len(order)
         if failed := {reading.config: reading for reading in readings if isinstance(reading, Trial)}:
             raise Disqualified(list(failed.values()))
+        samples = [self._samples.setdefault(config, []) for config in field]
+        histories = [self._history.setdefault(config, {}) for config in field]
         for (row, column), reading in zip(order, readings, strict=True):
-            samples = self._samples.setdefault(field[column], [])
             if isinstance(reading, Score) or (isinstance(reading, float) and plausible(reading)):
-                samples.append(reading)
-                times[row, column] = reading
-                self._history.setdefault(field[column], {})[self._passes_made + row] = reading
+                samples[column].append(reading)
+                times[row, column] = histories[column][self._passes_made + row] = reading
         self._passes_made += count
-        slowest = [max(self._samples[config], default=self._known[config].time_ms) for config in field]
+        slowest = [max(own) if own else self._known[config].time_ms for config, own in zip(field, samples, strict=True)]
         return np.log(np.where(np.isnan(times), slowest, times))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Planner:
                 launches.append(Launch(stage.kernel, stage.args, self._rules.cover(whole, local), local, stage.offset))
         used = {position for launch in launches for position in launch.args}
         variables = tuple((i, self._variable(i, f, config)) for i, f in problem.variables.items() if i in used)
-        return Plan(self._build(config.params), tuple(launches), variables)
+        return Plan(self._build(config.params) if config.params else self._only_build, tuple(launches), variables)
 
     def source_of(self, config: Config) -> WinnerSource:
         plan = self.plan(config)
@@ -84,6 +84,10 @@ class Planner:
         taken = {*identifiers(build.text), *dict(build.macros)}
         unseen = [pair for pair in config.params.items() if pair[0] not in taken and self._problem.macros is None]
         return replace(build, macros=(*build.macros, *unseen))
+
+    @cached_property
+    def _only_build(self) -> Build:
+        return self._build({})
 
     def _build(self, params: Mapping[str, Value]) -> Build:
         kernels = tuple(dict.fromkeys(stage.kernel for stage in self._problem.stages))
