@@ -57,6 +57,7 @@ class Refine(Strategy):
         self._places = np.c_[logs / _EXTENT_SCALE, logs.sum(axis=1) / _SIZE_SCALE]
         if search.device.kind == "cpu" and not len(self._opening):
             self._open_with_scalar_code(space.local[self._pool, 0] < _CPU_LANES)
+        self._covariances: dict[int, Floats] = {}
         self._noise = _CPU_NOISE if search.device.kind == "cpu" else _GPU_NOISE
 
     def _open_with_scalar_code(self, narrow: NDArray[np.bool_]) -> None:
@@ -85,7 +86,7 @@ class Refine(Strategy):
             chosen.append(pick)
             taken[pick] = True
             # Measuring it will settle its neighbourhood, so the next pick looks elsewhere.
-            factor = self._covariance(np.array([pick]))[0] - factors[:, pick] @ factors
+            factor = self._covariance(pick) - factors[:, pick] @ factors
             factor /= np.sqrt(variance[pick] + self._noise**2)
             factors, variance = np.vstack([factors, factor]), variance - factor**2
         return self._pool[chosen]
@@ -98,11 +99,14 @@ class Refine(Strategy):
         working, seen = np.isfinite(times), np.ones(len(known))  # A failure counts as very slow.
         seen[working] = _squash(np.log(times[working] / times.min()))
         mean = self._guess + np.mean((seen - self._guess[known])[working]) if working.any() else self._guess
-        across = self._covariance(known)
+        across = np.array([self._covariance(member) for member in known.tolist()])
         whiten = np.linalg.inv(np.linalg.cholesky(across[:, known] + np.diag((self._noise + 0.1 * seen) ** 2)))
         factors = whiten @ across
         return mean + whiten @ (seen - mean[known]) @ factors, variance - (factors**2).sum(axis=0), factors
 
-    def _covariance(self, members: Rows) -> Floats:
-        apart: Floats = np.sqrt(3 * sum((axis[members, None] - axis) ** 2 for axis in self._places.T))
-        return _SPREAD**2 * (1 + apart) * np.exp(-apart) + np.where(apart == 0, _OWN_SPREAD**2, 0)
+    def _covariance(self, member: int) -> Floats:
+        """Of one size with each in the pool."""
+        if member not in self._covariances:
+            apart = np.sqrt(3 * np.square(self._places - self._places[member]).sum(axis=1))
+            self._covariances[member] = _SPREAD**2 * (1 + apart) * np.exp(-apart) + (apart == 0) * _OWN_SPREAD**2
+        return self._covariances[member]
