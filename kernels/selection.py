@@ -4,10 +4,10 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from tunekit.errors import InputError
+from tunekit.files import user_path
 from tunekit.measure.observer import Observer
 from tunekit.records import DeviceInfo, Subject
 from tunekit.rules.files import load_rules
@@ -78,7 +78,7 @@ class LearnedSelector(Selector):
     """Asks the rules that `tunekit learn` saved, or an MLGO file. Where they are silent, it takes the untuned kind."""
 
     def __init__(self, rules: str | os.PathLike[str]) -> None:
-        self._rules = load_rules(Path(rules).expanduser())
+        self._rules = load_rules(user_path(rules))
 
     def select(self, gemm: Gemm, device: DeviceInfo) -> str:
         kernel = gemm.describe(*[None] * (1 + len(gemm.tensors) + len(gemm.packed))).name

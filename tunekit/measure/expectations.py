@@ -9,8 +9,9 @@ from tunekit.errors import InputError
 from tunekit.opencl.workload import ReferenceRun, Wanted
 from tunekit.problem.expected import AllOutputs, ReferenceKernel, check_output, holds_for_any_data, source_of
 from tunekit.problem.problem import Problem
+from tunekit.records import Launch
 from tunekit.source.text import digest
-from tunekit.space.plan import Build, Launch, Plan
+from tunekit.space.plan import Build, Plan
 
 HostCopies = Callable[[], list[Any]]
 """Gives the arguments, with a new NumPy array for each buffer and image."""

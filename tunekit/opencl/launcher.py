@@ -13,9 +13,9 @@ from tunekit.opencl.outcomes import Failure, Parameter
 from tunekit.opencl.program_cache import Loaded
 from tunekit.opencl.signature import check_arguments, needs_type, typed
 from tunekit.problem.arguments import kind_of
-from tunekit.records import Status
+from tunekit.records import Launch, Status
 from tunekit.space.legality import KernelLimits
-from tunekit.space.plan import Launch, Plan
+from tunekit.space.plan import Plan
 
 _UNSET = object()
 _IMMUTABLE = (int, float, bytes, np.number)

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from tunekit.records import Value
-from tunekit.source.directives import OPENING, STRING, macro, pieces, words
+from tunekit.source.directives import ONCE_GUARD, OPENING, STRING, macro, pieces, words
 from tunekit.source.text import identifiers
 
 _LANES = ("", "2", "3", "4", "8", "16")
@@ -29,7 +29,6 @@ _KEYWORDS = _TYPES | _QUALIFIERS | {"typedef", "struct", "union", "enum", "stati
 _KEYWORDS |= {prefix + word for prefix in ("", "__") for word in ("kernel", "global", "local", "constant", "private")}
 _TOKEN = re.compile(rf"""{STRING}|["'].*|\w+|->|[=!<>]=|\S""")
 _PASTED_SUFFIX = re.compile(r"##\s*+[fFhH]\b|,\s*+[fFhH]\s*+\)")
-_ONCE_GUARD = "TUNEKIT_ONCE_"
 _FLOAT32 = np.finfo(np.float32)
 
 Macros = tuple[tuple[str, Value], ...]
@@ -75,7 +74,7 @@ def _own_names(text: str, names: frozenset[str]) -> tuple[frozenset[str], frozen
     not_numbers, not_types, undefined, optional = set[str](), set[str](), set[str](), [False]
     for directive, code in pieces(text):
         if directive in OPENING:
-            optional.append(optional[-1] or not code.startswith(_ONCE_GUARD))
+            optional.append(optional[-1] or not code.startswith(ONCE_GUARD))
         elif directive == "endif" and len(optional) > 1:
             optional.pop()
         elif directive == "undef":

@@ -10,6 +10,8 @@ from tunekit.records import Config, DeviceInfo, Size, Value
 from tunekit.rules.nearness import FAR, LOCAL_REACH, gaps
 from tunekit.space.generator import Generator
 
+_MOST_LOCAL_SIZES_TRIED = 64
+
 
 class Fitter:
     def __init__(self, problem: Problem, device: DeviceInfo) -> None:
@@ -62,5 +64,7 @@ class Fitter:
     def _nearest_local(self, params: Mapping[str, Value], wanted: Size) -> Config | None:
         sizes = self.generator.rules.list([formula.extent(params) for formula in self.problem.main.global_size])
         distance = np.sum([gaps(axis, w) for axis, w in zip(sizes.T.tolist(), (*wanted, 1, 1), strict=False)], axis=0)
-        near = [row for row in np.argsort(distance, kind="stable")[:64] if distance[row] <= LOCAL_REACH]
+        near = [
+            row for row in np.argsort(distance, kind="stable")[:_MOST_LOCAL_SIZES_TRIED] if distance[row] <= LOCAL_REACH
+        ]
         return next(filter(None, (self.legal(Config(params, tuple(sizes[row].tolist()))) for row in near)), None)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tunekit.formats.notebook import dataframe, html_table
 from tunekit.problem.formulas import Formula
-from tunekit.records import TIME, Config, Details, Subject, Trial, Winner
+from tunekit.records import TIME, Config, Details, Launch, Subject, Trial, Winner
 from tunekit.search.advice import Advice
 from tunekit.search.ranking import MOST_SHOWN, Row
 from tunekit.search.summary import FRONT, NEXT, Summary
 from tunekit.space.export import commented_source, described
-from tunekit.space.plan import Launch, WinnerSource
+from tunekit.space.plan import WinnerSource
 from tunekit.spelling import printable
 from tunekit.tables.readings import has_ratio, time_of, value_of
 

@@ -18,7 +18,7 @@ from tunekit.source.origins import (
     pointer_operand,
 )
 from tunekit.source.program import Reach
-from tunekit.source.tree import Kind, Node
+from tunekit.source.tree import CONVERSIONS, Kind, Node
 
 
 class Index(NamedTuple):
@@ -131,7 +131,7 @@ class Accesses:
         if pointer.operator in ("+", "-"):
             steps = _other_operand(pointer, inner)
             return self._moved(self._offset(inner), pointer.operator, steps, inner.type.pointee.bytes)
-        return self._offset(inner) if pointer.kind in (Kind.PARENTHESES, Kind.IMPLICIT, Kind.CAST) else None
+        return self._offset(inner) if pointer.kind in CONVERSIONS else None
 
     def _place_offset(self, place: Node) -> Interval | None:
         if place.kind == Kind.NAME:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tunekit.source.caching import remember
-from tunekit.source.directives import CONTINUING, OPENING, Macro, macro, pieces, words
+from tunekit.source.directives import CONTINUING, ONCE_GUARD, OPENING, Macro, macro, pieces, words
 from tunekit.source.options import read_options
 
 MAX_PARSED_CHARACTERS = 2 << 20
@@ -19,8 +19,6 @@ _DRIVER_VALUE = re.compile(r"__[A-Z][A-Z_]+__|cl_khr_\w+|__opencl_c_\w+|FP_FAST_
 _PREPROCESSOR_WORDS = {"defined", "__VA_ARGS__", "__VA_OPT__", "__FILE__", "__LINE__", "__COUNTER__", "__FUNCTION__"}
 _RESERVED_PREFIXES = ("__", "cl_", "CL_")
 _MOST_PASTED_PIECES = 100
-_ONCE_GUARD = "TUNEKIT_ONCE_"
-"""`text.expand` puts these in place of `#pragma once`."""
 
 
 class NotUnderstood(Exception):
@@ -80,7 +78,7 @@ def _driver_names(text: str) -> frozenset[str]:
         elif directive in (None, "define") and ("__" in rest or "cl_" in rest or "CL_" in rest or "FP_" in rest):
             names |= set(filter(_DRIVER_VALUE.fullmatch, words(rest))) - own
         if directive in OPENING:
-            optional.append(optional[-1] or not rest.startswith(_ONCE_GUARD))
+            optional.append(optional[-1] or not rest.startswith(ONCE_GUARD))
         elif directive == "endif" and len(optional) > 1:
             optional.pop()
         elif directive in ("define", "undef") and not optional[-1]:
@@ -89,7 +87,7 @@ def _driver_names(text: str) -> frozenset[str]:
         # A condition may paste a driver's name together, as in `cl_khr_##extension`.
         starts = sorted(name for name in followed if name.startswith(_RESERVED_PREFIXES))[:_MOST_PASTED_PIECES]
         names |= {start + end for start in starts for end in sorted(followed)[:_MOST_PASTED_PIECES]}
-    return frozenset(name for name in names if not name.startswith(_ONCE_GUARD))
+    return frozenset(name for name in names if not name.startswith(ONCE_GUARD))
 
 
 def _tested(condition: str, macros: Mapping[str, list[Macro]], followed: set[str]) -> set[str]:

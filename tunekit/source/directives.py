@@ -7,10 +7,12 @@ from typing import NamedTuple
 STRING = r""""(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'"""
 OPENING = ("if", "ifdef", "ifndef")
 CONTINUING = ("elif", "elifdef", "elifndef", "else")
+ONCE_GUARD = "TUNEKIT_ONCE_"
+"""How the macros begin that `text.expand` puts in place of `#pragma once`."""
 
 # An unclosed quote or comment is taken whole. Trying again from each later character would take quadratic time.
 _COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?""", re.DOTALL)
-_SPLICE = re.compile(r"\\[ \t]*\n")
+SPLICE = re.compile(r"\\[ \t]*\n")
 _DIRECTIVE = re.compile(r"^[ \t\f\v]*+#[ \t]*+(\w*)(.*)", re.MULTILINE)
 _DEFINITION = re.compile(r"(\w*)(?:\(([^)]*)\))?(.*)", re.DOTALL)
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
@@ -34,7 +36,7 @@ class Macro(NamedTuple):
 
 def pieces(text: str) -> Iterator[Piece]:
     """In order, with continued lines joined and comments removed."""
-    text = _SPLICE.sub("", text.replace("\r\n", "\n"))
+    text = SPLICE.sub("", text.replace("\r\n", "\n"))
     text = _COMMENT_OR_STRING.sub(lambda found: " " if found[0][0] == "/" else found[0], text)
     end = 0
     for found in _DIRECTIVE.finditer(text):

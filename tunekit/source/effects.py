@@ -4,7 +4,7 @@ from enum import Flag, auto
 
 from tunekit.source import builtin_functions as builtin
 from tunekit.source.program import Reach
-from tunekit.source.tree import Kind, Node
+from tunekit.source.tree import CONVERSIONS, Kind, Node
 
 
 class Effect(Flag):
@@ -15,7 +15,6 @@ class Effect(Flag):
 
 
 _HANDLES = ("pointer", "image", "pipe")
-_CONVERSIONS = (Kind.PARENTHESES, Kind.IMPLICIT, Kind.CAST)
 
 
 def place_of(node: Node) -> Node:
@@ -122,7 +121,7 @@ class _Follower:
                 left = parent.children[0].bare
                 if left.kind != Kind.NAME or self._store(left.target):
                     return Effect.ANY
-            elif not operator and kind not in _CONVERSIONS and kind != Kind.CONDITIONAL:
+            elif not operator and kind not in CONVERSIONS and kind != Kind.CONDITIONAL:
                 return Effect.ANY
             elif parent.type.kind not in _HANDLES:  # A comparison is harmless, but an integer can be a pointer again.
                 return Effect.NONE if operator or parent.type.kind in ("bool", "void") else Effect.ANY

@@ -5,15 +5,15 @@ import zlib
 from collections.abc import Iterable
 from functools import lru_cache
 
+from tunekit.source.directives import ONCE_GUARD, SPLICE
 from tunekit.source.text import digest
 
-_SPLICE = re.compile(r"\\[ \t]*\n")
 _LITERAL_OR_GAP = re.compile(
     r"""(?P<literal>"(?:\\[^\n]|[^"\n])*+"?|'(?:\\[^\n]|[^'\n])*+'?)|(?:[ \t\n\f\v]++|//[^\n]*+|/\*.*?(?:\*/|\Z))++""",
     re.DOTALL,
 )
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_LEFT_BY_INCLUDES = re.compile(r"^#line \d.*\n?|(?<=TUNEKIT_ONCE_)\w+", re.MULTILINE)
+_LEFT_BY_INCLUDES = re.compile(rf"^#line \d.*\n?|(?<={ONCE_GUARD})\w+", re.MULTILINE)
 """What `text.expand` adds, which follows the comments too."""
 _WORD_BITS = 32
 
@@ -31,7 +31,7 @@ def essence(text: str) -> str:
         return "" if is_outermost else "\n" if "\n" in _COMMENT.sub("", found[0]) else " "
 
     lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return _LITERAL_OR_GAP.sub(shortened, _SPLICE.sub("", lines))
+    return _LITERAL_OR_GAP.sub(shortened, SPLICE.sub("", lines))
 
 
 @lru_cache(maxsize=64)

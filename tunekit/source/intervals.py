@@ -2,14 +2,12 @@
 
 from tunekit.source.effects import Effect, address_from, direct_effect, place_of
 from tunekit.source.program import Reach
-from tunekit.source.tree import Kind, Node
+from tunekit.source.tree import CONVERSIONS, LITERALS, Kind, Node
 
 Interval = tuple[int, int]
 """Both ends are included."""
 
 _ANY = (-(1 << 63), (1 << 64) - 1)
-_CONVERSIONS = (Kind.PARENTHESES, Kind.IMPLICIT, Kind.CAST)
-_LITERALS = (Kind.INTEGER, Kind.CHARACTER, Kind.SIZEOF)
 _WIDEST_SHIFT = 31
 _LOOP_PARTS = 4
 """The start, the test, the step and the body. libclang leaves out those that are empty."""
@@ -31,11 +29,11 @@ class Intervals:
 
     def _unwrapped(self, node: Node) -> Interval | None:
         """The value before it is made to fit its type."""
-        if node.kind in _LITERALS or (node.kind == Kind.NAME and node.target.kind == Kind.ENUMERATOR):
+        if node.kind in LITERALS or (node.kind == Kind.NAME and node.target.kind == Kind.ENUMERATOR):
             return (value, value) if isinstance(value := node.constant, int) else None
         if node.kind == Kind.NAME:
             return self._variable(node)
-        if node.kind == Kind.CAST or (node.kind in _CONVERSIONS and len(node.children) == 1):
+        if node.kind == Kind.CAST or (node.kind in CONVERSIONS and len(node.children) == 1):
             return self.of(node.children[-1])
         if node.kind == Kind.CONDITIONAL:
             one, other = map(self.of, node.children[1:])

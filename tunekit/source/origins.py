@@ -6,9 +6,8 @@ from typing import NamedTuple
 from tunekit.source import builtin_functions as builtin
 from tunekit.source.effects import address_from, place_of
 from tunekit.source.program import Reach
-from tunekit.source.tree import Kind, Node
+from tunekit.source.tree import CONVERSIONS, Kind, Node
 
-_CONVERSIONS = (Kind.PARENTHESES, Kind.IMPLICIT, Kind.CAST)
 _UNREPEATABLE = (Kind.SUBSCRIPT, Kind.COMPOUND_ASSIGNMENT, Kind.STATEMENT_EXPRESSION)
 
 
@@ -74,11 +73,7 @@ def origin_of(pointer: Node | None) -> Origin:
             return owner_of(pointer.children[0])
         if pointer.kind == Kind.CONDITIONAL and is_repeatable(pointer.children[0]):
             return Choice(pointer.children[0], *map(origin_of, pointer.children[1:]))
-        if (
-            operator == "="
-            or pointer.kind == Kind.CAST
-            or (pointer.kind in _CONVERSIONS and len(pointer.children) == 1)
-        ):
+        if operator == "=" or pointer.kind == Kind.CAST or (pointer.kind in CONVERSIONS and len(pointer.children) == 1):
             pointer = pointer.children[-1]
         else:
             pointer = pointer_operand(pointer) if operator in ("+", "-", "+=", "-=", "++", "--") else None

@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from textwrap import wrap
 
-from tunekit.records import Size
-from tunekit.space.plan import Launch, WinnerSource
+from tunekit.records import Launch, Size
+from tunekit.space.plan import WinnerSource
 
 _WIDTH = 112
 _MARK = "Tuned by tunekit."

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tunekit.records import Launch as Launch
-from tunekit.records import Recipe, Value
+from tunekit.records import Launch, Recipe, Value
 from tunekit.source.code import Code
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from tunekit.problem.overlap import overlaps
-from tunekit.records import Config, Size, Varying
+from tunekit.records import Config, Launch, Size, Varying
 from tunekit.source import disk_cache
 from tunekit.source.code import Code, NotUnderstood
 from tunekit.source.facts import ArgumentFacts, kernel_facts
@@ -17,7 +17,7 @@ from tunekit.source.rewrites.interface import Rewritten, Settings, Situation, la
 from tunekit.source.text import digest
 from tunekit.space.generator import Generator
 from tunekit.space.legality import round_up
-from tunekit.space.plan import Build, Launch, Plan, WinnerSource
+from tunekit.space.plan import Build, Plan, WinnerSource
 from tunekit.space.planner import Planner
 
 _KEPT_TEXTS = 256

@@ -12,7 +12,7 @@ from tunekit.source.effects import Effect, address_from, direct_effect, place_of
 from tunekit.source.origins import pointer_operand
 from tunekit.source.program import Reach
 from tunekit.source.rewrites.model import IDS, MARK, OFFSETS, OWN_MEMORY, SIZES, Effects, Element, Formula, Plain, slot
-from tunekit.source.tree import Kind, Node
+from tunekit.source.tree import CONVERSIONS, LITERALS, LOOPS, Kind, Node
 
 RANGE_QUESTION = re.compile(r"get_global_(?:id|size|offset|linear_id)")
 ALL_IDS = ", ".join(map(slot, IDS))
@@ -20,9 +20,7 @@ ALL_IDS = ", ".join(map(slot, IDS))
 _STRING = re.compile(STRING)
 _PER_AXIS = re.compile(r"get_global_(?:id|size|offset)|get_local_size")
 _JUMPS = {Kind.BREAK: "break", Kind.CONTINUE: "continue", Kind.RETURN: "return"}
-_LOOPS = (Kind.FOR, Kind.WHILE, Kind.DO)
-_LITERALS = (Kind.INTEGER, Kind.CHARACTER, Kind.SIZEOF)
-_ALWAYS_EVALUATING = (Kind.PARENTHESES, Kind.IMPLICIT, Kind.CAST, Kind.UNARY, Kind.BINARY, Kind.COMPOUND_ASSIGNMENT)
+_ALWAYS_EVALUATING = (*CONVERSIONS, Kind.UNARY, Kind.BINARY, Kind.COMPOUND_ASSIGNMENT)
 _DEEPEST_FORMULA = 24
 _TYPE_NAMES = {
     "i1": "char",
@@ -147,7 +145,7 @@ class Expressions:
                 if node is variable or variable in self.escaped or Effect.WRITE in direct_effect(place_of(node)):
                     writes.add(self.keys[variable])
             elif node.kind in _JUMPS:
-                catching = () if node.kind == Kind.RETURN else _LOOPS + (Kind.SWITCH,) * (node.kind == Kind.BREAK)
+                catching = () if node.kind == Kind.RETURN else LOOPS + (Kind.SWITCH,) * (node.kind == Kind.BREAK)
                 if not any(above.kind in catching and above in nodes for above in node.ancestors()):
                     jumps.add(_JUMPS[Kind(node.kind)])
             elif node.kind == Kind.COMPOUND_LITERAL:
@@ -190,12 +188,12 @@ class Expressions:
             return None
         if node.kind == Kind.NAME and node.target in self.keys:
             return None if node.target in self.escaped else self.keys[node.target]
-        if node.kind in (*_LITERALS, Kind.NAME):
+        if node.kind in (*LITERALS, Kind.NAME):
             return value if isinstance(value := node.constant, int) else None
         if node.kind == Kind.CALL and node.callee:
             operands = (self._formula(argument, depth + 1) for argument in node.arguments)
             return question(node) or (node.callee.name, *operands)
-        if node.kind in (Kind.PARENTHESES, Kind.IMPLICIT, Kind.CAST) and node.children:
+        if node.kind in CONVERSIONS and node.children:
             return self._formula(node.children[-1], depth + (node.kind == Kind.CAST))
         operator = "?" if node.kind == Kind.CONDITIONAL else node.operator
         return (operator, *(self._formula(child, depth + 1) for child in node.children)) if operator else None

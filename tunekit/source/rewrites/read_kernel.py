@@ -15,9 +15,8 @@ from tunekit.source.rewrites.model import HELPER_LOOP, IDS, Block, Kernel, Param
 from tunekit.source.rewrites.printing import Namer
 from tunekit.source.rewrites.read_expressions import RANGE_QUESTION, Expressions, mark_question, question
 from tunekit.source.rewrites.read_statements import Statements
-from tunekit.source.tree import Kind, Node
+from tunekit.source.tree import LOOPS, Kind, Node
 
-_LOOPS = (Kind.FOR, Kind.WHILE, Kind.DO)
 _UNSTRUCTURED = (Kind.LABEL, Kind.TYPEDEF, Kind.STRUCT, Kind.UNION, Kind.ENUM, Kind.STATEMENT_EXPRESSION)
 _DEEPEST = 64
 """The rewrites recurse over statements, in a process whose stack is not theirs to use up."""
@@ -159,10 +158,10 @@ class _Reader:
         return around
 
     def _is_unhinted_innermost_loop(self, node: Node) -> bool:
-        if node.kind not in _LOOPS or (node.parent and node.parent.kind == Kind.ATTRIBUTED):
+        if node.kind not in LOOPS or (node.parent and node.parent.kind == Kind.ATTRIBUTED):
             return False
         starts_line = not self._text[self._lines(node)[0] : node.extent[0]].strip()
-        return starts_line and sum(inner.kind in _LOOPS for inner in node.walk()) == 1
+        return starts_line and sum(inner.kind in LOOPS for inner in node.walk()) == 1
 
     def _without_tables(self, kernel: Kernel, tables: list[Node]) -> Kernel:
         """Only a kernel may declare constant memory in its body, so that goes to file scope."""

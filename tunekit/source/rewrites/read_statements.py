@@ -8,7 +8,7 @@ from tunekit.source.c_types import Type
 from tunekit.source.rewrites.model import Block, Counter, Effects, If, Loop, Plain, Statement, joined
 from tunekit.source.rewrites.printing import operand
 from tunekit.source.rewrites.read_expressions import Expressions, type_name
-from tunekit.source.tree import Kind, Node
+from tunekit.source.tree import LOOPS, Kind, Node
 
 _DIRECTIVE = re.compile(rb"^(?:#|_Pragma).*", re.MULTILINE)
 _NOT_A_HINT = re.compile(r"#undef|OPENCL|STDC|clang fp|float_control")
@@ -42,7 +42,7 @@ class Statements:
             written = _DIRECTIVE.sub(b"", self._text[self._text.rfind(b"\n", 0, start) + 1 : node.extent[0]])
             attributes = written[written.find(b"__attribute") :].decode().strip() if b"__attribute" in written else ""
         before = self._directives_before(node.extent[0])
-        hints = [line for line in before if node.kind in (Kind.FOR, Kind.WHILE, Kind.DO) and _is_hint(line)]
+        hints = [line for line in before if node.kind in LOOPS and _is_hint(line)]
         hint = "\n".join(filter(None, [*(line.text for line in hints), attributes]))
         statements = self._bare(node, hint)
         self._directives_before(node.extent[1])  # These lie inside an expression, and stay in its text.
