@@ -138,3 +138,12 @@ print(ascii([rewrite(code, "k", each, situation) for each in combinations(code, 
         monkeypatch.setenv("PYTHONHASHSEED", seed)
         printed.add(subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout)
     assert len(printed) == 1
+
+
+@pytest.mark.parametrize("name", ["clamp", "min", "mad24"])
+def test_a_helper_may_have_the_name_of_a_builtin(name):
+    text = """
+int HELPER(int x) { return x > 255 ? 255 : x; }
+kernel void k(global int *a) { int i = get_global_id(0); a[i] = HELPER(i); if (HELPER(i) > 9) a[i]++; }"""
+    named, plain = (combinations(Code(text.replace("HELPER", n)), "k", Situation((1 << 20,))) for n in (name, "own"))
+    assert named == plain != []

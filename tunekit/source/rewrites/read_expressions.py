@@ -191,6 +191,8 @@ class Expressions:
         if node.kind in (*LITERALS, Kind.NAME):
             return value if isinstance(value := node.constant, int) else None
         if node.kind == Kind.CALL and node.callee:
+            if node.callee.body:  # The source's own function may have a builtin's name.
+                return None
             operands = (self._formula(argument, depth + 1) for argument in node.arguments)
             return question(node) or (node.callee.name, *operands)
         if node.kind in CONVERSIONS and node.children:
