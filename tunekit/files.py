@@ -1,9 +1,12 @@
-"""Reads the text files that users write."""
+"""Takes the paths that users give, and reads the text files that they write."""
 
 import os
 from pathlib import Path
 
 from tunekit.errors import InputError
+
+IN_MEMORY = ":memory:"
+"""In place of a table's path, it keeps nothing."""
 
 
 def user_path(given: str | os.PathLike[str]) -> Path:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from tunekit.cli import options
 from tunekit.errors import InputError
+from tunekit.files import user_path
 from tunekit.measure.timeouts import TIMEOUT_S
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def compare(
 
     common: dict[str, Any] = {"budget": budget, "seeds": seeds, "watch": watch}
     common |= {"objective": objective or None, "limits": limit or None} | ({"cold_cache": True} if cold_cache else {})
-    if _is_recording(Path(source).expanduser()):
+    if _is_recording(user_path(source)):
         if size:
             raise InputError(f"{source} is a recording, so --size cannot change it")
         if rtol is not None or atol is not None:

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from tunekit.cli import options
 from tunekit.errors import InputError
+from tunekit.files import user_path
 
 
 def learn(
@@ -32,7 +33,7 @@ def learn(
     from tunekit.tables import default_table_path
     from tunekit.tables.disk import replace_file
 
-    path = (file or table or default_table_path()).expanduser()
+    path = user_path(file or table or default_table_path())
     if not path.exists():
         raise InputError(f"there is no table {path}")
     if output and output.suffix.lower() == ".mlgo":

@@ -7,8 +7,6 @@ from typer import Option
 
 from tunekit.measure.timeouts import TIMEOUT_HELP
 
-IN_MEMORY = ":memory:"
-
 StrategyName = Annotated[
     str,
     Option(

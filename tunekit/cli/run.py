@@ -8,6 +8,7 @@ from typing import Any
 
 from tunekit.cli.program_options import chosen_kernels, parse, parser_for
 from tunekit.errors import InputError
+from tunekit.files import IN_MEMORY, user_path
 from tunekit.measure.timeouts import TIMEOUT_HELP, TIMEOUT_S
 
 PURPOSE = "Run a pyopencl program with the winners found so far, and tune the launches that take the most time."
@@ -25,18 +26,18 @@ def main(words: Sequence[str]) -> None:
 
     strategy, enable = _mode(options)
     check_program(program, options.module)
-    in_memory = str(table) == ":memory:"
-    if table and enable is False and not (in_memory or others) and not table.expanduser().exists():
+    in_memory = str(table) == IN_MEMORY
+    if table and enable is False and not (in_memory or others) and not user_path(table).exists():
         raise InputError(f"there is no table {table}, and tuning is off")
     # Through the environment, so that tuners which the program makes itself use them too.
     if table:
-        os.environ["TUNEKIT_TABLE"] = str(table if in_memory else table.expanduser().absolute())
+        os.environ["TUNEKIT_TABLE"] = str(table if in_memory else user_path(table).absolute())
     if table and options.is_arms_file:
         os.environ[ARMS_FILE_VARIABLE] = os.environ["TUNEKIT_TABLE"]
     if others:
-        os.environ[READ_TABLES_VARIABLE] = os.pathsep.join(str(path.expanduser().absolute()) for path in others)
+        os.environ[READ_TABLES_VARIABLE] = os.pathsep.join(str(user_path(path).absolute()) for path in others)
     if options.rules:
-        os.environ["TUNEKIT_RULES"] = os.pathsep.join(str(path.expanduser().absolute()) for path in options.rules)
+        os.environ["TUNEKIT_RULES"] = os.pathsep.join(str(user_path(path).absolute()) for path in options.rules)
     settings = run_settings(
         None,
         strategy=strategy or "normal",

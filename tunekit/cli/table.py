@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option, Typer
 
 from tunekit.cli.options import ColdCache, Json, Limits, Objectives, TablePath
 from tunekit.errors import InputError
+from tunekit.files import user_path
 
 if TYPE_CHECKING:
     from tunekit.tables.base import Batch, Table
@@ -241,7 +242,7 @@ def _is_current(names: Sequence[str]) -> "IsCurrent":
 def existing_table(path: Path | None) -> "Table":
     from tunekit.tables import default_table_path, open_table
 
-    if path is not None and not path.expanduser().exists():
+    if path is not None and not user_path(path).exists():
         raise InputError(f"there is no table {path}")
     return open_table(path or default_table_path())
 

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 
 from tunekit.cli import options
 from tunekit.errors import InputError, TuningError
+from tunekit.files import IN_MEMORY
 from tunekit.measure.timeouts import TIMEOUT_S
 
 if TYPE_CHECKING:
@@ -121,7 +122,7 @@ def tune(
             _campaign(jobs, settings | {"device": device, "scheduler": scheduler}, as_json, files)
     except KeyboardInterrupt:
         kept = f"; what was measured is in {settings['table']}, and the same command resumes"
-        print("tunekit: interrupted" + kept * (settings["table"] != options.IN_MEMORY), file=sys.stderr)
+        print("tunekit: interrupted" + kept * (settings["table"] != IN_MEMORY), file=sys.stderr)
         raise
 
 
@@ -178,5 +179,5 @@ def _campaign(jobs: "list[Job]", settings: dict[str, Any], as_json: bool, files:
 
 
 def _say_stored(table: str) -> None:
-    if table != options.IN_MEMORY:
+    if table != IN_MEMORY:
         print(f"Stored in {table}.")

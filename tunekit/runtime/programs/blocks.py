@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tunekit.errors import InputError
-from tunekit.files import user_path
+from tunekit.files import IN_MEMORY, user_path
 from tunekit.kills import orderly_kills
 from tunekit.problem.objective import Goal
 from tunekit.runtime.programs.profile import Profile
@@ -115,7 +115,7 @@ def run_settings(table: TablePath | Sequence[TablePath], **given: Any) -> RunSet
 def _shared(table: object) -> str:
     if not isinstance(table, str | os.PathLike):
         raise InputError(f"a run's processes share its table by its path, which a {type(table).__name__} is not")
-    return str(table if str(table) == ":memory:" else user_path(table).absolute())
+    return str(table if str(table) == IN_MEMORY else user_path(table).absolute())
 
 
 @contextmanager
