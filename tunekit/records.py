@@ -98,7 +98,7 @@ class Trial:
     source_digest: str = ""
     """Of the rewritten source that was checked. It differs with the scalars that are constants, for example."""
     bit_exact: bool = False
-    """Whether that source gave the original's output bit for bit."""
+    """Whether it gave the original's output bit for bit, on a launch that speaks for other integer scalars too."""
     passes: tuple[int, ...] = ()
     """For a finalist: the pass of the race that each sample is from. Samples of one pass were taken side by side."""
     observed: Mapping[str, tuple[float, ...]] = field(default_factory=dict, hash=False)

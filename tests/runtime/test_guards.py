@@ -26,9 +26,9 @@ def tuner(tmp_path, favour):
 def compare(queue, build, upload, download):
     """Calls a wrapped kernel and the plain one alike, and returns the rewrites that the first ran under."""
 
-    def both(wrapped, n=3, same=False, size=SIZE, local=(4,), **options):
+    def both(wrapped, n=3, same=False, size=SIZE, local=(4,), source=SOURCE, **options):
         outputs = []
-        for kernel in (wrapped, build(SOURCE)):
+        for kernel in (wrapped, build(source)):
             a = upload(DATA)
             kernel(queue, size, local, a, out := a if same else upload(DATA * 7), np.int32(n), **options)
             outputs.append(download(out).tolist())
@@ -48,10 +48,11 @@ def test_other_arguments_get_a_variant_whose_guard_holds(tuner, build, compare):
 
 
 def test_a_scalar_that_keeps_changing_costs_few_builds(tuner, build, compare, monkeypatch):
-    wrapped, built, load = tuner.wrap(build(SOURCE), rewrite=REWRITES), set(), program_cache.Programs.load
-    compare(wrapped)
+    source = SOURCE.replace("j < n", "j < 3").replace("a[i];", "a[i] + n;")  # A loop's length could need new checks.
+    wrapped, built, load = tuner.wrap(build(source), rewrite=REWRITES), set(), program_cache.Programs.load
+    compare(wrapped, source=source)
     monkeypatch.setattr(program_cache.Programs, "load", lambda self, b, *a: built.add(b.id) or load(self, b, *a))
-    assert all("restrict" in compare(wrapped, n) for n in range(4, 40))
+    assert all("restrict" in compare(wrapped, n, source=source) for n in range(4, 40))
     assert len(built) == 1
 
 

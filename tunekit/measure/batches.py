@@ -12,6 +12,7 @@ from tunekit.measure.jobs import Job, plans_of
 from tunekit.measure.requests import Calibrate, Measure
 from tunekit.measure.session import Session
 from tunekit.measure.watchdog import Watchdog
+from tunekit.opencl import quirks
 from tunekit.opencl.outcomes import Failure, Lost, Passed
 from tunekit.problem.problem import Problem
 from tunekit.records import Config, DeviceInfo, Status, Trial
@@ -50,6 +51,7 @@ class Batches:
         self._problem, self._session, self._auditor = problem, session, auditor
         self._planner, self._baseline, self._findings = planner, baseline, findings
         self.watchdog, self.exactness = Watchdog(device), Exactness(session, device, problem.check)
+        self._keeps_bits = quirks.local_size_keeps_bits(device.kind)
         self.ready: deque[Job] = deque()
         self.done: list[Trial] = []
         self.checked: dict[Config, Job] = {}
@@ -166,4 +168,15 @@ class Batches:
         return Config(own.params, self._baseline.local_size)
 
     def original_job(self, job: Job) -> Job | None:
-        return self.checked.get(self.original(job.config)) if job.config.rewrites else None
+        """Where rewrites are held to the original's bits, so is a local size that may round in another way."""
+        config, may_round = job.config, self._problem.rewrites and not self._keeps_bits
+        if not (config.rewrites or (may_round and config.params == self._baseline.params)):
+            return None
+        return self.checked.get(original) if (original := self.original(config)) != config else None
+
+    def speaks_for_other_scalars(self, config: Config) -> bool:
+        """Whether the same bits here mean the same bits with other integer scalars.
+
+        Intel's CPU runtime adds a long loop's terms in another order than a short one's, in some work-items only.
+        """
+        return self._keeps_bits or not self._planner.has_short_loops(config)

@@ -1,4 +1,4 @@
-"""Holds a rewritten configuration to its original's output, bit for bit."""
+"""Holds a rewritten configuration, and on a CPU another local size beside it, to its original's output, bit for bit."""
 
 from tunekit.measure.binaries import binaries
 from tunekit.measure.jobs import Job, plans_of
@@ -11,7 +11,8 @@ from tunekit.records import Config, DeviceInfo, Status, shown_error
 _EXACT = (Tolerance(), Tolerance(0, 0))
 """The checks under which a rewrite must match bit for bit: the default, and that of a program's launches."""
 _ROUNDS_OTHERWISE = (
-    "its output is bit for bit the original's only because the inputs are round numbers; a tolerance would allow it"
+    "its output is bit for bit the original's only because the inputs are round numbers or zeros; "
+    "a tolerance would allow it"
 )
 
 

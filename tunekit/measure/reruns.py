@@ -38,8 +38,10 @@ class Reruns:
     def certify(self, trial: Trial) -> Trial:
         job = self._checked[trial.config]
         if not trial.config.rewrites:
-            fault = self._auditor.fault(job.plan)
-            return job.trial(fault) if fault else replace(trial, max_error=job.max_error)
+            plain = self._batches.original_job(job)
+            if fault := self._auditor.fault(job.plan) or self._exactness.fault_unrounded(job, plain):
+                return job.trial(fault)
+            return replace(trial, max_error=job.max_error, bit_exact=self._is_exact(job, plain))
         # A rewrite moves no index, so the original's audit holds for it too.
         if isinstance(reading := self.sample([original := self._batches.original(job.config)])[0], Trial):
             return job.trial(Failure(reading.status, f"without its rewrites it fails: {reading.message}"))
@@ -50,7 +52,7 @@ class Reruns:
             or self._exactness.fault_unrounded(job, plain)
         ):
             return job.trial(fault)
-        exact = plain.digest == job.digest
+        exact = self._is_exact(job, plain)
         binaries.save(self._identity, job.plan.build)
         return replace(trial, max_error=job.max_error, source_digest=job.plan.build.id, bit_exact=exact)
 
@@ -92,6 +94,9 @@ class Reruns:
             if fault := self._exactness.fault_unrounded(job, self._batches.original_job(job)):
                 failed[job.config] = job.trial(fault)
         return self._time(configs, jobs, failed)
+
+    def _is_exact(self, job: Job, plain: Job | None) -> bool:
+        return plain is not None and plain.digest == job.digest and self._batches.speaks_for_other_scalars(job.config)
 
     def _time(
         self, configs: Sequence[Config], jobs: dict[Config, Job], failed: dict[Config, Trial]

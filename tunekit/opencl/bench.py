@@ -25,8 +25,10 @@ from tunekit.opencl.program_cache import programs_of
 from tunekit.opencl.programs import build_thread, start_check_kernels
 from tunekit.opencl.reference_kernel import run_reference
 from tunekit.opencl.repeater import Repeater, after
+from tunekit.opencl.signature import typed
 from tunekit.opencl.slots import Slots
 from tunekit.opencl.timing import Enqueue, Timer
+from tunekit.opencl.unrounding import unrounded_scalar
 from tunekit.opencl.usage import copy_rate, memory_of
 from tunekit.opencl.workload import ReferenceRun, Workload
 from tunekit.records import Status, Usage
@@ -139,7 +141,18 @@ class Bench:
 
     def digests_unrounded(self, plans: Sequence[Plan], binaries: Binaries) -> list[int]:
         """Launch each on inputs that are no longer round. Empty if none was. Raises the `Failure` of any."""
-        return self._checker.digests_unrounded([self._enqueuer(plan, binaries) for plan in plans])
+        batch = [self._enqueuer(plan, binaries) for plan in plans]
+        digests, launchers = self._checker.digests_unrounded(batch), [self._launcher(plan, binaries) for plan in plans]
+        if not (scalars := self._unrounded_scalars(launchers[0])):
+            return digests
+        try:  # In a pass of their own, as a kernel may take another branch for them.
+            for launcher in launchers:
+                launcher.bind([scalars.get(position, value) for position, value in enumerate(self._slots.values)])
+            more = self._checker.digests_unrounded(batch, always=True)
+        finally:
+            for launcher in launchers:
+                launcher.bind(self._slots.values)
+        return [hash(pair) for pair in zip(digests or more, more, strict=True)]
 
     def overflow(self, plan: Plan) -> Overflow | None:
         """Launch a bounds-checked plan. Raises `Failure` if it cannot be built or launched."""
@@ -172,6 +185,15 @@ class Bench:
     @cached_property
     def _timer(self) -> Timer:
         return Timer(self._chain)
+
+    def _unrounded_scalars(self, launcher: Launcher) -> dict[int, Any]:
+        """By position."""
+        values = {
+            position: typed(step.launch.kernel, index, step.signature[index], self._slots.values[position])
+            for step in launcher.steps
+            for index, position in step.numbers
+        }
+        return {at: other for at, value in values.items() if (other := unrounded_scalar(value)) is not None}
 
     def _learn_types(self, launcher: Launcher) -> None:
         """A bare buffer holds what the kernel takes it for."""

@@ -120,9 +120,9 @@ class Checker:
     def _updated(self) -> list[Slot]:
         return [slot for slot in self._slots if slot.written and slot.read]
 
-    def digests_unrounded(self, batch: Sequence[Enqueue]) -> list[int]:
-        """Of the outputs of each, once round inputs have random low bits. Empty if no input is round."""
-        if not self._unrounded:
+    def digests_unrounded(self, batch: Sequence[Enqueue], always: bool = False) -> list[int]:
+        """Of each one's outputs, once round inputs have random low bits. Empty if none is round, unless `always`."""
+        if not (self._unrounded or always):
             return []
         originals = {slot: (slot.start, slot.start_offset) for slot in self._unrounded}
         try:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
+from tunekit.opencl import quirks
 from tunekit.opencl.outcomes import Failure
 from tunekit.records import UNCHECKED, Config, Entry, Status, Trial, Winner
 from tunekit.runtime.answers import Answer, SearchState
@@ -117,6 +118,8 @@ class Evidence:
         if config.params != request.baseline.params:
             return False
         winner = proposal.entry and proposal.entry.winner
+        if winner and not winner.best.bit_exact and config != request.baseline and self._must_keep_bits(proposal):
+            return False
         beaten = winner and winner.baseline and winner.baseline.config
         # One that is its own baseline says nothing of the kernel.
         known = winner and winner.proven and beaten != config and winner.best.stamp == request.problem.stamp(config)
@@ -124,6 +127,14 @@ class Evidence:
         same_launch = proposal.entry and proposal.entry.subject.launch == request.subject.launch
         same_step = len(request.problem.stages) == 1 or (same_launch and not request.problem.first_local_size)
         return config == request.baseline or bool(known and same_step) or request.group_use is None
+
+    def _must_keep_bits(self, proposal: Proposal) -> bool:
+        """Whether it won a search with rewrites, on a device where even a local size may change how sums round."""
+        request, entry = self._request, proposal.entry
+        is_own = entry is not None and entry.subject.code == request.subject.code
+        return (
+            is_own and bool(request.problem.rewrites) and not quirks.local_size_keeps_bits(request.subject.device.kind)
+        )
 
     def rests_on_guards(self, config: Config) -> bool:
         """Whether it differs from what is right at any scalars only by rewrites, which their guards keep right."""

@@ -38,6 +38,10 @@ class Planner:
         variables = tuple((i, self._variable(i, f, config)) for i, f in problem.variables.items() if i in used)
         return Plan(self._build(config.params) if config.params else self._only_build, tuple(launches), variables)
 
+    def has_short_loops(self, config: Config) -> bool:
+        """Whether the same build could run far longer loops with other scalars. Only rewriting looks into that."""
+        return False
+
     def source_of(self, config: Config) -> WinnerSource:
         plan = self.plan(config)
         return WinnerSource(plan, recipe=self._recipe(config, plan))

@@ -1,6 +1,6 @@
 """Brings the rewrites of `tunekit.source` to a problem: which it is offered, and the plan of each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -86,6 +86,18 @@ class RewritingPlanner(Planner):
         recipe = self._recipe(config, plan, rewritten.conditions)
         return WinnerSource(plan, rewritten.changes, rewritten.conditions, recipe)
 
+    def has_short_loops(self, config: Config) -> bool:
+        from tunekit.source.rewrites import rewriter
+
+        try:
+            plan, launch = self._original(config)
+            situation = replace(self._situation(plan, launch, None), scalars=self._integers(plan, launch, ()))
+            given = self._varying.scalars if config.rewrites.get("constants") else launch.args
+            open_scalars = [i for i, at in enumerate(launch.args) if at in {*given} - {*self._problem.harmless_scalars}]
+            return rewriter.has_short_loops(self._code(plan.build), launch.kernel, situation, open_scalars)
+        except NotUnderstood:
+            return False
+
     def _rewritten(self, config: Config) -> tuple[Rewritten, Build]:
         plan, launch = self._original(config)
         key = Config(config.params, launch.local_size if pins(config.rewrites) else None)
@@ -120,20 +132,23 @@ class RewritingPlanner(Planner):
             raise NotUnderstood("the driver's macros are not known")
         return code
 
-    def _situation(self, plan: Plan, launch: Launch, local_size: Size | None) -> Situation:
+    def _integers(self, plan: Plan, launch: Launch, free: Collection[int]) -> tuple[tuple[int, int], ...]:
+        """The index and the value of each integer argument, but for those at the `free` positions."""
         arguments = kernel_facts(self._code(plan.build), launch.kernel).arguments
         values = {**dict(enumerate(self._problem.args)), **dict(plan.variables)}
-        free = {*self._problem.harmless_scalars, *self._varying.scalars}
         steady = (
             (index, position) for index, position in enumerate(launch.args[: len(arguments)]) if position not in free
         )
         scalars = ((index, _integer(arguments[index], values[position])) for index, position in steady)
+        return tuple((index, value) for index, value in scalars if value is not None)
+
+    def _situation(self, plan: Plan, launch: Launch, local_size: Size | None) -> Situation:
         return Situation(
             global_size=launch.global_size,
             offset=None if self._varying.offset else launch.offset,
             local_size=local_size,
             offset_varies=self._varying.offset,
-            scalars=tuple((index, value) for index, value in scalars if value is not None),
+            scalars=self._integers(plan, launch, {*self._problem.harmless_scalars, *self._varying.scalars}),
             overlapping=self._overlapping,
             device_kind=self._device.kind,
         )

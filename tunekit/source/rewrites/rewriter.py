@@ -1,5 +1,6 @@
 """The front door of the rewrites: which combinations are worth trying, and the text of each."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from tunekit.source.caching import remember
@@ -11,9 +12,10 @@ from tunekit.source.rewrites import accumulate, align, coarsen, constants, inter
 from tunekit.source.rewrites.assembly import assemble
 from tunekit.source.rewrites.draft import Draft, Rewrite
 from tunekit.source.rewrites.interface import COUNTS, NAMES, OWNERS, Rewritten, Settings, Situation, used
-from tunekit.source.rewrites.model import Kernel
+from tunekit.source.rewrites.model import Kernel, loops
 from tunekit.source.rewrites.ranking import ranked
 from tunekit.source.rewrites.read_kernel import read_kernel
+from tunekit.source.rewrites.usual import guesses
 
 _REWRITES: Mapping[str, Rewrite] = {
     "restrict": restrict,
@@ -30,6 +32,9 @@ _REWRITES: Mapping[str, Rewrite] = {
 _MOVING = ("swap", "pad", "coarsen", "interior")
 """These take the body out of its work-item, or out of its kernel."""
 _LARGEST_COUNT = 1024
+_LONG_LOOP = 64
+"""Passes that are enough to enter a vectorised loop: four vectors of 16 floats."""
+_FLOAT_TYPE = re.compile(r"(?:float|double|half)\d*")
 
 
 def combinations(code: Code, kernel: str, situation: Situation, names: Collection[str] = NAMES) -> list[Settings]:
@@ -46,6 +51,21 @@ def obstacle(code: Code, kernel: str) -> str | None:
     """Why the kernel cannot be rewritten at all."""
     model = _model(code, kernel)
     return model if isinstance(model, str) else None
+
+
+def has_short_loops(code: Code, kernel: str, situation: Situation, open_scalars: Collection[int]) -> bool:
+    """Whether it has floats, and an inner loop that is short here but not at all values of `open_scalars`."""
+    model = _understood(code, kernel, situation)
+    fixed = tuple(pair for pair in situation.scalars if pair[0] not in open_scalars)
+    here, anywhere = (
+        loops(guesses(model, situation.global_size, situation.offset, scalars).body)
+        for scalars in (situation.scalars, fixed)
+    )
+    return any(map(_FLOAT_TYPE.fullmatch, model.words)) and any(
+        loop.usual.trips is not None and loop.usual.trips < _LONG_LOOP and general.usual.trips is None
+        for loop, general in zip(here, anywhere, strict=True)
+        if not loops(loop.body)
+    )
 
 
 def rewrite(code: Code, kernel: str, settings: Settings, situation: Situation) -> Rewritten:

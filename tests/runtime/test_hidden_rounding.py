@@ -1,0 +1,59 @@
+"""Launches that hide how a kernel rounds, and so must not vouch for later ones.
+
+Intel's CPU runtime sums a long loop in another order in the work-items that are left over from its vectors.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import tunekit
+from tunekit.measure.live import LiveMeasurer
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+
+BLUR = """kernel void k(global const float *a, global float *out, int taps, float gain) {
+    int i = get_global_id(0);
+    float sum = 0;
+    for (int j = 0; j < taps; j++) sum += a[i + j] * gain;
+    out[i] = sum;
+}"""
+SIZE, RICH = (1600,), np.random.default_rng(0).random(2000, np.float32)
+POINT = np.where(np.arange(2000) == 850, RICH, 0)
+
+
+@pytest.fixture(params=[False, True], ids=["a local size", "a rewrite"])
+def wrapped(request, build, monkeypatch):
+    """Groups that are too small for vectors seem fastest."""
+    measure, sample = LiveMeasurer.measure, LiveMeasurer.sample
+
+    def time_ms(config):
+        return min((config.local_size or (16,))[0], 16) * (1 if bool(config.rewrites) == request.param else 2.0)
+
+    async def measuring(self, configs):
+        return [replace(t, samples_ms=(time_ms(t.config),)) if t.ok else t for t in await measure(self, configs)]
+
+    async def sampling(self, configs):
+        readings = await sample(self, configs)
+        return [time_ms(c) if isinstance(r, float) else r for c, r in zip(configs, readings, strict=True)]
+
+    monkeypatch.setattr(LiveMeasurer, "measure", measuring)
+    monkeypatch.setattr(LiveMeasurer, "sample", sampling)
+    with tunekit.Tuner(":memory:", "exhaustive") as tuner:
+        yield tuner.wrap(build(BLUR), rewrite={"restrict"})
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [((RICH, 3, 0.37), (RICH, 40, 0.37)), ((RICH, 12, 1), (RICH, 12, 0.37)), ((POINT, 80, 0.37), (RICH, 80, 0.37))],
+    ids=["a short loop", "a gain of one", "a point source"],
+)
+def test_later_calls_keep_the_originals_bits(queue, build, upload, download, wrapped, first, later):
+    if "Intel" not in queue.device.platform.name:
+        pytest.skip("other drivers round these alike at every local size")
+    for data, taps, gain in (first, later):
+        outs = [upload(np.zeros(SIZE)) for _ in range(2)]
+        for kernel, out in zip((build(BLUR), wrapped), outs, strict=True):
+            kernel(queue, SIZE, None, upload(data), out, np.int32(taps), np.float32(gain))
+        assert download(outs[0]).tobytes() == download(outs[1]).tobytes()
