@@ -16,6 +16,9 @@ from tunekit.opencl.timing import Enqueue, elapsed_ms
 _BATCH_MS, _MOST_IN_A_BATCH = 6.0, 128
 """One batch is submitted while the one before it runs, so the device never waits and stops soon when told."""
 _MOST_PAUSED = 0.04
+_YIELD_EVERY_S, _YIELD_S = 0.02, 1e-4
+"""With short kernels, the loop lets go of the GIL only for instants. A thread that waits for it then neither gets it
+nor times out and demands it: the request to stop went unheard for 30 s on PoCL."""
 
 
 class Repeater:
@@ -55,6 +58,7 @@ class Repeater:
 
     def _repeat(self, count: int) -> None:
         began, earlier = time.perf_counter(), list[cl.Event]()
+        yielded = began
         try:
             while not self._stopping.is_set():
                 last = [self._enqueue() for _ in range(count)][-1]
@@ -66,6 +70,9 @@ class Repeater:
                         self._ends_ns.append(earlier[-1].profile.end if self._chain.tick_ns else time.monotonic_ns())
                         self._is_timed.set()
                 earlier = last
+                if time.perf_counter() - yielded > _YIELD_EVERY_S:
+                    self._stopping.wait(_YIELD_S)
+                    yielded = time.perf_counter()
         finally:
             self._chain.wait()
 
