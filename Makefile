@@ -7,8 +7,9 @@ demo: driver
 	@rm -rf build/demo && mkdir -p build/demo
 	@$(BIN)/python examples/demo/demo.py build/demo/convolve.tuned.cl
 
+# The tests start hundreds of interpreters, which without bytecode would each compile tunekit again.
 test: .venv/dev driver
-	$(BIN)/pytest -q -n 2 $(PYTEST_OPTIONS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2 --dist worksteal $(PYTEST_OPTIONS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

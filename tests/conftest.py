@@ -1,5 +1,8 @@
 """Tests run on the default device; PYOPENCL_CTX selects another."""
 
+import gc
+import uuid
+
 import pyopencl as cl
 import pytest
 
@@ -16,21 +19,36 @@ MARKED = {
         *("kernels/test_against_numpy.py", "machines/test_main_job.py", "machines/test_limits.py"),
         "source/test_bounds.py",
     ),
-    "driverless": (
-        *("tables/", "strategies/", "space/", "test_layout.py", "kernels/test_gemm_space.py"),
-        *("search/test_advice.py", "search/test_race.py", "measure/test_replay.py", "report/test_analysis.py"),
-        *("problem/test_expressions.py", "problem/test_problem.py", "machines/test_network_tables.py"),
-        *("source/test_facts.py", "source/test_macro_use.py", "source/test_text.py"),
+    "intel": (
+        *("kernels/test_against_numpy.py", "kernels/test_library.py", "kernels/test_operation.py"),
+        *("machines/test_limits.py", "machines/test_main_job.py", "machines/test_timers.py"),
+        *("measure/test_arguments.py", "measure/test_checks.py", "measure/test_hidden_faults.py"),
+        *("problem/test_expected.py", "problem/test_macros.py", "search/test_rewrites.py"),
+        *("runtime/test_checked.py", "runtime/test_guards.py", "runtime/test_host_copy.py"),
+        *("runtime/test_later_calls.py", "runtime/test_prepared.py", "runtime/test_promise.py"),
+        *("runtime/test_rewrite_hazards.py", "runtime/test_worker.py", "runtime/test_wrapped.py"),
+        *("source/test_bounds.py", "source/test_driver_macros.py", "source/test_normal_form.py"),
+        *("source/test_packing.py", "source/rewrites/test_awkward_kernels.py", "source/rewrites/test_rewriter.py"),
+        "source/rewrites/test_random_kernels.py::test_rewrites_give_the_same_bits",
+        "formats/test_c_host.py::test_a_rewritten_winner",
+        "measure/test_survival.py::test_each_kind_of_failure",
+        "measure/test_survival.py::test_a_compiler_that_crashes",
+        "measure/test_survival.py::test_when_nothing_builds",
+        "measure/test_survival.py::test_no_build_runs_during_a_timed_launch",
+        "runtime/test_programs.py::test_a_run_tunes_after_the_block",
+        "search/test_objectives.py::test_the_least_energy_wins",
+        "search/test_objectives.py::test_caches_are_evicted",
     ),
 }
-"""The files and folders whose every test has each marker. pyproject.toml says what the markers mean."""
+"""The folders, files and tests that have each marker. pyproject.toml says what the markers mean."""
 
 
 def pytest_ignore_collect(collection_path, config):
     """With `-m core`, other files are not even imported, as they may need extras that are not installed."""
     wanted = MARKED.get(config.option.markexpr)
     if wanted and collection_path.name.startswith("test_"):
-        return not collection_path.relative_to(config.rootpath / "tests").as_posix().startswith(wanted) or None
+        paths = tuple(beginning.partition("::")[0] for beginning in wanted)
+        return not collection_path.relative_to(config.rootpath / "tests").as_posix().startswith(paths) or None
     return None
 
 
@@ -38,6 +56,16 @@ def pytest_itemcollected(item):
     for marker, beginnings in MARKED.items():
         if item.nodeid.removeprefix("tests/").startswith(beginnings):
             item.add_marker(marker)
+
+
+def pytest_collection_modifyitems(items):
+    """The manual's pages take longest. Left to the end, they would keep one process busy after the others."""
+    items.sort(key=lambda item: item.path.name != "test_docs.py")
+
+
+def pytest_collection_finish():
+    """The test files load large libraries, whose objects every collection of garbage would walk again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -52,13 +80,28 @@ def queue(device):
 
 
 @pytest.fixture(autouse=True)
-def private_default_table(tmp_path, tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("TUNEKIT_TABLE", str(tmp_path / "default.db"))
-    monkeypatch.setenv("TUNEKIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+def private_default_table(tmp_path_factory, monkeypatch):
+    """tunekit makes these folders if it needs them. `tmp_path` would list all earlier tests' to number its own."""
+    folder = tmp_path_factory.getbasetemp() / "defaults" / uuid.uuid4().hex
+    monkeypatch.setenv("TUNEKIT_TABLE", str(folder / "default.db"))
+    monkeypatch.setenv("TUNEKIT_CACHE", str(folder / "cache"))
 
 
 @pytest.fixture
-def favour(monkeypatch):
+def careless_timing(monkeypatch):
+    """For tests whose times are made up: caches are not emptied, and a reading of an unsteady load is not repeated."""
+    from tunekit.measure import requests
+    from tunekit.measure.process import Worker
+
+    def warm(self, request, timeout_s, call=Worker.call):
+        return call(self, requests.Load(request.workload) if isinstance(request, requests.Load) else request, timeout_s)
+
+    monkeypatch.setattr(Worker, "call", warm)
+    monkeypatch.setattr("tunekit.measure.reruns._OBSERVING_TRIES", 1)
+
+
+@pytest.fixture
+def favour(monkeypatch, careless_timing):
     """`favour("restrict", FAST=1)`: trials still run and are checked, but each match halves the time told."""
     from dataclasses import replace
 

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -19,6 +20,7 @@ FILES = {
 }
 
 
+@cache
 def imports_of(module):
     found = set()
     for node in ast.walk(ast.parse(FILES[module].read_text("utf-8"))):

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 from dataclasses import replace
@@ -24,13 +25,15 @@ from tunekit.search.slowdown import slowdown_of
 
 
 @pytest.fixture(autouse=True)
-def times(monkeypatch):
+def times(monkeypatch, careless_timing):
     """By the last parameter's value. A test changes them to slow a configuration down."""
     told = {1: 4.0, 2: 3.0, 4: 1.0, 8: 1.0}
     tell_times(monkeypatch, lambda c: told[[1, *c.own_params.values()][-1]] / (1 + len(c.rewrites)))
     monkeypatch.setattr(retiming, "_LEAST_S", 0)
     monkeypatch.setattr(retiming, "_LEAST_ACCUSING_S", 0)
     monkeypatch.setattr(retiming, "_MOST_S", 1.0)
+    ticks = itertools.count(step=1 / 16)  # A timing in doubt ends after so many rounds, however busy the machine is.
+    monkeypatch.setattr(LiveMeasurer, "clock", lambda self: next(ticks))
     return told
 
 

@@ -79,7 +79,7 @@ def test_indices_through_a_pointer_are_checked_in_opencl_c_2(favour):
 
 def test_an_unmodified_program_is_tuned(device, tmp_path):
     (tmp_path / "app.py").write_text(PROGRAM)
-    words = [sys.executable, "-m", "tunekit", "run", "--tune-for", "3", "--table", "t.db", "app.py"]
+    words = [sys.executable, "-m", "tunekit", "run", "--budget", "4", "--table", "t.db", "app.py"]
     environment = os.environ | {"PYOPENCL_CTX": device.platform.name}
     done = subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stdout) == (0, f"{(np.arange(1 << 16) % 7).sum()}\n"), done.stderr

@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 import pyopencl as cl
 import pytest
+from hangs import give_up_soon
 
 from tunekit import Config, Problem, Strategy, TunekitError, atune, open_table, tune
 from tunekit.measure import pipeline
@@ -74,14 +75,14 @@ def spinning():
 def test_each_kind_of_failure_costs_its_own_row_and_a_resume_skips_it(tmp_path, monkeypatch, favour):
     favour(MODE=5)
     with_builders(monkeypatch)
-    options = {"table": tmp_path / "t.jsonl", "timeout_s": 6}
+    options, asked_s = {"table": tmp_path / "t.jsonl", "timeout_s": 600}, give_up_soon(monkeypatch, launch="MODE 4")
     result = tune(modes(*FATES), "exhaustive", **options)
     assert fates(result) == FATES and result.best.config.params == {"MODE": 5}
     assert "does not build" in next(trial.message for trial in result.trials if trial.status == "build_failed")
-    assert "its launch was not finished after 6 s; raise timeout_s (--timeout)" in "".join(
+    assert "its launch was not finished after 600 s; raise timeout_s (--timeout)" in "".join(
         trial.message for trial in result.trials
     )
-    assert not spinning()
+    assert not spinning() and 600 <= min(asked_s) <= max(asked_s) < 1200
     again = tune(modes(*FATES), "exhaustive", **options)
     assert fates(again) == FATES and all(trial.reused for trial in again.trials)
 
@@ -106,12 +107,11 @@ def slow_to_build(doublings):
 
 
 def test_an_endless_build_times_out_and_is_told_from_a_launch(monkeypatch):
-    for module in ("session", "timeouts"):
-        monkeypatch.setattr(f"tunekit.measure.{module}.TIMEOUTS_PER_BUILD", 2)
+    asked_s = give_up_soon(monkeypatch, build="MODE 8")
     monkeypatch.setattr("tunekit.measure.pipeline.usable_cores", lambda: 1)
-    result = tune(modes(5, 8, source=slow_to_build(60)), "exhaustive", timeout_s=3)
-    assert fates(result) == {5: "ok", 8: "timeout"}
-    assert "its build was not finished after 6 s" in result.trials[1].message and not spinning()
+    result = tune(modes(5, 8, source=slow_to_build(60)), "exhaustive", timeout_s=40)
+    assert fates(result) == {5: "ok", 8: "timeout"} and asked_s[-1] == 600
+    assert "its build was not finished after 600 s" in result.trials[1].message and not spinning()
 
 
 def test_a_slow_build_is_measured_and_leaves_its_pack(monkeypatch):
@@ -163,7 +163,7 @@ def test_a_time_limit_gives_up_a_build_and_blames_nothing(monkeypatch, tmp_path,
     with_builders(monkeypatch)
     monkeypatch.setattr("tunekit.measure.pipeline.usable_cores", lambda: cores)
     problem = modes(5, 8, 9, source=slow_to_build(60))
-    result = tune(problem, "exhaustive", time_limit_s=5, timeout_s=1e6, table=tmp_path / "t.db")
+    result = tune(problem, "exhaustive", time_limit_s=2.5, timeout_s=1e6, table=tmp_path / "t.db")
     assert result.cut_short and result.best.reference and set(fates(result).values()) == {"ok"}
     assert 8 not in fates(result) and not spinning()
 
@@ -303,6 +303,15 @@ print(sum(trial.reused for trial in result.trials), len(result.trials))
 """
 
 
+def all_end(mark):
+    """A process that has ended shows no environment, however long it waits to be reaped."""
+    for _ in range(600):
+        if all((p.info["environ"] or {}).get("MARK") != mark for p in psutil.process_iter(["environ"])):
+            return True
+        time.sleep(0.1)
+    return False
+
+
 @pytest.mark.parametrize(
     ("name", "how"), [("t.db", signal.SIGKILL), ("t.jsonl", signal.SIGKILL), ("t.db", signal.SIGINT)]
 )
@@ -311,8 +320,7 @@ def test_a_killed_script_leaves_no_process_and_resumes(tmp_path, name, how):
     command, mark = [sys.executable, tmp_path / "script.py", tmp_path / name], f"{os.getpid()}{tmp_path}"
     killed = subprocess.run([*command, str(int(how))], capture_output=True, text=True, env={**os.environ, "MARK": mark})
     assert killed.returncode == -how
-    left = [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("MARK") == mark]
-    assert all(process.status() == "zombie" for process in psutil.wait_procs(left, timeout=10)[1])
+    assert all_end(mark)
     with open_table(tmp_path / name) as table:
         assert table.entries()[0].winner is None
     reused, total = map(int, subprocess.run(command, capture_output=True, check=True).stdout.split())

@@ -67,7 +67,7 @@ def test_what_cannot_serve_a_goal_is_refused(queue, tmp_path):
         answer(queue, ":memory:", tune_new=True, objective="watts")
 
 
-def test_a_run_tunes_for_its_goal_and_says_so(queue, tmp_path):
+def test_a_run_tunes_for_its_goal_and_says_so(queue, tmp_path, careless_timing):
     program = cl.Program(queue.context, "kernel void k(global int *x) { x[get_global_id(0)] += 1; }").build()
     x = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.arange(64, dtype=np.int32))
     with tunekit.run(tmp_path / "t.db", cold_cache=True, budget=2, rewrite=False, quiet=True) as report:

@@ -73,9 +73,9 @@ def test_only_the_first_table_is_written(tmp_path, tuned, answer, name):
     assert files_in(package) == before
 
 
-def test_none_stands_for_the_per_user_table(tmp_path, tuned, answer):
+def test_none_stands_for_the_per_user_table(tuned, answer):
     assert answer([None, tuned(scaling())], scaling(n=512)).origin == "tuned"
-    assert answer(tmp_path / "default.db", scaling(n=512)).origin == "stored"
+    assert answer(os.environ["TUNEKIT_TABLE"], scaling(n=512)).origin == "stored"
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cla
 import pytest
+from hangs import give_up_soon
 
 import tunekit
 from tunekit import Problem
@@ -71,17 +72,19 @@ def test_a_buffer_larger_than_the_window_is_read_in_pieces(queue, upload):
     assert [block.nbytes for block in take_snapshot([x, x], queue, in_process=False).readers] == [x.size]
 
 
-def test_a_candidate_that_crashes_or_hangs_costs_one_row(queue):
+def test_a_candidate_that_crashes_or_hangs_costs_one_row(queue, monkeypatch):
     if not queue.device.type & cl.device_type.CPU:
         pytest.skip("crashes and endless loops are for CPU drivers")
     source = """kernel void k(volatile global int *out) {
         if (MODE == 1) out[1L << 44] = 1;
         while (MODE == 2 && *out != -5) {}
         *out = 7; }"""
-    out, tuner = cla.zeros(queue, 1, np.int32), tunekit.Tuner(":memory:", timeout_s=4)
+    out, tuner = cla.zeros(queue, 1, np.int32), tunekit.Tuner(":memory:", timeout_s=600)
+    asked_s = give_up_soon(monkeypatch, launch="MODE 2")
     tuner.prepare(queue, Problem(source, "k", [out], 1, local_size=1, params={"MODE": [0, 1, 2]}))(queue, out)
     fates = {t.config.params["MODE"]: t.status for t in tuner.table.trials(tuner.table.entries()[0].subject)}
     assert (fates, out.get()[0]) == ({0: "ok", 1: "crashed", 2: "timeout"}, 7)
+    assert 600 <= min(asked_s) <= max(asked_s) < 1200
 
 
 def test_a_programs_variables_are_not_advanced(queue, build):
