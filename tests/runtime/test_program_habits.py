@@ -8,6 +8,8 @@ import pyopencl as cl
 import pytest
 
 import tunekit
+from tunekit.search.judge import Judge
+from tunekit.search.race import Race, Verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 
@@ -126,3 +128,25 @@ def test_the_contexts_of_finished_jobs_are_freed(device, second_run, tmp_path, v
         gc.collect()
         assert sum(context.reference_count > 1 for context in contexts) <= 6
     assert any("+restrict" in use.answer for _, use in report.profile.launches)
+
+
+def test_a_resumed_search_with_no_time_for_its_race_still_ends_with_a_winner(queue, favour, monkeypatch, tmp_path):
+    favour("restrict", "constants")
+    args = [np.ones(64, np.int32), np.zeros(64, np.int32), 4]
+    problem = tunekit.Problem(SUMS, "k", args, 64, local_size=8, build_options="-DVALUE=2", rewrite=True)
+    first = tunekit.tune(problem, "rapid", device=queue, table=tmp_path / "t.db", budget=4)
+    leader = next(trial for trial in first.trials if trial.config.rewrites and trial.config != first.best.config)
+
+    async def unraced(self, trials, baseline, *rest):
+        return Verdict(leader, baseline, ())
+
+    monkeypatch.setattr(Race, "run", unraced)
+    monkeypatch.setattr(Judge, "simplifies", False)
+    second = tunekit.tune(problem, "rapid", device=queue, table=tmp_path / "t.db", budget=5)
+    assert second.best.config == leader.config and second.best.bit_exact
+
+
+def test_a_search_that_breaks_does_not_end_the_program(device, monkeypatch):
+    monkeypatch.setattr("tunekit.runtime.programs.spending._search", lambda *_: 1 / 0)
+    with pytest.warns(tunekit.TunekitWarning, match="k is not tuned"), tunekit.run(":memory:", tune_for=60, quiet=True):
+        assert sums(device, "#define VALUE 2\n") == 2

@@ -36,6 +36,9 @@ class Reruns:
         self._batches, self._checked, self._exactness = batches, batches.checked, batches.exactness
 
     def certify(self, trial: Trial) -> Trial:
+        # A race that is out of time launches nothing, so a leader from the table may not have run yet.
+        if trial.config not in self._checked and isinstance(failed := self.sample([trial.config])[0], Trial):
+            return failed
         job = self._checked[trial.config]
         if not trial.config.rewrites:
             plain = self._batches.original_job(job)

@@ -13,7 +13,6 @@ from tunekit.formats.problems import load_problem
 from tunekit.measure.blocking import run_inline
 from tunekit.measure.hosts import WorkerHost
 from tunekit.measure.live import LiveMeasurer
-from tunekit.opencl.outcomes import Failure
 from tunekit.problem.arguments import Tolerance
 from tunekit.problem.objective import Goal
 from tunekit.records import Trial, Varying
@@ -79,7 +78,7 @@ def tune_capture(
             results.append(_search(kernel.selector, varying, own_s, launch_s, table, settings, folder, deadline, fresh))
     except _Removed:
         return False
-    except (TunekitError, Failure) as error:
+    except Exception as error:  # Whatever stops a search must not end the program, which may still be running.
         if in_time := time.perf_counter() < deadline:
             warnings.warn(f"{kernel.kernel} is not tuned: {error}", TunekitWarning, stacklevel=1)
         use.unfinished = not in_time
