@@ -1,6 +1,7 @@
 """Ordinary habits of pyopencl programs, under which a run once changed their results or kept their memory."""
 
 import gc
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -8,8 +9,9 @@ import pyopencl as cl
 import pytest
 
 import tunekit
-from tunekit.search.judge import Judge
-from tunekit.search.race import Race, Verdict
+from tunekit.measure.blocking import run_inline
+from tunekit.measure.hosts import ContextHost
+from tunekit.measure.live import LiveMeasurer
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 
@@ -130,20 +132,15 @@ def test_the_contexts_of_finished_jobs_are_freed(device, second_run, tmp_path, v
     assert any("+restrict" in use.answer for _, use in report.profile.launches)
 
 
-def test_a_resumed_search_with_no_time_for_its_race_still_ends_with_a_winner(queue, favour, monkeypatch, tmp_path):
-    favour("restrict", "constants")
+def test_a_leader_from_the_table_is_certified_although_no_race_has_run_it(queue):
     args = [np.ones(64, np.int32), np.zeros(64, np.int32), 4]
-    problem = tunekit.Problem(SUMS, "k", args, 64, local_size=8, build_options="-DVALUE=2", rewrite=True)
-    first = tunekit.tune(problem, "rapid", device=queue, table=tmp_path / "t.db", budget=4)
-    leader = next(trial for trial in first.trials if trial.config.rewrites and trial.config != first.best.config)
-
-    async def unraced(self, trials, baseline, *rest):
-        return Verdict(leader, baseline, ())
-
-    monkeypatch.setattr(Race, "run", unraced)
-    monkeypatch.setattr(Judge, "simplifies", False)
-    second = tunekit.tune(problem, "rapid", device=queue, table=tmp_path / "t.db", budget=5)
-    assert second.best.config == leader.config and second.best.bit_exact
+    problem = tunekit.Problem(SUMS, "k", args, 64, local_size=8, build_options="-DVALUE=2", rewrite={"restrict"})
+    with closing(LiveMeasurer(problem, ContextHost(queue), 20)) as measurer:
+        space = run_inline(measurer.open()).space
+        run_inline(measurer.measure([space.config(space.baseline)]))
+        leader = tunekit.Trial(tunekit.Config({"rewrite.restrict": True}, (8,)), tunekit.Status.ok, (1.0,))
+        certified = run_inline(measurer.certify(leader))
+    assert certified.ok and certified.bit_exact
 
 
 def test_a_search_that_breaks_does_not_end_the_program(device, monkeypatch):
