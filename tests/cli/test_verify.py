@@ -280,3 +280,12 @@ def test_a_size_that_was_not_tuned_again_after_an_edit_is_stale(tmp_path, monkey
     found = verify("scale.toml", table).findings
     assert [(each.name, each.state) for each in found] == [("scale.toml", "ok"), ("scale.toml n=512", "stale")]
     assert verify("scale.toml", table, sizes=[{"n": 256}])
+
+
+def test_the_stored_speed_up_is_the_one_that_the_table_shows():
+    table = tuned(scaling())
+    (entry,) = table.entries()
+    best, baseline = entry.winner.best, entry.winner.baseline
+    raced = tuple(replace(each, samples_ms=(ms,) * 3, passes=(0, 1, 2)) for each, ms in ((best, 1.0), (baseline, 4.1)))
+    table.store(entry.subject, winner=replace(entry.winner, finalists=raced))
+    assert finding(scaling(), table).stored_speedup == 4

@@ -14,8 +14,9 @@ import pytest
 import tunekit
 from tunekit.errors import InputError
 from tunekit.runtime.programs.allowance import Allowance
-from tunekit.runtime.programs.profile import Profile
+from tunekit.runtime.programs.profile import KernelUse, LaunchUse, Profile
 from tunekit.runtime.programs.settings import RunSettings
+from tunekit.runtime.programs.summary import run_text
 from tunekit.strategies.random import Random
 
 SOURCE = """
@@ -256,3 +257,9 @@ def test_child_processes_are_covered(device, tmp_path, monkeypatch):
     assert [(kernel.kernel, kernel.launches, kernel.tunable) for kernel in report.profile.kernels] == [
         ("child", 5, True)
     ]
+
+
+@pytest.mark.parametrize(("device_ms", "saving"), [(10, "save 30.0 of 40.0 ms"), (500, "save 30.0 of 530.0 ms")])
+def test_a_busy_machine_does_not_inflate_the_time_saved(device_ms, saving):
+    use = LaunchUse("k-0", [64], None, 10, device_ms, speedup=4, applied=4, gain_ms=3)
+    assert saving in run_text(Profile([KernelUse("k", "0", "device", "0:0", sizes=[use])]), "t.db")

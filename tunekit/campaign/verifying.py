@@ -27,6 +27,7 @@ from tunekit.records import DeviceInfo, Trial, Winner
 from tunekit.search.options import check_options, check_seconds
 from tunekit.search.retiming import LEAST_PASSES, Retimed, retime
 from tunekit.search.slowdown import slowdown_of
+from tunekit.search.speedup import speedup_of
 from tunekit.tables import TableSpec, borrowed, default_table_path
 from tunekit.tables.base import Table
 from tunekit.tables.changes import (
@@ -208,6 +209,9 @@ class _Verifier:
         holds, stored_ms = factor <= self.rule.threshold, stored.best.time_ms if stored.best.samples_ms else None
         if self.rule.update and holds:
             self._store(lookup, winner, now)
+        stored_speedup = slowdown.stored_speedup  # From the race's passes, and in times where `now` has no scores.
+        if stored_ms and stored.baseline and bool(stored.best.scores) == bool(now.best.scores):
+            stored_speedup = speedup_of(stored.best, stored.baseline).factor  # As `tune` and `table show` give it.
         notes = [f"{now.unobserved}, so its time was judged" * bool(now.unobserved)]
         notes += [f"it passes its check, although {told(changes)}" * bool(changes)]
         return found(
@@ -217,7 +221,7 @@ class _Verifier:
             baseline_ms=now.baseline.time_ms,
             speedup=slowdown.speedup,
             stored_ms=stored_ms,
-            stored_speedup=stored_ms and slowdown.stored_speedup,
+            stored_speedup=stored_ms and stored_speedup,
             slowdown=factor,
             samples=len(now.best.samples_ms),
             values=now.best.values,

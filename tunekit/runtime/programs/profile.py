@@ -29,6 +29,8 @@ class LaunchUse:
     """Of that answer over the program's own launch, if the table has times for both."""
     applied: float | None = None
     """The speed-up of the winner under which `device_ms` was measured, if there was one."""
+    gain_ms: float | None = None
+    """What that answer saved in one launch when it was tuned."""
     tuned_now: bool = False
     unfinished: bool = False
     """Whether its search ran out of time in this run."""
@@ -46,7 +48,9 @@ class LaunchUse:
 
     @property
     def saved_ms(self) -> float:
-        return self.untuned_ms * (1 - 1 / (self.speedup or 1))
+        """A busy machine stretches `device_ms`, and no winner saves that. So it is at most what tuning has shown."""
+        saved_ms = self.untuned_ms * (1 - 1 / (self.speedup or 1))
+        return saved_ms if self.gain_ms is None else min(saved_ms, self.launches * self.gain_ms)
 
 
 @dataclass

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 from tunekit.errors import TunekitError, TunekitWarning
 from tunekit.formats.problems import load_problem
@@ -90,6 +91,7 @@ def tune_capture(
     use.tuned_now, use.unfinished = True, cut_short
     stalls.note(slice_s, cut_short and not fresh)
     use.speedup = sum(result.baseline.time_ms for result in results) / sum(result.best.time_ms for result in results)
+    use.gain_ms = fmean(result.baseline.time_ms - result.best.time_ms for result in results)
     winners = " or ".join(dict.fromkeys(str(result.best.config) for result in results))
     use.answer = "; ".join([winners, *results[0].notes, *[_GOES_ON] * cut_short])
     return cut_short and not settings.time_limit_s

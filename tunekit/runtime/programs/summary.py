@@ -63,7 +63,8 @@ def run_text(profile: Profile, table: str, read_tables: Sequence[str] = (), goal
     uses = [use for _, use in launches]
     tuned, found = sum(use.tuned_now for use in uses), sum(bool(use.speedup) for use in uses)
     covered = profile.share(sum(use.device_ms for use in uses if use.speedup))
-    before_ms, saved_ms = sum(use.untuned_ms for use in uses), sum(use.saved_ms for use in uses)
+    saved_ms = sum(use.saved_ms for use in uses)
+    before_ms = sum(use.device_ms + use.saved_ms * bool(use.applied) for use in uses)
     done = f"tuned {tuned} of {len(uses)} distinct launches; the table is {table}"
     read = " or ".join([table, *read_tables])
     winners = "winners" if goal == _TIME else f"winners for {named(str(goal))}"

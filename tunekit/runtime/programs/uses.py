@@ -32,6 +32,8 @@ def launch_use(
         use.answer += "" if answer is answers[0] else f"; some calls got none, as {answers[0].why}"
         use.speedup = answer.before_ms / answer.after_ms if answer.before_ms and answer.after_ms else None
         use.speedup = use.speedup or (1.0 if answer.measured else None)
+        gains_ms = {each.before_ms - each.after_ms for each in answers if each.before_ms and each.after_ms}
+        use.gain_ms = sum(gains_ms) / len(gains_ms) if gains_ms else None
         use.applied = use.speedup if answers[0].measured and not tuned_now else None
         use.tuned_now |= answer.origin is Origin.tuned
     return use
