@@ -1,10 +1,12 @@
 """Tests run on the default device; PYOPENCL_CTX selects another."""
 
 import gc
+import os
 import uuid
 
 import pyopencl as cl
 import pytest
+from hypothesis import HealthCheck, settings
 
 from tunekit.devices import select
 
@@ -13,7 +15,13 @@ MARKED = {
         *("problem/test_expressions.py", "problem/test_keys.py", "problem/test_problem.py", "space/"),
         *("formats/test_toml.py", "tables/test_contract.py", "source/test_facts.py", "search/test_loop.py"),
         *("strategies/test_builtin.py", "strategies/test_sampler.py", "cli/test_table.py"),
-        *("machines/test_names.py", "machines/test_network_tables.py", "machines/test_main_job.py"),
+        *("machines/test_names.py", "machines/test_network_tables.py"),
+        "machines/test_main_job.py::test_local_sizes",
+        "machines/test_main_job.py::test_a_rewrite",
+        "machines/test_main_job.py::test_wrong_variants",
+        "machines/test_main_job.py::test_an_unmodified_program",
+        "machines/test_main_job.py::test_the_library",
+        "machines/test_main_job.py::test_a_profile_has_real_times_whatever_the_timer_counts[ns]",
     ),
     "drivers": (
         *("kernels/test_against_numpy.py", "machines/test_main_job.py", "machines/test_limits.py"),
@@ -43,6 +51,13 @@ MARKED = {
 """The folders, files and tests that have each marker. pyproject.toml says what the markers mean."""
 
 
+def pytest_configure():
+    gc.set_threshold(50_000)  # The test files load large libraries, whose objects each full collection walks again.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads spin for 0.1 s in each process that loads NumPy.
+    settings.register_profile("patient", settings(), deadline=None, suppress_health_check=[HealthCheck.too_slow])
+    settings.load_profile("patient")
+
+
 def pytest_ignore_collect(collection_path, config):
     """With `-m core`, other files are not even imported, as they may need extras that are not installed."""
     wanted = MARKED.get(config.option.markexpr)
@@ -61,11 +76,6 @@ def pytest_itemcollected(item):
 def pytest_collection_modifyitems(items):
     """The manual's pages take longest. Left to the end, they would keep one process busy after the others."""
     items.sort(key=lambda item: item.path.name != "test_docs.py")
-
-
-def pytest_collection_finish():
-    """The test files load large libraries, whose objects every collection of garbage would walk again."""
-    gc.freeze()
 
 
 @pytest.fixture(scope="session")

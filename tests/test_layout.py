@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import runpy
 from functools import cache
 from pathlib import Path
 
@@ -48,3 +49,11 @@ def test_no_modules_import_each_other():
 def test_strategies_use_only_the_plugin_interface():
     used = {used for module in FILES if layer(module) == "strategies" for used in imports_of(module)}
     assert {module for module in used if layer(module) != "strategies"} == {"plugin"}
+
+
+def test_every_marked_test_exists():
+    """A test that was renamed would silently lose its marker, and CI would stop running it there."""
+    for marked in runpy.run_path(ROOT / "tests" / "conftest.py")["MARKED"].values():
+        for path, _, name in (each.partition("::") for each in marked):
+            assert (found := ROOT / "tests" / path).exists(), path
+            assert not name or f"def {name.partition('[')[0]}" in found.read_text("utf-8"), name

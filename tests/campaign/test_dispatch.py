@@ -19,8 +19,9 @@ def member(name, place, machine=None, worker=""):
 
 
 class Fake(Pool):
-    def __init__(self, *members, during=lambda member, n: None):
-        self.present, self.during = list(members), during
+    def __init__(self, *members, during=lambda member, n: None, until=lambda: True):
+        """Searches last `until` the test has seen what it waits for, which on a busy machine can take long."""
+        self.present, self.during, self.until = list(members), during, until
         self.running, self.together, self.ran, self.sharers = [], set(), [], {}
 
     async def members(self):
@@ -32,6 +33,9 @@ class Fake(Pool):
         self.sharers[member] = sharers
         try:
             await anyio.sleep(0.03)
+            with anyio.move_on_after(20):
+                while not self.until():
+                    await anyio.sleep(0.01)
             self.during(member, problem.sizes["n"])
         finally:
             self.running.remove(member)
@@ -54,10 +58,11 @@ def impatient(monkeypatch):
 def test_each_problem_runs_once_per_kind_and_a_cpu_has_its_machine_to_itself(backend):
     gpus = [member("big", "0"), member("big", "1"), member("small", "2")]
     cpus, far = [member("cpu a", "3"), member("cpu b", "4")], member("far cpu", "0", "elsewhere")
-    pool = Fake(*cpus, *gpus, far)
+    pairs = {frozenset(gpus[:2]), frozenset([gpus[0], far])}
+    pool = Fake(*cpus, *gpus, far, until=lambda: pairs <= pool.together)
     campaign = run(pool, backend=backend)
     assert sorted(pool.ran) == sorted(itertools.product(["big", "small", "cpu a", "cpu b", "far cpu"], [8, 16, 24, 32]))
-    assert {frozenset(gpus[:2]), frozenset([gpus[0], far])} <= pool.together
+    assert pairs <= pool.together
     assert all(far in pair for pair in pool.together if pair & set(cpus))
     assert (pool.sharers[gpus[0]], pool.sharers[cpus[0]]) == (3, 1)
     assert [outcome.name for outcome in campaign.outcomes] == ["8", "16", "24", "32"] * 5
@@ -72,7 +77,11 @@ def test_two_workers_take_turns_on_one_device():
 @pytest.mark.parametrize(("device", "ahead"), [("cpu", 0), ("gpu", 1)])
 def test_one_problem_loads_ahead_except_beside_a_cpu_device(device, ahead):
     loaded, leads = [], []
-    pool = Fake(member(device, "0"), during=lambda member, n: leads.append(len(loaded) - n // 8))
+    pool = Fake(
+        member(device, "0"),
+        during=lambda member, n: leads.append(len(loaded) - n // 8),
+        until=lambda: len(loaded) > ahead,
+    )
     run(pool, lambda n: loaded.append(n) or twice(n))
     assert loaded == [8, 16, 24, 32]
     assert max(leads) == ahead

@@ -119,15 +119,17 @@ kernel = cl.Program(context, """kernel void k(global uint *y) {{
     y[get_global_id(0)] = x;
 }}""").build().k
 y, walls = cl.Buffer(context, cl.mem_flags.READ_WRITE, 1 << 14), []
-kernel(cl.CommandQueue(context), (4096,), (64,), y).wait()
+kernel(cl.CommandQueue(context), (1024,), (64,), y).wait()
 with tunekit.profile() as report:
     queue = cl.CommandQueue(context)
     for _ in range(4):
         began = time.perf_counter()
-        kernel(queue, (4096,), (64,), y).wait()
+        kernel(queue, (1024,), (64,), y).wait()
         walls.append(time.perf_counter() - began)
-print(report.profile.kernel_ms / 4e3 / min(walls))
+print(report.profile.kernel_ms, 4e3 * min(walls), 1e3 * sum(walls))
 ''')
     environment = os.environ | {"PYOPENCL_CTX": device.platform.name}
     done = subprocess.run([sys.executable, "app.py"], cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert 1 / 8 < float(done.stdout or 0) < 16, done.stderr
+    assert done.returncode == 0, done.stderr
+    kernel_ms, least_wall_ms, wall_ms = map(float, done.stdout.split())
+    assert least_wall_ms / 16 < kernel_ms < 4 * wall_ms

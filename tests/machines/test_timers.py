@@ -33,6 +33,8 @@ def restamp(queue, monkeypatch):
         pytest.skip("this driver's own timer is odd")
     real = cl.Event.get_profiling_info
     monkeypatch.setattr(clock, "_tick_ns", {})
+    monkeypatch.setattr(clock, "_MOST_S", 60)  # It looks until it is sure, however busy the machine is.
+    monkeypatch.setattr(clock, "_CLOSE_LOOK", 1.05)
     return lambda change: monkeypatch.setattr(cl.Event, "get_profiling_info", lambda e, w: change(real(e, w), w))
 
 
