@@ -24,8 +24,10 @@ POINT = np.where(np.arange(2000) == 850, RICH, 0)
 
 
 @pytest.fixture(params=[False, True], ids=["a local size", "a rewrite"])
-def wrapped(request, build, monkeypatch):
+def tuner(request, queue, monkeypatch):
     """Groups that are too small for vectors seem fastest."""
+    if "Intel" not in queue.device.platform.name:
+        pytest.skip("other drivers round these alike at every local size")
     measure, sample = LiveMeasurer.measure, LiveMeasurer.sample
 
     def time_ms(config):
@@ -41,7 +43,18 @@ def wrapped(request, build, monkeypatch):
     monkeypatch.setattr(LiveMeasurer, "measure", measuring)
     monkeypatch.setattr(LiveMeasurer, "sample", sampling)
     with tunekit.Tuner(":memory:", "exhaustive") as tuner:
-        yield tuner.wrap(build(BLUR), rewrite={"restrict"})
+        yield tuner
+
+
+@pytest.fixture
+def compare(queue, build, upload, download):
+    def both(wrapped, data, taps, gain):
+        outs = [upload(np.zeros(SIZE)) for _ in range(2)]
+        for kernel, out in zip((build(BLUR), wrapped), outs, strict=True):
+            kernel(queue, SIZE, None, upload(data), out, np.int32(taps), np.float32(gain))
+        assert download(outs[0]).tobytes() == download(outs[1]).tobytes()
+
+    return both
 
 
 @pytest.mark.parametrize(
@@ -49,11 +62,13 @@ def wrapped(request, build, monkeypatch):
     [((RICH, 3, 0.37), (RICH, 40, 0.37)), ((RICH, 12, 1), (RICH, 12, 0.37)), ((POINT, 80, 0.37), (RICH, 80, 0.37))],
     ids=["a short loop", "a gain of one", "a point source"],
 )
-def test_later_calls_keep_the_originals_bits(queue, build, upload, download, wrapped, first, later):
-    if "Intel" not in queue.device.platform.name:
-        pytest.skip("other drivers round these alike at every local size")
-    for data, taps, gain in (first, later):
-        outs = [upload(np.zeros(SIZE)) for _ in range(2)]
-        for kernel, out in zip((build(BLUR), wrapped), outs, strict=True):
-            kernel(queue, SIZE, None, upload(data), out, np.int32(taps), np.float32(gain))
-        assert download(outs[0]).tobytes() == download(outs[1]).tobytes()
+def test_later_calls_keep_the_originals_bits(tuner, build, compare, first, later):
+    wrapped = tuner.wrap(build(BLUR), rewrite={"restrict"})
+    compare(wrapped, *first)
+    compare(wrapped, *later)
+
+
+def test_a_local_size_that_won_within_a_tolerance_is_checked_for_its_bits(queue, tuner, build, compare):
+    problem = tunekit.Problem(BLUR, "k", [RICH, np.zeros(SIZE, np.float32), 80, 0.37], SIZE)
+    assert tunekit.tune(problem, "exhaustive", device=queue, table=tuner.table).best.max_error > 0
+    compare(tunekit.Tuner(tuner.table, tune_new=False).wrap(build(BLUR), rewrite=True), RICH, 80, 0.37)

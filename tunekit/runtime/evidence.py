@@ -117,9 +117,9 @@ class Evidence:
         request, config = self._request, proposal.answer.config
         if config.params != request.baseline.params:
             return False
-        winner = proposal.entry and proposal.entry.winner
-        if winner and not winner.best.bit_exact and config != request.baseline and self._must_keep_bits(proposal):
+        if config != request.baseline and self._may_change_bits(proposal):
             return False
+        winner = proposal.entry and proposal.entry.winner
         beaten = winner and winner.baseline and winner.baseline.config
         # One that is its own baseline says nothing of the kernel.
         known = winner and winner.proven and beaten != config and winner.best.stamp == request.problem.stamp(config)
@@ -128,13 +128,18 @@ class Evidence:
         same_step = len(request.problem.stages) == 1 or (same_launch and not request.problem.first_local_size)
         return config == request.baseline or bool(known and same_step) or request.group_use is None
 
-    def _must_keep_bits(self, proposal: Proposal) -> bool:
-        """Whether it won a search with rewrites, on a device where even a local size may change how sums round."""
+    def _may_change_bits(self, proposal: Proposal) -> bool:
+        """A launch with rewrites is held to its bits, and on a CPU even a local size may change how sums round."""
         request, entry = self._request, proposal.entry
-        is_own = entry is not None and entry.subject.code == request.subject.code
-        return (
-            is_own and bool(request.problem.rewrites) and not quirks.local_size_keeps_bits(request.subject.device.kind)
-        )
+        if not request.problem.rewrites or quirks.local_size_keeps_bits(request.subject.device.kind):
+            return False
+        if not (entry and entry.winner):
+            return True
+        if entry.subject.launch == request.subject.launch:
+            return not entry.winner.best.bit_exact
+        # A search without rewrites allows a tolerance, and tells only whether that was needed.
+        is_same_shape = any(entry.subject.launch == subject.launch for subject in request.unrewritten)
+        return not is_same_shape or entry.winner.best.max_error > 0
 
     def rests_on_guards(self, config: Config) -> bool:
         """Whether it differs from what is right at any scalars only by rewrites, which their guards keep right."""
