@@ -38,6 +38,7 @@ MARKED = {
         *("source/test_bounds.py", "source/test_driver_macros.py", "source/test_normal_form.py"),
         *("source/test_packing.py", "source/rewrites/test_awkward_kernels.py", "source/rewrites/test_rewriter.py"),
         "source/rewrites/test_random_kernels.py::test_rewrites_give_the_same_bits",
+        "runtime/test_hidden_rounding.py",
         "formats/test_c_host.py::test_a_rewritten_winner",
         "measure/test_survival.py::test_each_kind_of_failure",
         "measure/test_survival.py::test_a_compiler_that_crashes",
