@@ -21,11 +21,11 @@ _KEPT_CONTEXTS = 4
 class KernelBuild:
     """One build of a kernel on one device."""
 
-    def __init__(self, chooser: Chooser, told: WrapOptions, built: BuiltKernel) -> None:
-        self.chooser, self.told, self.built = chooser, told, built
+    def __init__(self, chooser: Chooser, declared: WrapOptions, built: BuiltKernel) -> None:
+        self.chooser, self.declared, self.built = chooser, declared, built
         self._by_range, self._lock = Remembered[Hashable, Choices](), Lock()
         self.settled: dict[Any, Ranges] = self._by_range.mirror()
-        """By range, where one local size holds for every call: all that such a hit reads."""
+        """By range: the sizes to launch with, where one answer holds for every call. A hit reads nothing else."""
         self.watched: dict[Any, Any] = self._by_range.mirror()
         """By range, where the answer depends on the arguments: its `Choices`."""
 
@@ -64,7 +64,7 @@ class KernelBuild:
         with self._lock:
             if (choices := self._by_range.get(key := range_key(*ranges))) is None:
                 choices = self._by_range[key] = Choices(self.chooser)
-        event = choices.launch(KernelCall(self.chooser, self.built, self.told, ranges, launch))
+        event = choices.launch(KernelCall(self.chooser, self.built, self.declared, ranges, launch))
         with self._lock:
             decision = choices.settled.get(None)
             if choices.watch and key in self._by_range:
@@ -86,11 +86,11 @@ class KernelBuilds:
         self._unrewritten = LRUCache[object, KernelBuild](REMEMBERED)
         self._by_context: dict[cl.Device, LRUCache[int, LRUCache[object, KernelBuild]]] = {}
 
-    def of(self, built: BuiltKernel, queue: cl.CommandQueue, told: WrapOptions) -> KernelBuild:
+    def of(self, built: BuiltKernel, queue: cl.CommandQueue, declared: WrapOptions) -> KernelBuild:
         with self._lock:
-            builds = self._in_context(queue.context, built.device) if told.rewrite else self._unrewritten
-            if (build := builds.get(key := (built, repr(told)))) is None:
-                build = builds[key] = KernelBuild(self._chooser, told, built)
+            builds = self._in_context(queue.context, built.device) if declared.rewrite else self._unrewritten
+            if (build := builds.get(key := (built, repr(declared)))) is None:
+                build = builds[key] = KernelBuild(self._chooser, declared, built)
             return build
 
     def _in_context(self, context: cl.Context, device: cl.Device) -> LRUCache[object, KernelBuild]:

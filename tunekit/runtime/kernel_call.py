@@ -100,16 +100,18 @@ def key_of(watch: Watch, values: Any, offset: Any) -> Hashable:
     return watch.key(values), tuple(offset), "offset"
 
 
-def problem_of(built: BuiltKernel, told: WrapOptions, ranges: Ranges, offset: Any, given: dict[int, Any]) -> Problem:
+def problem_of(
+    built: BuiltKernel, declared: WrapOptions, ranges: Ranges, offset: Any, given: dict[int, Any]
+) -> Problem:
     """Raises `InputError` with the reason if no problem can stand for this launch."""
     if reason := built.obstacle or introspection.obstacle(given, built.argument_count):
         raise InputError(reason)
     (whole, local), args = ranges, [given[index] for index in range(built.argument_count)]
     # A stored winner may need more of it than this launch is given.
-    is_tied = not told.any_local_size and any(kind_of(arg) == "local" for arg in args)
+    is_tied = not declared.any_local_size and any(kind_of(arg) == "local" for arg in args)
     if is_tied and not local:
         raise InputError("it uses local memory, so its result may depend on the local size")
-    is_open = told.replaces_local_size and not is_tied
+    is_open = declared.replaces_local_size and not is_tied
     return Problem(
         built.source,
         built.name,
@@ -118,14 +120,14 @@ def problem_of(built: BuiltKernel, told: WrapOptions, ranges: Ranges, offset: An
         local_size=None if is_open else local,
         baseline_local_size=local if is_open else None,
         global_offset=offset,
-        bounds_checked=told.bounds_checked and not local,
+        bounds_checked=declared.bounds_checked and not local,
         build_options=built.options or (),
-        sizes=told.sizes,
-        operation=told.operation,
-        config_id=told.config_id,
-        right_at_every_size=told.any_local_size,
-        harmless_scalars=told.harmless_scalars,
-        rewrite=told.rewrite,
+        sizes=declared.sizes,
+        operation=declared.operation,
+        config_id=declared.config_id,
+        right_at_every_size=declared.any_local_size,
+        harmless_scalars=declared.harmless_scalars,
+        rewrite=declared.rewrite,
     )
 
 
@@ -133,7 +135,7 @@ def problem_of(built: BuiltKernel, told: WrapOptions, ranges: Ranges, offset: An
 class KernelCall(Call):
     chooser: Chooser
     built: BuiltKernel
-    told: WrapOptions
+    declared: WrapOptions
     ranges: Ranges
     launch: KernelLaunch
 
@@ -142,13 +144,13 @@ class KernelCall(Call):
 
     def request(self) -> Request:
         launch, name = self.launch, self.built.name
-        if not self.told.tune:
+        if not self.declared.tune:
             raise InputError("it is marked as never tuned")
         if self.built.obstacle == LOST_OPTIONS:
             warnings.warn(f"{name} runs untuned: {LOST_OPTIONS}", TunekitWarning, stacklevel=2)
         if limits_of(launch.kernel, launch.queue.device).required_size and not self.ranges.local_size:
             raise InputError("it declares reqd_work_group_size")
-        return _Request(problem_of(self.built, self.told, self.ranges, launch.offset, self._given), launch)
+        return _Request(problem_of(self.built, self.declared, self.ranges, launch.offset, self._given), launch)
 
     def left_alone(self, error: Exception) -> Decision:
         """The tuner cannot describe it, but the launch itself may be sound."""

@@ -125,10 +125,10 @@ class Tuner:
         with suppress(cl.Error):  # Intel's CPU runtime forgets a context that only its kernels hold.
             if tune and len(devices := kernel.context.devices) == 1:
                 self.chooser.warm_up(devices[0])
-        told = WrapOptions(
+        declared = WrapOptions(
             config_id, operation, dict(sizes or {}), tune, any_local_size, bounds_checked, harmless, rewrites
         )
-        return TunedKernel(kernel, self.builds, told)
+        return TunedKernel(kernel, self.builds, declared)
 
     def prepare(
         self, queue: cl.CommandQueue, problem: Problem, *, wait_for: Sequence[cl.Event] | None = None

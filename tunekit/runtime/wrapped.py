@@ -23,14 +23,16 @@ _PLAIN_TYPES = "_tunekit_plain_types"
 class TunedKernel:
     """Called like a pyopencl kernel, from any thread. Other attributes are the kernel's own."""
 
-    __slots__ = ("_builds", "_on_device", "_program", "_state", "_told", "kernel")
+    __slots__ = ("_builds", "_declared", "_on_device", "_program", "_state", "kernel")
 
-    def __init__(self, kernel: cl.Kernel, builds: KernelBuilds, told: WrapOptions) -> None:
-        self.kernel, self._builds, self._told = kernel, builds, told
+    def __init__(self, kernel: cl.Kernel, builds: KernelBuilds, declared: WrapOptions) -> None:
+        self.kernel, self._builds, self._declared = kernel, builds, declared
         self._program = introspection.program_of(kernel)  # Keeps it alive.
         self._on_device: dict[object, KernelBuild] = {}
         self._state: tuple[Any, ...] = threading.Lock(), None, None, unpatched.call.__get__(kernel), kernel
-        """All that a hit reads, as attributes are slow beside `__getattr__`. It holds the last queue and its build."""
+        """The lock, the last queue, its build, pyopencl's call and the kernel. A hit reads them as one attribute, as
+        attributes are slow in a class with `__getattr__`.
+        """
 
     def __call__(
         self, queue: cl.CommandQueue, global_size: Sequence[int], local_size: Any, *args: Any, **options: Any
@@ -38,11 +40,11 @@ class TunedKernel:
         lock, last, build, call, kernel = self._state
         with lock:
             if queue is not last:
-                if local_size is not None and not self._told.rewrite:
+                if local_size is not None and not self._declared.rewrite:
                     return call(queue, global_size, local_size, *args, **options)  # type: ignore[no-any-return]
                 build = self._move_to(queue)
             if local_size is not None:
-                if not build.told.rewrite:
+                if not build.declared.rewrite:
                     return call(queue, global_size, local_size, *args, **options)  # type: ignore[no-any-return]
             elif not options and type(global_size) is tuple and (ranges := build.settled.get(global_size)):
                 return call(queue, *ranges, *args)  # type: ignore[no-any-return]
@@ -53,7 +55,7 @@ class TunedKernel:
     def _move_to(self, queue: cl.CommandQueue) -> KernelBuild:
         if (place := (queue.context, queue.device)) not in self._on_device:
             built = introspection.describe_kernel(self.kernel, queue.device)
-            self._on_device[place] = self._builds.of(built, queue, self._told)
+            self._on_device[place] = self._builds.of(built, queue, self._declared)
         lock, _, _, call, kernel = self._state
         self._state = lock, queue, self._on_device[place], call, kernel
         return self._on_device[place]
@@ -68,7 +70,10 @@ class TunedKernel:
 
 
 def in_work_items(global_size: Any, local_size: Any, options: dict[str, Any]) -> tuple[Any, Any]:
-    """Both sizes without pyopencl's `g_times_l`, which leaves `options`. Their events can then be read twice."""
+    """Both sizes in work-items, where pyopencl's `g_times_l` gives the global size in groups.
+
+    It takes that flag out of `options`, and makes their `wait_for` a list, which can be read twice.
+    """
     if options.pop("g_times_l", False) and local_size is not None:  # Without a local size it means nothing.
         # With it, either size may have fewer axes than the other.
         axes = list(zip_longest(map(index, global_size), map(index, local_size), fillvalue=1))

@@ -10,6 +10,7 @@ from pathlib import Path
 from tunekit.errors import InputError
 from tunekit.files import read_text
 from tunekit.source.caching import remember
+from tunekit.source.directives import ONCE_GUARD
 
 MAX_SOURCE_BYTES = 16 << 20
 _DEEPEST_INCLUDE = 200
@@ -139,7 +140,7 @@ class _Inliner:
             body, once = _ONCE.subn("", self.inline(raw, path.parent, name, (*parents, path)))
             body = f'#line 1 "{name}"\n{body}\n'
             if once:
-                guard = f"TUNEKIT_ONCE_{digest(raw)}"
+                guard = ONCE_GUARD + digest(raw)
                 body = f"#ifndef {guard}\n#define {guard}\n{body}#endif\n"
             line, counted = line + text.count("\n", counted, match.end()), match.end()
             return f'{body}#line {line} "{shown}"\n'

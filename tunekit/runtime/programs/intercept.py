@@ -26,7 +26,7 @@ _ALL_TIMED, _THEN_EVERY = 64, 13
 """Unless every launch is timed: the first so many of a size are, and then one in so many."""
 
 
-class Observer(Protocol):
+class LaunchHandler(Protocol):
     """What a run does with the launches that the interception meets."""
 
     recorder: Recorder
@@ -40,14 +40,16 @@ class Observer(Protocol):
     ) -> cl.Event:
         """Make a launch whose turn for a closer look has come."""
 
-    def size_of(self, record: KernelRecord, launch: KernelLaunch) -> SizeRecord: ...
+    def size_of(self, record: KernelRecord, launch: KernelLaunch) -> SizeRecord:
+        """The record of this launch's global and local size."""
 
 
 class Interception:
-    def __init__(self, observer: Observer) -> None:
-        self._observer, self._own = observer, threading.local()
+    def __init__(self, handler: LaunchHandler) -> None:
+        self._handler, self._own = handler, threading.local()
         self._originals: list[tuple[Any, str, Any]] = []
         self._token, self._notes = object(), object()
+        """They mark what this object has noted on a kernel: its record, and its arguments."""
 
     def install(self) -> None:
         introspection.keep_programs()
@@ -83,22 +85,22 @@ class Interception:
         setattr(owner, name, replacement)
 
     def _known(self, kernel: Any, queue: Any) -> tuple[Any, Any, KernelRecord, KernelBuild | None]:
-        kernel.__dict__[_KNOWN] = known = self._token, queue, *self._observer.meet(kernel, queue)
+        kernel.__dict__[_KNOWN] = known = self._token, queue, *self._handler.meet(kernel, queue)
         return known
 
     def _given(self, kernel: Any) -> dict[int, Any]:
-        """What another run has noted may have been replaced since."""
+        """The arguments that have been set, by index. Those that an earlier run noted may be out of date."""
         owner, given = kernel.__dict__.get(_GIVEN, (None, None))
         if owner is not self._notes:
             kernel.__dict__[_GIVEN] = self._notes, (given := {})
         return given  # type: ignore[no-any-return]
 
     def _sample(self, size: SizeRecord, event: cl.Event) -> None:
-        observer = self._observer
-        if observer.times_every_launch or size.count <= _ALL_TIMED:
-            observer.recorder.time(size, event)
+        handler = self._handler
+        if handler.times_every_launch or size.count <= _ALL_TIMED:
+            handler.recorder.time(size, event)
         elif not size.count % _THEN_EVERY:
-            observer.recorder.time(size, event, _THEN_EVERY)
+            handler.recorder.time(size, event, _THEN_EVERY)
 
     def _setting_one(self) -> Callable[..., None]:
         def set_arg(kernel: Any, index: int, value: Any) -> None:
@@ -115,7 +117,7 @@ class Interception:
         return set_args
 
     def _calling(self) -> Callable[..., Any]:
-        observer, plain = self._observer, unpatched.call
+        handler, plain = self._handler, unpatched.call
 
         def call(kernel: Any, queue: Any, global_size: Any, local_size: Any, *args: Any, **options: Any) -> Any:
             notes = kernel.__dict__
@@ -130,7 +132,7 @@ class Interception:
             try:
                 size = record.by_ranges[global_size, local_size]
             except (KeyError, TypeError):
-                size = observer.size_of(record, described_call(kernel, queue, global_size, local_size, args, options))
+                size = handler.size_of(record, described_call(kernel, queue, global_size, local_size, args, options))
             size.count += 1
             if size.count >= size.next_look:
                 given = kernel, queue, global_size, local_size
@@ -139,7 +141,7 @@ class Interception:
                     if build
                     else partial(plain, *given, *args, **options)
                 )
-                return observer.look(record, size, described_call(*given, args, options), run)
+                return handler.look(record, size, described_call(*given, args, options), run)
             if build:
                 event = call_tuned(build, kernel, queue, global_size, local_size, args, options)
             else:
@@ -150,7 +152,7 @@ class Interception:
         return call
 
     def _enqueueing(self) -> Callable[..., Any]:
-        observer, plain = self._observer, unpatched.enqueue_kernel
+        handler, plain = self._handler, unpatched.enqueue_kernel
 
         def enqueue_nd_range_kernel(
             queue: Any,
@@ -190,10 +192,10 @@ class Interception:
             try:
                 size = record.by_ranges[whole, local]
             except (KeyError, TypeError):
-                size = observer.size_of(record, launch)
+                size = handler.size_of(record, launch)
             size.count += 1
             if size.count >= size.next_look:
-                return observer.look(record, size, launch, run)
+                return handler.look(record, size, launch, run)
             event = run()
             self._sample(size, event)
             return event
@@ -203,8 +205,8 @@ class Interception:
     def _building(self, build: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(build)
         def timed(*args: Any, **options: Any) -> Any:
-            self._observer.recorder.collect()  # Events keep their context alive, and this may be the next one.
-            began, tally = time.perf_counter_ns(), self._observer.recorder.builds
+            self._handler.recorder.collect()  # Events keep their context alive, and this may be the next one.
+            began, tally = time.perf_counter_ns(), self._handler.recorder.builds
             try:
                 return build(*args, **options)
             finally:
@@ -216,7 +218,7 @@ class Interception:
     def _transferring(self, transfer: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(transfer)
         def timed(*args: Any, **options: Any) -> Any:
-            result, recorder = transfer(*args, **options), self._observer.recorder
+            result, recorder = transfer(*args, **options), self._handler.recorder
             event = result[1] if isinstance(result, tuple) else result
             if self._originals and isinstance(event, cl.Event) and not getattr(self._own, "depth", 0):
                 recorder.transfers.count += 1

@@ -1,4 +1,4 @@
-"""What a run does inside one process: it applies answers, and captures the launches that are worth tuning."""
+"""What a run does inside one process: it applies answers, times launches, and has the hot ones captured."""
 
 import threading
 import time
@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakValueDictionary
 
 import pyopencl as cl
 
-from tunekit.errors import InputError, TunekitError
+from tunekit.errors import InputError
 from tunekit.opencl import clock
 from tunekit.opencl.outcomes import Failure
 from tunekit.problem.problem import rewrite_names
@@ -21,30 +21,18 @@ from tunekit.runtime.builds import KernelBuild
 from tunekit.runtime.kernel_call import KernelLaunch, WrapOptions, problem_of
 from tunekit.runtime.pending import Pending
 from tunekit.runtime.programs.allowance import Allowance, least_search_s
+from tunekit.runtime.programs.capturing import SECONDS_PER_CAPTURE, Capturer
 from tunekit.runtime.programs.intercept import Interception
 from tunekit.runtime.programs.minor import MinorLaunches
 from tunekit.runtime.programs.profile import NEGLIGIBLE, LaunchUse, Profile
 from tunekit.runtime.programs.recorder import NEVER, KernelRecord, Recorder, SizeRecord
 from tunekit.runtime.programs.scalars import ScalarHistory
 from tunekit.runtime.programs.settings import RunSettings
-from tunekit.runtime.programs.uses import kernel_use, launch_use, name_of
-from tunekit.runtime.request import device_info
+from tunekit.runtime.programs.uses import kernel_use, launch_use
 from tunekit.runtime.tuner import Tuner
-
-if TYPE_CHECKING:
-    from tunekit.problem.problem import Problem
-    from tunekit.runtime.programs.keeper import Keeper
-    from tunekit.runtime.programs.tunability import Tunability
 
 _EARLY_LOOKS = 8
 """A launch is looked at on each of its first so many calls, and then each time that their number has doubled."""
-_TYPICAL_LAUNCH = 16
-"""A capture is taken again at this launch, as the first ones often run on zeros."""
-_RUN_CAPTURE_BYTES, _MOST_CAPTURES = 4 << 30, 256
-_COPYING_SHARE, _RECOPYING_SHARE = 0.3, 0.05
-"""Of the allowance: what may go on copying launches, and up to where they are copied again for better data."""
-_SECONDS_PER_CAPTURE, _SMALL_BYTES = 1.0, 1 << 20
-"""Larger captures are kept only as far as the allowance could tune them."""
 _WORTH_A_PAUSE_S = 3.0
 """A launch is tuned while the program runs once it has taken this much device time."""
 
@@ -52,7 +40,7 @@ _WORTH_A_PAUSE_S = 3.0
 class ProcessRun:
     def __init__(self, settings: RunSettings, folder: Callable[[], Path]) -> None:
         """`folder` gives the place for captures, which moves if the process that owns the run ends first."""
-        self.settings, self._folder, self.times_every_launch = settings, folder, settings.table is None
+        self._folder, self.times_every_launch = folder, settings.table is None
         self.tuner: Tuner | None = None
         if settings.table is not None:
             options: Any = {
@@ -67,8 +55,8 @@ class ProcessRun:
             if settings.by_allowance:
                 self.tuner.chooser.allowance_s = lambda: self._allowance.left_s()
         # Arm's file cannot hold a rewrite, nor tell two local sizes of a program apart.
-        self._is_arms = bool(self.tuner and self.tuner.table.winners_only)
-        self._rewrites = settings.rewrite and not self._is_arms
+        self._has_arm_table = bool(self.tuner and self.tuner.table.winners_only)
+        self.settings = replace(settings, rewrite=settings.rewrite and not self._has_arm_table)
         self.interception, self._minor = Interception(self), MinorLaunches(settings.table)
         self._inherited: list[Recorder | None] = []
         self.restart()
@@ -83,9 +71,9 @@ class ProcessRun:
         """As of the latest look, for when the build has gone."""
         self._scalars: dict[SizeRecord, ScalarHistory] = {}
         self._tuned: set[SizeRecord] = set()
-        self._keeper: Keeper | None = None
-        self._own_s = self._copying_s = 0.0
-        self._allowance = Allowance(self.settings, self._folder, lambda: self.spent_s)
+        self._own_s = 0.0
+        self._allowance: Allowance = Allowance(self.settings, self._folder, lambda: self.spent_s)
+        self._capturer = Capturer(self.settings, self._folder, self._allowance, self._minor, self.recorder.contexts)
         self._chosen_s = self.tuner.chooser.spent_s if self.tuner else 0.0
         self.on_first_launch: Callable[[], None] | None = None
         self.interception.forget()
@@ -107,7 +95,7 @@ class ProcessRun:
             record = self.recorder.kernels.setdefault(built, KernelRecord(built, bool(context), tick_ns=tick_ns))
         if not (self.tuner and context and self.settings.wants(built.name)):
             return record, None
-        build = self._builds[record] = self.tuner.builds.of(built, queue, self._told(built.name))
+        build = self._builds[record] = self.tuner.builds.of(built, queue, self._wrap_options(built.name))
         return record, build
 
     def size_of(self, record: KernelRecord, launch: KernelLaunch) -> SizeRecord:
@@ -145,8 +133,11 @@ class ProcessRun:
             kernel = kernel_use(record)
             kernel.sizes = [self._launch_use(record, size) for size in sizes]
             if sizes and inspect:
+                from tunekit.runtime.programs.tunability import tunability
+
                 hottest = max(sizes, key=lambda size: size.total_ms).ranges
-                found = self._tunability(record, bool(hottest and hottest.local_size))
+                context = recorder.contexts.get(record.built.device)
+                found = tunability(record, context, bool(hottest and hottest.local_size), self.settings)
                 kernel.tunable, kernel.tuning = found.any, found.words
             kernels += [kernel] * bool(sizes)
         transfers, builds = recorder.transfers, recorder.builds
@@ -154,24 +145,18 @@ class ProcessRun:
             kernels, transfers.count, transfers.total_ms, builds.count, builds.total_ms, 0, self.spent_s * 1e3
         )
 
-    def _told(self, name: str) -> WrapOptions:
-        names = tuple(sorted(rewrite_names(self._rewrites)))
+    def _wrap_options(self, name: str) -> WrapOptions:
+        names = tuple(sorted(rewrite_names(self.settings.rewrite)))
         return WrapOptions(
-            any_local_size=self.settings.vouches_for(name), rewrite=names, replaces_local_size=not self._is_arms
+            any_local_size=self.settings.vouches_for(name), rewrite=names, replaces_local_size=not self._has_arm_table
         )
-
-    def _tunability(self, record: KernelRecord, has_local_size: bool) -> "Tunability":
-        from tunekit.runtime.programs.tunability import tunability
-
-        context = self.recorder.contexts.get(record.built.device)
-        return tunability(record, context, has_local_size, replace(self.settings, rewrite=self._rewrites))
 
     def _decision(self, record: KernelRecord, size: SizeRecord) -> Decision | None:
         build = self._builds.get(record)
         return build.latest(*size.ranges) if build and size.ranges else None
 
     def _is_due(self, record: KernelRecord, size: SizeRecord) -> bool:
-        """Whether the allowance should go to it. Blind data is tried again only if the user gives time."""
+        """Whether the allowance should go to it. A search whose data checked nothing needs a `--tune-for`."""
         decision = self._decision(record, size) if self.settings.by_allowance and self.settings.tune_for != 0 else None
         again = [SearchState.blind] if self.settings.tune_for else []
         return decision is not None and decision.search in (SearchState.due, *again)
@@ -205,17 +190,17 @@ class ProcessRun:
         return event
 
     def _consider(self, record: KernelRecord, size: SizeRecord, launch: KernelLaunch, number: int) -> None:
-        """Capture it if it has earned that. `number` counts the launch about to be made; 0 is after the first."""
+        """Capture it if it has earned that. `number` is as `Capturer` takes it."""
         assert size.ranges
         try:
             problem = problem_of(
-                record.built, self._told(record.built.name), size.ranges, launch.offset, launch.arguments()
+                record.built, self._wrap_options(record.built.name), size.ranges, launch.offset, launch.arguments()
             )
         except (InputError, cl.Error, TypeError):  # The launch itself will say if something is wrong with it.
             return
         case = self._scalars.setdefault(size, ScalarHistory(problem)).note(problem)
-        wanted = self._wants_capture(record, size, number)
-        case = case if case and self._wants_case(size, case) else None
+        wanted = self._capturer.wants(record, size, number)
+        case = case if case and self._capturer.wants_case(size, case) else None
         is_hot = self.settings.by_allowance and size.total_ms > _WORTH_A_PAUSE_S * 1e3 and number > 0
         with self._lock:  # Waiting for the program's own work is no cost of tuning.
             if not ((wanted or case or is_hot) and self._pending.finish(launch.queue, launch.wait_for)):
@@ -223,59 +208,11 @@ class ProcessRun:
         with self._working():
             self.recorder.collect()
             if wanted and (number == 1 or size.total_ms >= NEGLIGIBLE * self.recorder.kernel_ms):
-                self._capture(record, size, problem, launch, number)
+                self._capturer.capture(record, size, problem, launch, number)
             if case:
-                self._capture_case(size, case, problem, launch)
-            if is_hot and self._keeper and self._keeper.launch_kept(size) is not None:
+                self._capturer.capture_case(size, case, problem, launch)
+            if is_hot and self._capturer.number_kept(size) is not None:
                 self._tune_now(record, size)
-
-    def _wants_capture(self, record: KernelRecord, size: SizeRecord, number: int) -> bool:
-        kept = self._keeper.launch_kept(size) if self._keeper else None
-        if self.settings.by_allowance:
-            share = _COPYING_SHARE if kept is None else _RECOPYING_SHARE
-            if self._copying_s > share * self._allowance.total_s() or self._minor.holds(
-                name_of(record, size), size.total_ms
-            ):
-                return False
-        return kept is None or (kept == 0 < number) or (kept < _TYPICAL_LAUNCH <= number)
-
-    def _wants_case(self, size: SizeRecord, case: str) -> bool:
-        """Only rewrites gain from a winner for each set of scalars."""
-        if not (self.settings.by_allowance and self._rewrites and self._keeper and self._keeper.lacks(size, case)):
-            return False
-        return self._copying_s <= _COPYING_SHARE * self._allowance.total_s()
-
-    def _capture_case(self, size: SizeRecord, case: str, problem: "Problem", launch: KernelLaunch) -> None:
-        assert self._keeper
-        began = time.perf_counter()
-        with suppress(TunekitError, cl.Error, OSError, MemoryError):  # The launch's one capture then stands for all.
-            self._keeper.keep_case(size, case, problem, launch)
-        self._copying_s += time.perf_counter() - began
-
-    def _capture(
-        self, record: KernelRecord, size: SizeRecord, problem: "Problem", launch: KernelLaunch, number: int
-    ) -> None:
-        from tunekit.measure.process import Worker
-        from tunekit.runtime.host_copy import copied_bytes
-        from tunekit.runtime.programs.keeper import Keeper
-
-        settings, began, most = self.settings, time.perf_counter(), _MOST_CAPTURES
-        if settings.by_allowance and copied_bytes(problem) > _SMALL_BYTES:
-            most = min(int(self._allowance.total_s() / _SECONDS_PER_CAPTURE) + 1, most)
-        self._keeper = keeper = self._keeper or Keeper(settings.capture_bytes or _RUN_CAPTURE_BYTES)
-        if (displaced := keeper.displaced(size, problem, most)) is None:
-            return
-        tunable = self._tunability(record, launch.local_size is not None)
-        try:
-            if tunable.any or (settings.capture_bytes and settings.wants(record.built.name)):
-                keeper.keep(size, problem, launch, tunable, self._folder() / name_of(record, size), number, displaced)
-                if settings.by_allowance:
-                    Worker.start_early(device_info(record.built.device).selector)
-            else:
-                size.next_look = NEVER
-        except (TunekitError, cl.Error, OSError, MemoryError) as error:
-            record.obstacle, size.next_look = f"it cannot be captured ({error})", NEVER
-        self._copying_s += time.perf_counter() - began
 
     def _tune_now(self, record: KernelRecord, size: SizeRecord) -> None:
         """So that the rest of a long run gains."""
@@ -283,7 +220,7 @@ class ProcessRun:
 
         build, left_s = self._builds.get(record), self._allowance.left_s()
         slice_s = left_s * size.total_ms / self.recorder.kernel_ms
-        if self.tuner and build and size.ranges and slice_s >= _SECONDS_PER_CAPTURE + least_search_s(size.each_ms):
+        if self.tuner and build and size.ranges and slice_s >= SECONDS_PER_CAPTURE + least_search_s(size.each_ms):
             use, settings = self._launch_use(record, size), replace(self.settings, folder=str(self._folder()))
             tune_capture(kernel_use(record), use, slice_s, left_s, self.tuner.chooser.table, settings)
             if use.tuned_now:
