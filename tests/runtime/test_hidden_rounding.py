@@ -62,13 +62,15 @@ def compare(queue, build, upload, download):
     [((RICH, 3, 0.37), (RICH, 40, 0.37)), ((RICH, 12, 1), (RICH, 12, 0.37)), ((POINT, 80, 0.37), (RICH, 80, 0.37))],
     ids=["a short loop", "a gain of one", "a point source"],
 )
-def test_later_calls_keep_the_originals_bits(tuner, build, compare, first, later):
-    wrapped = tuner.wrap(build(BLUR), rewrite={"restrict"})
+@pytest.mark.parametrize("rewrite", [False, {"restrict"}])
+def test_later_calls_keep_the_originals_bits(tuner, build, compare, first, later, rewrite):
+    wrapped = tuner.wrap(build(BLUR), rewrite=rewrite)
     compare(wrapped, *first)
     compare(wrapped, *later)
 
 
-def test_a_local_size_that_won_within_a_tolerance_is_checked_for_its_bits(queue, tuner, build, compare):
+@pytest.mark.parametrize("rewrite", [False, True])
+def test_a_local_size_that_won_within_a_tolerance_is_checked_for_its_bits(queue, tuner, build, compare, rewrite):
     problem = tunekit.Problem(BLUR, "k", [RICH, np.zeros(SIZE, np.float32), 80, 0.37], SIZE)
     assert tunekit.tune(problem, "exhaustive", device=queue, table=tuner.table).best.max_error > 0
-    compare(tunekit.Tuner(tuner.table, tune_new=False).wrap(build(BLUR), rewrite=True), RICH, 80, 0.37)
+    compare(tunekit.Tuner(tuner.table, tune_new=False).wrap(build(BLUR), rewrite=rewrite), RICH, 80, 0.37)

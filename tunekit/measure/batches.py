@@ -52,6 +52,8 @@ class Batches:
         self._planner, self._baseline, self._findings = planner, baseline, findings
         self.watchdog, self.exactness = Watchdog(device), Exactness(session, device, problem.check)
         self._keeps_bits = quirks.local_size_keeps_bits(device.kind)
+        self.holds_local_sizes = problem.keeps_bits and not self._keeps_bits
+        """Whether another local size is held to the original's bits as a rewrite is, since it may round differently."""
         self.ready: deque[Job] = deque()
         self.done: list[Trial] = []
         self.checked: dict[Config, Job] = {}
@@ -168,9 +170,8 @@ class Batches:
         return Config(own.params, self._baseline.local_size)
 
     def original_job(self, job: Job) -> Job | None:
-        """Where rewrites are held to the original's bits, so is a local size that may round in another way."""
-        config, may_round = job.config, self._problem.rewrites and not self._keeps_bits
-        if not (config.rewrites or (may_round and config.params == self._baseline.params)):
+        config = job.config
+        if not (config.rewrites or (self.holds_local_sizes and config.params == self._baseline.params)):
             return None
         return self.checked.get(original) if (original := self.original(config)) != config else None
 

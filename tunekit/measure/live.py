@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from tunekit.errors import InputError, TunekitWarning, TuningError
 from tunekit.measure.audit import Auditor, is_spared
@@ -20,6 +21,7 @@ from tunekit.measure.pipeline import Pipeline
 from tunekit.measure.reruns import Reruns
 from tunekit.measure.session import Session
 from tunekit.measure.staging import Snapshot
+from tunekit.opencl import quirks
 from tunekit.opencl.outcomes import Compiled, Failure
 from tunekit.problem.keys import subject_of
 from tunekit.problem.problem import Problem
@@ -29,9 +31,12 @@ from tunekit.source.code import NotUnderstood
 from tunekit.source.isolation import start_parser
 from tunekit.space.generator import Generator
 from tunekit.space.legality import KernelLimits
-from tunekit.space.plan import WinnerSource
+from tunekit.space.plan import Plan, WinnerSource
 from tunekit.space.planner import Planner
 from tunekit.space.space import Space
+
+if TYPE_CHECKING:
+    from tunekit.space.rewriting import RewritingPlanner
 
 _WATCH_S = 0.1
 """How often a search may give up slow builds."""
@@ -133,10 +138,15 @@ class LiveMeasurer(Measurer):
         return self._sources[config]
 
     def is_proven(self, config: Config) -> bool:
-        return self._auditor.is_proven(config)
+        return self._auditor.is_proven(config) and self._batches.speaks_for_other_scalars(config)
 
     def stamp(self, trial: Trial) -> str:
         return self._reference.stamp(trial, self._timeout_s) + self._batches.watchdog.stamp(trial)
+
+    @property
+    def _reruns(self) -> Reruns:
+        """It is not kept, as it refers back here, and that circle would hold on to the problem's arrays."""
+        return Reruns(self._session, self._device, self._auditor, self._batches, self._measure)
 
     def _open(self) -> tuple[Opened, list[str]]:
         problem = self._problem
@@ -166,9 +176,10 @@ class LiveMeasurer(Measurer):
         assert params.global_size is not None
         subject = subject_of(problem, self._device, tuple(params.global_size[params.baseline].tolist()))
         space = self._with_rewrites(generator, baseline, limits) if problem.rewrites else generator.space(limits)
+        if not problem.rewrites and self._may_hide_rounding(plan):
+            self._planner = self._rewriting_planner()
         session, device, auditor = self._session, self._device, self._auditor
         self._batches = Batches(problem, session, device, auditor, self._planner, baseline, self.findings)
-        self._reruns = Reruns(session, device, auditor, self._batches, self._measure)
         opened = Opened(
             subject, space, problem.bounds_checked, self._reference.digest(baseline), self._varying, problem.figures
         )
@@ -176,11 +187,22 @@ class LiveMeasurer(Measurer):
         doubts = [f"parameter {name} appears neither in the source nor in any size; is it misspelt?" for name in unused]
         return opened, doubts + (self._auditor.idle_parameters() if limits else [])
 
-    def _with_rewrites(self, generator: Generator, baseline: Config, limits: KernelLimits | None) -> Space:
+    def _may_hide_rounding(self, plan: Plan) -> bool:
+        """Whether other integer scalars could lengthen a loop, which only the rewrites' planner can look into."""
+        problem = self._problem
+        if not problem.keeps_bits or problem.right_at_every_size or quirks.local_size_keeps_bits(self._device.kind):
+            return False
+        return bool(self._reference.scalars) and any(facts.loops for facts in self._auditor.inspector.steps(plan))
+
+    def _rewriting_planner(self) -> "RewritingPlanner":
         from tunekit.space.rewriting import RewritingPlanner
+
+        return RewritingPlanner(self._generator, self._auditor.inspector.code, self._varying)
+
+    def _with_rewrites(self, generator: Generator, baseline: Config, limits: KernelLimits | None) -> Space:
         from tunekit.space.rewritten_rows import add_rewrites
 
-        self._planner = planner = RewritingPlanner(generator, self._auditor.inspector.code, self._varying)
+        self._planner = planner = self._rewriting_planner()
         combinations, obstacle = planner.offer(baseline)
         if obstacle:
             self.findings.notes.append(f"no rewrite was tried, as {obstacle}")

@@ -162,6 +162,14 @@ class Problem:
         return bool(self.values or self.rewrites)
 
     @property
+    def keeps_bits(self) -> bool:
+        """Whether no bit of its output may change: with rewrites, with no tolerance, or with a program's buffers."""
+        is_bare = any(
+            hasattr(arg, "int_ptr") and kind_of(arg) == "buffer" and not hasattr(arg, "dtype") for arg in self.args
+        )
+        return bool(self.rewrites) or self.check == Tolerance(0, 0) or (is_bare and self.check == Tolerance())
+
+    @property
     def first_params(self) -> dict[str, Value]:
         """Each parameter's default, or else its first value. Unlike the baseline's, they may break a constraint."""
         return {name: self.defaults.get(name, values[0]) for name, values in self.values.items()}

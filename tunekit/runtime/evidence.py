@@ -129,17 +129,20 @@ class Evidence:
         return config == request.baseline or bool(known and same_step) or request.group_use is None
 
     def _may_change_bits(self, proposal: Proposal) -> bool:
-        """A launch with rewrites is held to its bits, and on a CPU even a local size may change how sums round."""
+        """On a CPU, even a local size may change how sums round."""
         request, entry = self._request, proposal.entry
-        if not request.problem.rewrites or quirks.local_size_keeps_bits(request.subject.device.kind):
+        if quirks.local_size_keeps_bits(request.subject.device.kind) or not request.problem.keeps_bits:
             return False
-        if not (entry and entry.winner):
-            return True
-        if entry.subject.launch == request.subject.launch:
-            return not entry.winner.best.bit_exact
-        # A search without rewrites allows a tolerance, and tells only whether that was needed.
-        is_same_shape = any(entry.subject.launch == subject.launch for subject in request.unrewritten)
-        return not is_same_shape or entry.winner.best.max_error > 0
+        config, shapes = proposal.answer.config, {subject.launch for subject in (request.subject, *request.unrewritten)}
+        trials = (*self._wins(config), *(trial for _, trial in self._trials(config)))
+        if any(trial.ok and trial.bit_exact for trial in trials):
+            return False
+        if entry and entry.winner and entry.subject.launch in shapes:
+            if entry.winner.best.max_error > 0:  # It won within a tolerance.
+                return True
+            if entry.winner.proven:
+                return False
+        return bool(request.problem.rewrites) or request.has_loops
 
     def rests_on_guards(self, config: Config) -> bool:
         """Whether it differs from what is right at any scalars only by rewrites, which their guards keep right."""

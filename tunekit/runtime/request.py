@@ -136,6 +136,10 @@ class Request(Fitter, ABC):
         return self._inspector.group_use(self._plan)
 
     @property
+    def has_loops(self) -> bool:
+        return any(facts.loops for facts in self._facts)
+
+    @property
     def outputs(self) -> set[int] | None:
         """The positions of the arguments that the baseline may write to; None if that is not known."""
         return self._inspector.outputs(self._plan)

@@ -14,7 +14,7 @@ from tunekit.source.effects import Effect, effect_on, effect_through
 from tunekit.source.isolation import isolated
 from tunekit.source.libclang import clang, string
 from tunekit.source.program import Reach, is_kernel, parse_code, program_of
-from tunekit.source.tree import Kind, Node
+from tunekit.source.tree import LOOPS, Kind, Node
 
 UNKNOWN_VARIABLES = ("<unknown>",)
 UNKNOWN_PRIVATE_BYTES = 1 << 20
@@ -52,6 +52,7 @@ class KernelFacts:
     """Fences count."""
     atomics: bool
     volatile: bool
+    loops: bool
     side_effect: str | None
     """A function through which it acts on more than its arguments, such as "printf"."""
     variables: tuple[str, ...]
@@ -81,6 +82,7 @@ def doubtful(code: Code, why: str) -> KernelFacts:
         barriers=True,
         atomics=True,
         volatile=True,
+        loops=True,
         side_effect=_first(builtin.SIDE_EFFECT, sorted(written)),
         variables=UNKNOWN_VARIABLES,
         written_variables=UNKNOWN_VARIABLES,
@@ -125,6 +127,7 @@ def _read_facts(code: Code, kernel: str) -> KernelFacts:
         barriers=bool(_first(builtin.BARRIER, called)),
         atomics=bool(_first(builtin.ATOMIC, called)),
         volatile=any(node.type.has_volatile for node in typed),
+        loops=any(node.kind in LOOPS for nodes in reach.functions.values() for node in nodes),
         side_effect=_first(builtin.SIDE_EFFECT, called),
         variables=tuple(node.name for node in variables),
         written_variables=tuple(node.name for node in variables if Effect.WRITE in effect_on(node, reach)),
