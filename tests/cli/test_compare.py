@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 from landscapes import recording
+from t4_files import write_t4
 from typer.testing import CliRunner
 
 from tunekit import TunekitError
 from tunekit.cli.commands import app
-from tunekit.formats.t4 import write_t4
 
 
 @pytest.fixture(autouse=True)

@@ -89,8 +89,8 @@ def test_a_kill_while_a_run_tunes_leaves_nothing_behind(table, tmp_path_factory)
     (program := tmp_path_factory.mktemp("program") / "app.py").write_text(ONE_LAUNCH)
     before = """
 import signal
-from tunekit.runtime.programs.session import Session
-Session.tune = lambda *_: signal.raise_signal(signal.SIGTERM)"""
+from tunekit.runtime.programs.session import ProgramSession
+ProgramSession.tune = lambda *_: signal.raise_signal(signal.SIGTERM)"""
     done = command("run", "--table", table, program, before=before, env=os.environ | {"TMPDIR": str(table.parent)})
     assert done.returncode == 128 + signal.SIGTERM and b"Traceback" not in done.stderr
     assert [path.name for path in table.parent.iterdir() if path.name.startswith(("t.db", "tunekit-run"))] == ["t.db"]

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from t4_files import write_t4
 
 from tunekit import TunekitError
 from tunekit.formats import recorded
 from tunekit.formats.recorded import read_recordings
-from tunekit.formats.t4 import write_t4
 from tunekit.plugin import Config, DeviceInfo, Status, Subject, Trial
 
 HEAD = """{

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 from landscapes import recording
+from t4_files import write_t4
 
 import tunekit
-from tunekit.formats.t4 import write_t4
 from tunekit.measure.blocking import run_inline
 from tunekit.measure.replay import ParallelReplayMeasurer, Recording
 from tunekit.plugin import Config, Status, Trial

@@ -145,7 +145,7 @@ def test_a_driver_that_compiles_at_the_first_launch_is_not_taken_to_hang(monkeyp
                 skipped.append(20)
                 if not ever_ends:
                     time_out(self)
-            elif hasattr(request, "plans") and timeout_s < 45:
+            elif hasattr(request, "plans") and (timeout_s < 45 or not ever_ends):
                 time_out(self)
         return call(self, request, timeout_s)
 

@@ -169,8 +169,8 @@ def test_a_wrapped_kernel_that_sees_its_groups_gets_its_winner_only_where_it_is_
 
 def test_an_untried_size_is_checked_where_private_arrays_could_overflow_a_stack(queue, build, upload, checks):
     source = """kernel void k(global float *x) { float t[LENGTH];
-        for (int i = 0; i < LENGTH; i++) t[i] = i;
-        x[get_global_id(0)] = t[(int)x[get_global_id(0)] % LENGTH]; }"""
+        t[(int)x[get_global_id(0)] % LENGTH] = 7;
+        x[get_global_id(0)] += t[(int)x[get_global_id(0)] % LENGTH]; }"""
     tuner = tunekit.Tuner(":memory:", tune_new=False, rules=Rule((Case(local_size=(64,)),)))
     for length, made in ((4, 0), (2048, int(bool(queue.device.type & cl.device_type.CPU)))):
         tuner.wrap(build(source, options=[f"-DLENGTH={length}"]))(queue, (64,), None, upload(range(64)))

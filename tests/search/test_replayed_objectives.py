@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from t4_files import write_t4
 
 import tunekit
 from tunekit import Config, Status, Trial
@@ -12,7 +13,6 @@ from tunekit.cli.compare import compare
 from tunekit.cli.table import import_
 from tunekit.comparison import compare as compared
 from tunekit.errors import InputError
-from tunekit.formats.t4 import write_t4
 from tunekit.measure.replay import Recording
 from tunekit.problem.keys import for_objective
 from tunekit.records import DeviceInfo, Subject

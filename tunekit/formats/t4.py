@@ -3,12 +3,10 @@
 import gzip
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, field_validator, model_validator
 
-from tunekit.errors import InputError
 from tunekit.formats.readings import (
     Metadata,
     Reading,
@@ -134,11 +132,10 @@ class T4(BaseModel):
         return [Run(self.metadata, readings, sought, goal, units)]
 
 
-def write_t4(
-    subject: Subject, trials: Sequence[Trial], path: str | Path, units: Mapping[str, str] | None = None
-) -> None:
-    """Write trials as T4, gzipped if the name ends in `.gz`. A local size becomes `local_x`, `local_y`, `local_z`."""
-    path = Path(path)
+def format_t4(
+    subject: Subject, trials: Sequence[Trial], units: Mapping[str, str] | None = None, *, zipped: bool = False
+) -> bytes:
+    """A T4 file's contents. A local size becomes `local_x`, `local_y`, `local_z`."""
     rank = max((len(trial.config.local_size or ()) for trial in trials), default=0)
     metadata = _Metadata(
         kernel_name=subject.kernel,
@@ -152,10 +149,7 @@ def write_t4(
     results = [_result(trial, rank, formulas, units or {}) for trial in trials]
     described = metadata.model_dump(exclude=set() if subject.objective else {"tunekit_objective"})
     data = json.dumps({"schema_version": "1.0.0", "metadata": described, "results": results}).encode()
-    try:
-        path.write_bytes(gzip.compress(data) if path.suffix.lower() == ".gz" else data)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    return gzip.compress(data) if zipped else data
 
 
 def _result(trial: Trial, rank: int, formulas: Sequence[str], units: Mapping[str, str]) -> dict[str, Any]:

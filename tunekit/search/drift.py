@@ -14,7 +14,8 @@ from typing import NamedTuple
 from tunekit.records import Config, Trial
 from tunekit.tables.readings import samples_of, value_of
 
-_MEDIAN_TO_DEVIATION = 1.48
+MEDIAN_TO_DEVIATION = 1.48
+"""A normal distribution's deviation over its median deviation."""
 _WITNESSES = 9
 """So many runners are enough to tell how fast the device was in one pass."""
 
@@ -59,14 +60,14 @@ def search_drifts(trials: Sequence[Trial], levels: Mapping[Config, float]) -> tu
     drifts = {run: median(gaps) for run, gaps in seen.items()}
     overall = median([gap for gaps in seen.values() for gap in gaps] or [0.0])
     misses = [abs(gap - drifts[run]) for run, gaps in seen.items() if len(gaps) > 1 for gap in gaps]
-    return [drifts.get(run, overall) for run in runs], _MEDIAN_TO_DEVIATION * median(misses or [0.0])
+    return [drifts.get(run, overall) for run in runs], MEDIAN_TO_DEVIATION * median(misses or [0.0])
 
 
 def scatter_of(trials: Sequence[Trial]) -> Scatter:
     """From the steps between successive samples, which slow drift hardly touches. Spikes do not move their median."""
     pairs = [pair for samples in map(samples_of, trials) for pair in pairwise(samples)]
     steps = [abs(math.log(later / earlier)) for earlier, later in pairs]
-    return Scatter(_MEDIAN_TO_DEVIATION * median(steps or [0.0]) / math.sqrt(2), len(steps))
+    return Scatter(MEDIAN_TO_DEVIATION * median(steps or [0.0]) / math.sqrt(2), len(steps))
 
 
 def is_in_order(trials: Sequence[Trial]) -> bool:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tunekit.opencl.outcomes import HOPELESS
 from tunekit.records import Config, Status, Trial
+from tunekit.search.drift import MEDIAN_TO_DEVIATION
 
 TIE = 0.005
 """Differences smaller than this share are not worth resolving."""
@@ -62,8 +63,8 @@ _FASTEST_TRIMMED, _SLOWEST_TRIMMED = 0.1, 0.3
 """More of the slow end goes, as a spike only ever adds time."""
 _PASSES_FOR_SPREAD = 4
 """With fewer passes, the gauged noise stands for the runners' own spread."""
-_MEDIAN_TO_DEVIATION, _TRIMMING_LOSS = 1.48, 1.15
-"""A normal distribution's deviation over its median deviation, and how much less sure a trimmed mean is than a mean."""
+_TRIMMING_LOSS = 1.15
+"""How much less sure a trimmed mean is than a mean."""
 
 TimeLaunches = Callable[[Sequence[Config]], Awaitable[list[float | Trial]]]
 
@@ -267,7 +268,7 @@ class Race:
         levels = np.sort(times, axis=0)[kept].mean(axis=0)
         if count < _PASSES_FOR_SPREAD:
             return levels, self._noise * math.sqrt(2 / count)
-        spread = _MEDIAN_TO_DEVIATION * float(
+        spread = MEDIAN_TO_DEVIATION * float(
             np.median(np.abs(np.diff(residuals, axis=1) - np.median(np.diff(residuals, axis=1), axis=0)))
         )
         return levels, max(_TRIMMING_LOSS * spread, self._noise / 2) / math.sqrt(count)

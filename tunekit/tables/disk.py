@@ -127,8 +127,8 @@ def _remove(path: Path) -> None:
         path.unlink()
 
 
-def replace_file(path: Path, text: str) -> None:
-    """Write UTF-8 with Unix line ends, so that a reader or a crash finds all of the old file or all of the new."""
+def replace_file(path: Path, text: str | bytes) -> None:
+    """A reader or a crash finds all of the old file or all of the new. Text becomes UTF-8 with Unix line ends."""
     with explained("write", path):
         target = Path(os.path.realpath(path))
         draft = target.with_name(f"{_draft_prefix(target)}{os.urandom(4).hex()}.tmp")
@@ -137,7 +137,7 @@ def replace_file(path: Path, text: str) -> None:
             raise TableError(f"cannot write {path}: it is read-only")
         with if_killed(_remove, draft):
             try:
-                _write_draft(draft, text.encode(errors="backslashreplace"))
+                _write_draft(draft, text if isinstance(text, bytes) else text.encode(errors="backslashreplace"))
                 if target.exists():
                     shutil.copymode(target, draft)
                 draft.replace(target)

@@ -89,14 +89,15 @@ def _header(table: Table, entries: Sequence[Entry], path: Path) -> Exported:
 
 
 def _t4(table: Table, entries: Sequence[Entry], path: Path) -> Exported:
-    from tunekit.formats.t4 import write_t4  # It loads NumPy and pydantic.
+    from tunekit.formats.t4 import format_t4  # It loads NumPy and pydantic.
 
     entries = searched(table, entries) or entries
     if len(entries) != 1:
         raise InputError(f"a T4 file holds one problem, not {len(entries):,}; choose one with --problem ID")
     if not (trials := without_untimed_checks(table.trials(entries[0].subject))):
         raise InputError("the table holds no trials of this problem, and a T4 file is made of them")
-    write_t4(entries[0].subject, trials, path, entries[0].winner.details.units if entries[0].winner else None)
+    units = entries[0].winner.details.units if entries[0].winner else None
+    replace_file(path, format_t4(entries[0].subject, trials, units, zipped=path.suffix.lower() == ".gz"))
     return f"{len(trials):,} trial(s)", []
 
 

@@ -64,4 +64,6 @@ def _fresh(trials: Iterable[Trial]) -> tuple[Trial, ...]:
 def _as_stored(winner: Winner) -> Winner:
     baseline, failed = (trial and _fresh([trial])[0] for trial in (winner.baseline, winner.failed_baseline))
     (best,), finalists = _fresh([winner.best]), _fresh(winner.finalists)
-    return replace(winner, best=best, baseline=baseline, finalists=finalists, failed_baseline=failed)
+    return replace(
+        winner, best=best, baseline=baseline, finalists=finalists, failed_baseline=failed, front=_fresh(winner.front)
+    )

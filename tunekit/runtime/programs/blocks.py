@@ -13,7 +13,7 @@ from tunekit.files import IN_MEMORY, user_path
 from tunekit.kills import orderly_kills
 from tunekit.problem.objective import Goal
 from tunekit.runtime.programs.profile import Profile
-from tunekit.runtime.programs.session import Session
+from tunekit.runtime.programs.session import ProgramSession
 from tunekit.runtime.programs.settings import CAPTURE_BYTES, RunSettings
 from tunekit.runtime.programs.summary import profile_text, run_text
 from tunekit.search.options import check_options, check_seconds, strategy_of
@@ -119,13 +119,13 @@ def _shared(table: object) -> str:
 
 
 @contextmanager
-def session_for(settings: RunSettings, report: Report, capture: Path | None = None) -> Iterator[Session]:
+def session_for(settings: RunSettings, report: Report, capture: Path | None = None) -> Iterator[ProgramSession]:
     """A block that fails is still summarised, but only one that ends well is followed by tuning."""
     if capture:
         from tunekit.runtime.programs.saving import check_folder, save_captures
 
         check_folder(capture := user_path(capture).absolute())
-    session, succeeded, has_run = Session(settings), False, True
+    session, succeeded, has_run = ProgramSession(settings), False, True
     try:
         session.include_children()
         yield session

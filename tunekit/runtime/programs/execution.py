@@ -19,7 +19,7 @@ from typing import Any
 from tunekit.errors import InputError
 from tunekit.runtime.programs.blocks import Report, session_for
 from tunekit.runtime.programs.farewells import before_any_exit
-from tunekit.runtime.programs.session import Session
+from tunekit.runtime.programs.session import ProgramSession
 from tunekit.runtime.programs.settings import RunSettings
 
 _LOADED_ON_DEMAND = ("programs.spending", "programs.keeper", "programs.saving", "trials")
@@ -56,7 +56,7 @@ def run_program(
         _execute(program, module, session)
 
 
-def _execute(program: Sequence[str], module: bool, session: Session) -> None:
+def _execute(program: Sequence[str], module: bool, session: ProgramSession) -> None:
     if not module and _is_command(program[0]):
         _run_command(program)
         return

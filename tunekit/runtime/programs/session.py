@@ -30,10 +30,10 @@ if TYPE_CHECKING:
 _PREFIX, _STALE_S = "tunekit-run-", 7 * 86400
 _HOOK = Path(__file__).with_name("hook")
 
-_current: "Session | None" = None
+_current: "ProgramSession | None" = None
 
 
-class Session:
+class ProgramSession:
     def __init__(self, settings: RunSettings, owns: bool = True) -> None:
         global _current
         self._outer = _current
@@ -182,7 +182,7 @@ class Session:
 def join() -> None:
     """In a child process that has imported pyopencl."""
     if _current is None and (text := os.environ.get(VARIABLE)):
-        Session(RunSettings.loads(text), owns=False).attach()
+        ProgramSession(RunSettings.loads(text), owns=False).attach()
 
 
 def _remove_stale_folders() -> None:
