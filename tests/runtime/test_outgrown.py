@@ -17,6 +17,9 @@ kernel void rows(global float *y, global float *x, int k) {
     int i = get_global_id(0); y[i] = 0; for (int j = 0; j < k; j++) y[i] += x[i * k + j]; }
 kernel void strided(global float *y, global float *x, int n) {
     for (int i = get_global_id(0); i < n; i += get_global_size(0)) y[i] = 2 * x[i]; }
+kernel void quads(global float4 *y, global float4 *x) { y[get_global_id(0)] = 2 * x[get_global_id(0)]; }
+kernel void along(global float *y, global float *x, int k) {
+    for (int j = 0; j < k; j++) y[get_global_id(0) * k + j] = 2 * x[get_global_id(0) * k + j]; }
 kernel void outer(global float *y, global float *x, global float *w, int m) {
     y[get_global_id(1) * 16 + get_global_id(0)] = x[get_global_id(1)] * w[get_global_id(0)]; }
 """
@@ -76,3 +79,46 @@ def test_what_each_work_item_loops_over_may_grow(queue):
     launch, (y, x) = prepared(queue, "strided", [*ones(queue, 16, 16), 16], 4), ones(queue, 32, 32)
     launch(queue, y, x, 32)
     assert (y.get() == 2).all()
+
+
+def test_a_global_size_that_was_rounded_up_holds_counts_up_to_itself(queue):
+    launch, (y, x) = prepared(queue, "some", [*ones(queue, 100, 100), 100], 128), ones(queue, 128, 128)
+    launch(queue, y, x, 128)
+    assert (y.get() == 2).all()
+    with pytest.raises(InputError, match="argument 2 is 129, not 100"):
+        launch(queue, *ones(queue, 129, 129), 129)
+
+
+def test_a_global_size_that_was_divided_does_not_cover_larger_arrays(queue):
+    with pytest.raises(InputError, match="argument 0 has 512 bytes, not 256"):
+        prepared(queue, "quads", ones(queue, 64, 64), 16)(queue, *ones(queue, 128, 128))
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_a_count_may_not_pass_the_global_size_in_memory_that_has_room(queue, bare):
+    small, large = [array.data for array in ones(queue, 16, 16)], ones(queue, 64, 64)
+    with pytest.raises(InputError, match="argument 2 is 32, not 16"):
+        prepared(queue, "some", [*(small if bare else large), 16], 16)(queue, *large, 32)
+
+
+def test_a_square_matrix_may_not_get_more_rows(queue):
+    with pytest.raises(InputError, match="argument 0 has 128 bytes, not 64"):
+        prepared(queue, "rows", [*ones(queue, 16, (16, 16)), 16], 16)(queue, *ones(queue, 32, (32, 16)), 16)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "before", "after"), [("strided", (30, 30), (96, 96)), ("along", (96, 3), (1280, 40))]
+)
+def test_loops_may_grow_where_nothing_equals_the_global_size(queue, kernel, before, after):
+    launch = prepared(queue, kernel, [*ones(queue, before[0], before[0]), before[1]], 32)
+    y, x = ones(queue, after[0], after[0])
+    launch(queue, y, x, after[1])
+    assert (y.get() == 2).all()
+
+
+def test_a_global_size_need_not_exist_for_parameters_that_do_not_use_it(queue):
+    steps = [tunekit.Step("scale", [0, 1], 16, when="A == 0"), tunekit.Step("scale", [0, 1], "16 // A", when="A > 0")]
+    for kernel, size, rules in ((steps, None, []), ("scale", "16 // A", ["A > 0"])):
+        y, x = ones(queue, 16, 16)
+        prepared(queue, kernel, [y, x], size, params={"A": [0, 1]}, constraints=rules)(queue, y, x)
+        assert (y.get() == 2).all()

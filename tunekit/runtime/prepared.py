@@ -45,7 +45,6 @@ class PreparedLaunch:
         self._memory = [i for i, arg in enumerate(problem.args) if kind_of(arg) == "buffer" and i not in self._own]
         arrays = {i: problem.args[i] for i in self._memory if isinstance(problem.args[i], Array | np.ndarray)}
         self._layouts = {i: (Layout.of(array), array.size) for i, array in arrays.items()}
-        self._coverage = Coverage(problem, arrays)
         for position, array in arrays.items():
             if isinstance(array, Array):
                 self._buffer(position, array)
@@ -61,6 +60,7 @@ class PreparedLaunch:
         self._lasting = self._expected if follow_from_arguments(self._expected) else {}
         """The same, if they follow from the arguments. Then they judge every later check too."""
         first = _Request(problem, queue, events_of(problem.args, wait_for), self._runners)
+        self._coverage = Coverage(problem, first.baseline, self._memory)
         choice = self._choices.choose(_First(first))[1]
         self._decision = choice.decision
         self._learn(first)
@@ -92,7 +92,7 @@ class PreparedLaunch:
             if isinstance(array := args[position], Array):
                 arrays.append(array)
                 values[position], wait_for = self._buffer(position, array), [*(wait_for or ()), *array.events]
-        self._coverage.check(args, lambda: self.request(queue, args, None).outputs)
+        self._coverage.check(args, lambda: self.request(queue, args, None))
         with self._lock:
             if steps is not None or self._pinned:
                 event = self._run_pinned(_Later(self, queue, args, values, wait_for), steps)
