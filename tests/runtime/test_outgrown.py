@@ -122,3 +122,9 @@ def test_a_global_size_need_not_exist_for_parameters_that_do_not_use_it(queue):
         y, x = ones(queue, 16, 16)
         prepared(queue, kernel, [y, x], size, params={"A": [0, 1]}, constraints=rules)(queue, y, x)
         assert (y.get() == 2).all()
+
+
+def test_a_count_may_be_an_array_without_axes(queue):
+    launch = prepared(queue, "some", [*ones(queue, 16, 16), 16], 16)
+    with pytest.raises(InputError, match="argument 2 is 32, not 16"):
+        launch(queue, *ones(queue, 32, 32), np.array(32, np.int32))

@@ -5,6 +5,7 @@ import pytest
 import tunekit
 from tunekit.errors import TableError
 from tunekit.plugin import Config, DeviceInfo, Status, Subject, Trial
+from tunekit.records import Config, DeviceInfo, Status, Subject, Trial, Winner
 
 SUBJECT = Subject("id", "launch", "code", "label", "blur", DeviceInfo("GPU"), (64,))
 
@@ -28,3 +29,14 @@ def test_a_quoted_version_is_not_taken_for_a_newer_one(path):
     path.write_text(path.read_text().replace("1", '"1"', 1))
     with pytest.raises(TableError, match="without quotes"), tunekit.open_table(path) as table:
         table.entries()
+
+
+def test_the_latest_sound_winner_counts(tmp_path):
+    path, subject = tmp_path / "winners.jsonl", Subject("id", "launch", "code", "label", "k", DeviceInfo("device"))
+    with tunekit.open_table(path) as table:
+        for width in (1, 2, 4):
+            table.store(subject, winner=Winner(Trial(Config({}, (width,)), Status.ok, (1.0,))))
+    assert tunekit.open_table(path).entries(launch="launch")[0].winner.best.config.local_size == (4,)
+    path.write_text(path.read_text().replace("[4]", "[4"))
+    with pytest.warns(tunekit.TunekitWarning, match="line 5 is damaged"):
+        assert tunekit.open_table(path).entries(launch="launch")[0].winner.best.config.local_size == (2,)

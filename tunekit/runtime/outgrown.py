@@ -14,7 +14,6 @@ from tunekit.problem.problem import Problem, scope_of
 from tunekit.records import Config
 from tunekit.runtime.request import Request
 
-_NUMBERS = (int, float, np.number)
 _READS_GLOBAL_SIZE = re.compile(r"\bget_(global_size|num_groups)\b")
 
 
@@ -42,6 +41,7 @@ class Coverage:
         shapes = {i: args[i].shape for i in self._nbytes if isinstance(args[i], Array | np.ndarray)}
         extents = {i: {*shape, math.prod(shape)} for i, shape in shapes.items()}
         self._integers = {i: int(arg) for i, arg in enumerate(args) if isinstance(arg, int | np.integer)}
+        self._given = {i: args[i] for i in self._integers}
         all_extents = set[int]().union(*extents.values())
         lengths, loose, dimensions = _lengths(problem, baseline, {*all_extents, *self._integers.values()})
         self._covered = {i for i in shapes if lengths & extents[i]}
@@ -61,25 +61,28 @@ class Coverage:
         """The elements of arrays that were made for more than the count."""
         self._habits: _Habits | None = None
 
-    def check(self, args: Sequence[Any], request: Callable[[], Request]) -> None:
-        """Raises `InputError` for such a call."""
+    def check_counts(self, args: Sequence[Any], request: Callable[[], Request]) -> None:
+        """Raises `InputError` if a count says that there is more to do."""
         for position, limit in self._limits.items():
-            value = args[position]
-            if isinstance(value, _NUMBERS) and value > limit and self._is_too_many(position, args, request):
+            if (value := args[position]) is self._given[position] or not _is_number(value):
+                continue
+            if value > limit and self._is_too_many(position, args, request):
                 raise self._refusal(f"argument {position} is {value}, not {self._integers[position]}")
-        if (
-            self._has_no_count
-        ):  # A bare buffer may come from a pool, and one array among several may have room to spare.
-            grown = {i for i, nbytes in self._nbytes.items() if getattr(args[i], "nbytes", 0) > nbytes}
-            if len(grown) < min(2, len(self._nbytes)) or not grown:
-                return
-            # Where no array is covered, any integer may tell the work-items to do more.
-            if self._covered or not self._integers:
-                outputs = self._read(request).outputs
-                if self._tells(grown, outputs):
-                    position = min(grown & outputs or grown)
-                    cause = f"argument {position} has {args[position].nbytes:,} bytes, not {self._nbytes[position]:,}"
-                    raise self._refusal(cause, ", or pass the array's .data if only its start is meant")
+
+    def check_arrays(self, args: Sequence[Any], request: Callable[[], Request]) -> None:
+        """Raises `InputError` if the arrays say so, where no count can."""
+        # Where no array is covered, any integer may tell the work-items to do more.
+        if not (self._has_no_count and (self._covered or not self._integers)):
+            return
+        # A bare buffer may come from a pool, and one array among several may have room to spare.
+        grown = {i for i, nbytes in self._nbytes.items() if isinstance(args[i], Array) and args[i].nbytes > nbytes}
+        if not grown or len(grown) < min(2, len(self._nbytes)):
+            return
+        outputs = self._read(request).outputs
+        if self._tells(grown, outputs):
+            position = min(grown & outputs or grown)
+            cause = f"argument {position} has {args[position].nbytes:,} bytes, not {self._nbytes[position]:,}"
+            raise self._refusal(cause, ", or pass the array's .data if only its start is meant")
 
     def _is_too_many(self, position: int, args: Sequence[Any], request: Callable[[], Request]) -> bool:
         grown = {i for i, nbytes in self._nbytes.items() if _nbytes(args[i]) > nbytes}
@@ -123,6 +126,10 @@ def _lengths(problem: Problem, baseline: Config, given: Collection[int]) -> tupl
             if math.prod(sides) not in given:
                 loose |= {side for side, own in zip(sides, named, strict=True) if not {side, *own} & {1, *given}}
     return lengths - {1}, loose, max(len(stage.global_size) for stage in problem.stages)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value[()] if isinstance(value, np.ndarray) else value, int | float | np.number)
 
 
 def _nbytes(memory: Any) -> int:

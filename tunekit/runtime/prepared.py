@@ -92,7 +92,9 @@ class PreparedLaunch:
             if isinstance(array := args[position], Array):
                 arrays.append(array)
                 values[position], wait_for = self._buffer(position, array), [*(wait_for or ()), *array.events]
-        self._coverage.check(args, lambda: self.request(queue, args, None))
+        self._coverage.check_counts(args, lambda: self.request(queue, args, None))
+        if arrays:
+            self._coverage.check_arrays(args, lambda: self.request(queue, args, None))
         with self._lock:
             if steps is not None or self._pinned:
                 event = self._run_pinned(_Later(self, queue, args, values, wait_for), steps)

@@ -21,8 +21,8 @@ _FORMAT = "tunekit-table"
 _HEADER = codec.dumps({"format": _FORMAT, "version": codec.VERSION}).encode()
 _CUT = b" <cut short>"
 """Closes a line that a killed writer left unfinished, so that readers can tell it from damage."""
-_TRIAL = re.compile(rb'\{"id":"([ !#-\[\]-~]*)","trial":')
-"""How our own trial lines start. They are filed by this, and parsed only when their subject is asked for."""
+_OWN_ROW = re.compile(rb'\{"id":"([ !#-\[\]-~]*)","(trial|winner)":')
+"""How our own trial and winner lines start. They are filed by this, and parsed only when their subject is asked for."""
 _HEADER_BYTES = 4096
 
 
@@ -34,7 +34,7 @@ def _parse(line: bytes) -> dict[str, Any]:
 
 
 def _id_of(line: bytes) -> str | None:
-    if match := _TRIAL.match(line):
+    if match := _OWN_ROW.match(line):
         return match[1].decode()
     row = _parse(line)
     found = row["subject"].get("id") if isinstance(row.get("subject"), dict) else row.get("id")
@@ -96,7 +96,18 @@ class JsonLinesTable(Table):
     def entries(self, **where: Unpack[Where]) -> list[Entry]:
         with between_forks(), self._lock:
             self._refresh()
+            for entry in self._index.entries(**where) if self._winner_lines else ():
+                self._read_winner(entry.subject)
             return self._index.entries(**where)
+
+    def _read_winner(self, subject: Subject) -> None:
+        """The latest that is sound."""
+        for number, line in reversed(self._winner_lines.pop(subject.id, [])):
+            try:
+                self._index.store(subject, winner=codec.decode_winner(json.loads(line)["winner"]))
+                return
+            except codec.DAMAGE:
+                self._skip(number, line)
 
     def _lines_of(self, subject: Subject) -> list[tuple[int, bytes]]:
         with between_forks(), self._lock:
@@ -114,6 +125,8 @@ class JsonLinesTable(Table):
         self._index = MemoryTable()
         self._subjects: dict[str, Subject] = {}
         self._trial_lines: dict[str, list[tuple[int, bytes]]] = {}
+        self._winner_lines: dict[str, list[tuple[int, bytes]]] = {}
+        """Those that have not been read yet."""
         self._offset = self._lines = self._inode = 0
         self._admits_goals = False
         self._last = b""
@@ -159,9 +172,11 @@ class JsonLinesTable(Table):
         self._admits_goals |= header["version"] == codec.GOALS_VERSION
 
     def _take(self, number: int, line: bytes) -> None:
-        if match := _TRIAL.match(line):
-            self._trial_lines.setdefault(match[1].decode(), []).append((number, line))
-            return
+        if match := _OWN_ROW.match(line):
+            lines = self._trial_lines if match[2] == b"trial" else self._winner_lines
+            if lines is self._trial_lines or match[1].decode() in self._subjects:
+                lines.setdefault(match[1].decode(), []).append((number, line))
+                return
         row = _parse(line)
         try:
             if "subject" in row:
@@ -174,6 +189,7 @@ class JsonLinesTable(Table):
                 self._take_version(row)
             else:
                 self._index.store(self._subjects[row["id"]], winner=codec.decode_winner(row["winner"]))
+                self._winner_lines.pop(row["id"], None)
         except codec.DAMAGE:
             self._skip(number, line)
 
