@@ -5,7 +5,7 @@ import pytest
 import tunekit
 from tunekit.errors import TableError
 from tunekit.plugin import Config, DeviceInfo, Status, Subject, Trial
-from tunekit.records import Config, DeviceInfo, Status, Subject, Trial, Winner
+from tunekit.records import Winner
 
 SUBJECT = Subject("id", "launch", "code", "label", "blur", DeviceInfo("GPU"), (64,))
 
