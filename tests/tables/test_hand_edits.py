@@ -40,3 +40,10 @@ def test_the_latest_sound_winner_counts(tmp_path):
     path.write_text(path.read_text().replace("[4]", "[4"))
     with pytest.warns(tunekit.TunekitWarning, match="line 5 is damaged"):
         assert tunekit.open_table(path).entries(launch="launch")[0].winner.best.config.local_size == (2,)
+
+
+@pytest.mark.parametrize("given", ['"name":"GPU"', '"kernel":"blur"', '"compute_units":1'])
+def test_a_null_in_place_of_a_name_or_a_count_is_damage(path, given):
+    path.write_text(path.read_text().replace(given, given.split(":")[0] + ":null"))
+    with pytest.warns(tunekit.TunekitWarning, match="line 2 is damaged"):
+        assert not tunekit.open_table(path).entries()

@@ -60,6 +60,9 @@ _PLAIN_NUMBERS = 1e-3, 1e9
 """Between these magnitudes no writer of JSON uses an exponent."""
 _SUBJECT_KEYS = ("id", "launch", "code", "label", "kernel", "operation")
 _DEVICE_FIELDS = [name for name, field in DeviceInfo.__dataclass_fields__.items() if field.compare]
+_DEVICE_TEXTS, _DEVICE_NUMBERS = (
+    [name for name in _DEVICE_FIELDS if DeviceInfo.__annotations__[name] is kind] for kind in (str, int)
+)
 
 
 def check_version(path: Path, version: object) -> None:
@@ -131,10 +134,10 @@ def decode_trial(data: Mapping[str, Any]) -> Trial:
         _decode_config(data),
         Status(data["status"]),
         _decode_times(data.get("samples_ms", ())),
-        data.get("message", ""),
-        data.get("cost_s", 0.0),
-        data.get("elapsed_s", 0.0),
-        data.get("strategy", ""),
+        data.get("message") or "",
+        data.get("cost_s") or 0.0,
+        data.get("elapsed_s") or 0.0,
+        data.get("strategy") or "",
         data.get("stamp", ""),
         reference=data.get("reference", ""),
         max_error=float(data.get("max_error", 0.0)),
@@ -269,7 +272,11 @@ def encode_subject(subject: Subject) -> Data:
 
 def decode_subject(data: Mapping[str, Any]) -> Subject:
     device = {name: value for name, value in data["device"].items() if name in _DEVICE_FIELDS}
-    device["max_work_item_sizes"] = tuple(device["max_work_item_sizes"])
+    device["max_work_item_sizes"] = tuple(map(int, device["max_work_item_sizes"]))
+    device |= {name: int(device[name]) for name in _DEVICE_NUMBERS if name in device}
+    texts = (*(data[name] for name in _SUBJECT_KEYS), *(device.get(name, "") for name in _DEVICE_TEXTS))
+    if set(map(type, texts)) != {str}:
+        raise TypeError("a name or a key is not text")
     return Subject(
         **{name: data[name] for name in _SUBJECT_KEYS},
         device=DeviceInfo(**device),
