@@ -6,6 +6,7 @@ Intel's CPU runtime sums a long loop in another order in the work-items that are
 from dataclasses import replace
 
 import numpy as np
+import pyopencl as cl
 import pytest
 
 import tunekit
@@ -74,3 +75,31 @@ def test_a_local_size_that_won_within_a_tolerance_is_checked_for_its_bits(queue,
     problem = tunekit.Problem(BLUR, "k", [RICH, np.zeros(SIZE, np.float32), 80, 0.37], SIZE)
     assert tunekit.tune(problem, "exhaustive", device=queue, table=tuner.table).best.max_error > 0
     compare(tunekit.Tuner(tuner.table, tune_new=False).wrap(build(BLUR), rewrite=rewrite), RICH, 80, 0.37)
+
+
+HELPER = """float total(global const float *a, int n, float g) {
+    float s = 0; for (int j = 0; j < n; j++) s += a[j] * g; return s; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("loop", "checks_again"),
+    [
+        ("int j = 0; while (j < taps) sum += a[i + j++] * gain;", True),
+        ("for (int j = taps - 1; j >= 0; j--) sum += a[i + j] * gain;", True),
+        ("int left = 2 * taps; while (left-- > 0) sum += a[i + left] * gain;", True),
+        ("sum = total(a + i, taps, gain);", True),
+        ("sum = total(a + i, 80, gain); sum += taps;", False),
+        ("for (int j = 79; j >= 0; j--) sum += a[i + j] * gain; sum += taps;", False),
+    ],
+)
+def test_a_loop_that_cannot_be_counted_may_be_short(queue, loop, checks_again):
+    if not queue.device.type & cl.device_type.CPU:
+        pytest.skip("a GPU rounds alike at every local size")
+    source = HELPER + BLUR.replace("for (int j = 0; j < taps; j++) sum += a[i + j] * gain;", loop)
+    problem = tunekit.Problem(
+        source, "k", [RICH, np.zeros(SIZE, np.float32), 3, 0.37], SIZE, check=tunekit.Tolerance(0, 0)
+    )
+    table = tunekit.open_table(None)
+    tunekit.tune(problem, "rapid", budget=2, device=queue, table=table)
+    assert table.entries()[0].winner.proven is not checks_again

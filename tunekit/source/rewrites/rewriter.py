@@ -1,6 +1,5 @@
 """The front door of the rewrites: which combinations are worth trying, and the text of each."""
 
-import re
 from collections.abc import Collection, Mapping
 
 from tunekit.source.caching import remember
@@ -12,10 +11,10 @@ from tunekit.source.rewrites import accumulate, align, coarsen, constants, inter
 from tunekit.source.rewrites.assembly import assemble
 from tunekit.source.rewrites.draft import Draft, Rewrite
 from tunekit.source.rewrites.interface import COUNTS, NAMES, OWNERS, Rewritten, Settings, Situation, used
-from tunekit.source.rewrites.model import Kernel, loops
+from tunekit.source.rewrites.model import Kernel
 from tunekit.source.rewrites.ranking import ranked
 from tunekit.source.rewrites.read_kernel import read_kernel
-from tunekit.source.rewrites.usual import guesses
+from tunekit.source.rewrites.short_loops import may_lengthen
 
 _REWRITES: Mapping[str, Rewrite] = {
     "restrict": restrict,
@@ -32,9 +31,6 @@ _REWRITES: Mapping[str, Rewrite] = {
 _MOVING = ("swap", "pad", "coarsen", "interior")
 """These take the body out of its work-item, or out of its kernel."""
 _LARGEST_COUNT = 1024
-_LONG_LOOP = 64
-"""Passes that are enough to enter a vectorised loop: four vectors of 16 floats."""
-_FLOAT_TYPE = re.compile(r"(?:float|double|half)\d*")
 
 
 def combinations(code: Code, kernel: str, situation: Situation, names: Collection[str] = NAMES) -> list[Settings]:
@@ -54,18 +50,7 @@ def obstacle(code: Code, kernel: str) -> str | None:
 
 
 def has_short_loops(code: Code, kernel: str, situation: Situation, open_scalars: Collection[int]) -> bool:
-    """Whether it has floats, and an inner loop that is short here but not at all values of `open_scalars`."""
-    model = _understood(code, kernel, situation)
-    fixed = tuple(pair for pair in situation.scalars if pair[0] not in open_scalars)
-    here, anywhere = (
-        loops(guesses(model, situation.global_size, situation.offset, scalars).body)
-        for scalars in (situation.scalars, fixed)
-    )
-    return any(map(_FLOAT_TYPE.fullmatch, model.words)) and any(
-        loop.usual.trips is not None and loop.usual.trips < _LONG_LOOP and general.usual.trips is None
-        for loop, general in zip(here, anywhere, strict=True)
-        if not loops(loop.body)
-    )
+    return may_lengthen(_understood(code, kernel, situation), situation, open_scalars)
 
 
 def rewrite(code: Code, kernel: str, settings: Settings, situation: Situation) -> Rewritten:
