@@ -79,6 +79,8 @@ def test_a_local_size_that_won_within_a_tolerance_is_checked_for_its_bits(queue,
 
 HELPER = """float total(global const float *a, int n, float g) {
     float s = 0; for (int j = 0; j < n; j++) s += a[j] * g; return s; }
+float twice(global const float *a, int n) { return total(a, 2 * n, 0.37f); }
+float pick(int mode) { return mode ? 1.1f : 2.3f; }
 """
 
 
@@ -89,7 +91,9 @@ HELPER = """float total(global const float *a, int n, float g) {
         ("for (int j = taps - 1; j >= 0; j--) sum += a[i + j] * gain;", True),
         ("int left = 2 * taps; while (left-- > 0) sum += a[i + left] * gain;", True),
         ("sum = total(a + i, taps, gain);", True),
+        ("sum = twice(a + i, taps);", True),
         ("sum = total(a + i, 80, gain); sum += taps;", False),
+        ("sum = total(a + i, 80, gain); sum += pick(taps);", False),
         ("for (int j = 79; j >= 0; j--) sum += a[i + j] * gain; sum += taps;", False),
     ],
 )

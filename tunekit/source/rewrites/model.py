@@ -252,6 +252,8 @@ class Kernel:
     """Whether it takes pointers out of shared memory, which could lead to any buffer."""
     is_structured: bool
     """Whether its statements can be regrouped and repeated: it has no label, directive or type of its own."""
+    looping_helpers: frozenset[str]
+    """Those that take an integer, and have a loop or call another of them."""
     immovable: str | None
     """Why its work-items must stay where they are in the range."""
     movable: "Kernel | None" = None

@@ -78,6 +78,15 @@ class _Reader:
                     found.append(caller)
         return [function for function in self._reach.functions if function in found and function is not self._kernel]
 
+    def _looping_helpers(self) -> frozenset[str]:
+        reached = self._reach.functions
+        takers = [f for f in reached if f is not self._kernel and any(p.type.is_integer for p in f.parameters)]
+        found = [function for function in takers if any(node.kind in LOOPS for node in reached[function])]
+        for function in found:
+            callers = {[*call.ancestors()][-1] for call in self._reach.calls.get(function, ())}
+            found += [taker for taker in takers if taker in callers and taker not in found]
+        return frozenset(function.name for function in found)
+
     def _immovable(self, kernel: Kernel, asking: list[Node], tables: list[Node]) -> str | None:
         facts = self._facts
         if use := facts.group_use or facts.side_effect or next(iter(facts.variables), None):
@@ -121,6 +130,7 @@ class _Reader:
             is_structured=not any(node.kind in _UNSTRUCTURED for node in nodes)
             and not any(isinstance(each, Plain) and each.is_directive for each in walk(body))
             and not any("typeof" in word for word in words(self._slice(kernel.extent))),
+            looping_helpers=self._looping_helpers(),
             immovable=None,
         )
 

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Collection
 
-from tunekit.source.builtin_functions import is_known
+from tunekit.source.directives import words
 from tunekit.source.rewrites.interface import Situation
-from tunekit.source.rewrites.model import HELPER_LOOP, Kernel, Plain, heading, loops, slot, walk
+from tunekit.source.rewrites.model import Kernel, heading, loops, walk
 from tunekit.source.rewrites.usual import guesses
 
 _LONG_LOOP = 64
 """Passes that are enough to enter a vectorised loop: four vectors of 16 floats."""
 _FLOAT_TYPE = re.compile(r"(?:float|double|half)\d*")
-_CALLED = re.compile(r"(\w+)\s*\(")
 
 
 def may_lengthen(kernel: Kernel, situation: Situation, open_scalars: Collection[int]) -> bool:
@@ -43,10 +42,6 @@ def _has_uncounted_one(kernel: Kernel, situation: Situation, open_scalars: Colle
             small |= part.effects.writes
     inner = (loop for loop in loops(kernel.body) if loop.counter is None and not loops(loop.body))
     deciding = [part.effects.reads for loop in inner for part in heading(loop)]
-    if slot(HELPER_LOOP) in kernel.before + kernel.after:
-        deciding += (part.effects.reads - part.effects.writes for part in code if _calls_helper(part))
+    calls = (part for part in code if kernel.looping_helpers & words(part.text))
+    deciding += (part.effects.reads - part.effects.writes for part in calls)
     return any(keys & small for keys in deciding)
-
-
-def _calls_helper(part: Plain) -> bool:
-    return not all(map(is_known, _CALLED.findall(part.text)))
