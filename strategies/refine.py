@@ -16,10 +16,8 @@ _SPREAD, _OWN_SPREAD = 0.35, 0.04  # How far a time strays from its guess: with 
 _CPU_NOISE, _GPU_NOISE = 0.08, 0.01
 _OPTIMISM = 1.75  # A size is judged by its mean less this many deviations.
 _CPU_LANES, _APART = 8, 1.0  # The floats in a vector, and how far narrower groups lie from the others, in scales.
-_PLATEAU, _NEAR_TIE = (
-    10,
-    1.03,
-)  # This many times within this factor of the lead mean that there is nothing more to find.
+_PLATEAU, _NEAR_TIE = 10, 1.03
+"""This many times within this factor of the lead mean that there is nothing more to find."""
 
 
 def _squash(slowdown: Floats) -> Floats:

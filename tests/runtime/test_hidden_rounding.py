@@ -3,14 +3,12 @@
 Intel's CPU runtime sums a long loop in another order in the work-items that are left over from its vectors.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import pyopencl as cl
 import pytest
+from shipping_cases import tell_times
 
 import tunekit
-from tunekit.measure.live import LiveMeasurer
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 
@@ -29,20 +27,11 @@ def tuner(request, queue, monkeypatch):
     """Groups that are too small for vectors seem fastest."""
     if "Intel" not in queue.device.platform.name:
         pytest.skip("other drivers round these alike at every local size")
-    measure, sample = LiveMeasurer.measure, LiveMeasurer.sample
 
     def time_ms(config):
         return min((config.local_size or (16,))[0], 16) * (1 if bool(config.rewrites) == request.param else 2.0)
 
-    async def measuring(self, configs):
-        return [replace(t, samples_ms=(time_ms(t.config),)) if t.ok else t for t in await measure(self, configs)]
-
-    async def sampling(self, configs):
-        readings = await sample(self, configs)
-        return [time_ms(c) if isinstance(r, float) else r for c, r in zip(configs, readings, strict=True)]
-
-    monkeypatch.setattr(LiveMeasurer, "measure", measuring)
-    monkeypatch.setattr(LiveMeasurer, "sample", sampling)
+    tell_times(monkeypatch, time_ms)
     with tunekit.Tuner(":memory:", "exhaustive") as tuner:
         yield tuner
 

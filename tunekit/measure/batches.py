@@ -51,8 +51,7 @@ class Batches:
         self._problem, self._session, self._auditor = problem, session, auditor
         self._planner, self._baseline, self._findings = planner, baseline, findings
         self.watchdog, self.exactness = Watchdog(device), Exactness(session, device, problem.check)
-        self._keeps_bits = quirks.local_size_keeps_bits(device.kind)
-        self.holds_local_sizes = problem.keeps_bits and not self._keeps_bits
+        self.holds_local_sizes = problem.keeps_bits and not quirks.local_size_keeps_bits(device.kind)
         """Whether another local size is held to the original's bits as a rewrite is, since it may round differently."""
         self.ready: deque[Job] = deque()
         self.done: list[Trial] = []
@@ -180,4 +179,4 @@ class Batches:
 
         Intel's CPU runtime adds a long loop's terms in another order than a short one's, in some work-items only.
         """
-        return self._keeps_bits or not self._planner.has_short_loops(config)
+        return not (self.holds_local_sizes and self._planner.has_short_loops(config))

@@ -134,7 +134,7 @@ class Evidence:
         if quirks.local_size_keeps_bits(request.subject.device.kind) or not request.problem.keeps_bits:
             return False
         config, shapes = proposal.answer.config, {subject.launch for subject in (request.subject, *request.unrewritten)}
-        trials = (*self._wins(config), *(trial for _, trial in self._trials(config)))
+        trials = self._wins_and_trials(config)
         if any(trial.ok and trial.bit_exact for trial in trials):
             return False
         if entry and entry.winner and entry.subject.launch in shapes:
@@ -155,7 +155,7 @@ class Evidence:
     def is_exact(self, config: Config) -> bool:
         """Whether the source that these rewrites give here has matched its original bit for bit, on any scalars."""
         source = self._request.plan(config).build.id
-        trials = (*self._wins(config), *(trial for _, trial in self._trials(config)))
+        trials = self._wins_and_trials(config)
         return any(t.ok and t.bit_exact and t.source_digest == source and t.reference != UNCHECKED for t in trials)
 
     def _of_rewritten(self, config: Config, passed: list[Trial]) -> Standing:
@@ -229,6 +229,9 @@ class Evidence:
         if not request.legal(config) or trial.stamp != request.problem.stamp(config):
             return False
         return not any(not other.ok and self._applies(entry, other) for entry, other in self._trials(config))
+
+    def _wins_and_trials(self, config: Config) -> list[Trial]:
+        return [*self._wins(config), *(trial for _, trial in self._trials(config))]
 
     def _wins(self, config: Config) -> list[Trial]:
         return [entry.winner.best for entry in self.entries if entry.winner and entry.winner.best.config == config]
